@@ -1,0 +1,105 @@
+//! What the daemon asks of a cloud.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use nodetide_planner::{Name, Size, Time};
+use serde::{Deserialize, Serialize};
+
+use crate::{Changes, DriverResult};
+
+pub const OWNER_TAG: &str = "nodetide-owner";
+pub const CLUSTER_TAG: &str = "nodetide-cluster";
+pub const BATCH_TAG: &str = "nodetide-batch";
+pub const SIZE_TAG: &str = "nodetide-size";
+pub const PRICE_TAG: &str = "nodetide-price";
+
+pub type Tags = BTreeMap<Name, Name>;
+
+/// A driver only translates: retries, pacing and the question of whose an instance is belong to the daemon.
+///
+/// Calls run concurrently on one thread and must not block it. Any of them may be dropped half way.
+#[async_trait(?Send)]
+pub trait Cloud {
+    /// Every instance of `owner` that exists, or an error: never part of them. Others' instances may appear.
+    async fn list(&self, owner: &str) -> DriverResult<Vec<Instance>>;
+
+    /// Those of `ids` that exist must appear.
+    async fn look_up(&self, owner: &str, ids: &[Name]) -> DriverResult<Vec<Instance>>;
+
+    /// The same name again gives the same instance. An error, or a name left out of the reply, means unknown.
+    async fn create(&self, batch: &Batch) -> DriverResult<Vec<Created>>;
+
+    /// Gone already is success.
+    async fn destroy(&self, instances: &[InstanceRef]) -> DriverResult<()>;
+
+    /// How long one call may take before the daemon drops it.
+    fn timeout(&self) -> Duration;
+
+    fn changes(&self) -> Changes {
+        Changes::Unannounced
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Instance {
+    pub id: Name,
+    pub name: Name,
+    pub size: Name,
+    pub owner: Name,
+    pub state: InstanceState,
+    pub created: Time,
+    /// Without tags, `owner` alone says whose it is.
+    pub tags: Option<Arc<Tags>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum InstanceState {
+    Pending,
+    Running,
+    Stopped,
+    Deleting,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct InstanceRef {
+    pub id: Name,
+    pub name: Name,
+}
+
+/// Nodes of one size, created together. Each name is `OWNER-BATCH-INDEX`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Batch {
+    pub owner: Name,
+    pub id: Name,
+    pub size: Size,
+    pub tags: Arc<Tags>,
+    pub names: Vec<Name>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Created {
+    pub name: Name,
+    /// The instance's id, or why there certainly is none.
+    pub outcome: Result<Name, Refusal>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Refusal {
+    pub kind: RefusalKind,
+    pub message: String,
+    pub retry_after: Option<Duration>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum RefusalKind {
+    Throttled,
+    Quota,
+    Capacity,
+    Invalid,
+    Auth,
+}

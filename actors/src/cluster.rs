@@ -1,0 +1,84 @@
+//! What the daemon asks of a cluster's scheduler.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use nodetide_planner::{Money, Name, Queue, Resources};
+
+use crate::{Changes, DriverResult};
+
+/// The daemon passes only names of nodes that pair with its own instances.
+///
+/// Calls run concurrently on one thread and must not block it. Any of them may be dropped half way. After an error
+/// the daemon looks at the nodes again and repeats what is still needed.
+#[async_trait(?Send)]
+pub trait Cluster {
+    /// What tells this cluster from any other. It goes into every instance's tags.
+    async fn identity(&self) -> DriverResult<Name>;
+
+    /// The whole queue, or an error. Returning the same `Arc` again says cheaply that nothing changed.
+    async fn queue(&self) -> DriverResult<Arc<Queue>>;
+
+    /// Every node, ours or not, or an error. Pairing is quickest when the order is stable.
+    async fn nodes(&self) -> DriverResult<Arc<Vec<ClusterNode>>>;
+
+    /// Lets jobs onto nodes that we drained, or that joined drained. A multi-node job's nodes come in one call.
+    async fn open(&self, nodes: &[Opening]) -> DriverResult<()>;
+
+    /// Stops new jobs landing, with a mark that tells our drain from a person's.
+    async fn drain(&self, names: &[Name]) -> DriverResult<()>;
+
+    /// The scheduler's last word on nodes that a listing showed drained and empty: those returned are destroyed.
+    /// It may take them out of the cluster. A node that is out already is returned.
+    async fn release(&self, names: &[Name]) -> DriverResult<Vec<Name>> {
+        Ok(names.to_vec())
+    }
+
+    /// Removes the records of nodes whose instances are confirmed gone; absent already is success. `lost` says that
+    /// they did not leave drained and empty, so their jobs should be requeued.
+    async fn forget(&self, names: &[Name], lost: bool) -> DriverResult<()>;
+
+    /// How long one call may take before the daemon drops it.
+    fn timeout(&self) -> Duration;
+
+    /// Covers both the queue and the nodes.
+    fn changes(&self) -> Changes {
+        Changes::Unannounced
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ClusterNode {
+    pub name: Name,
+    pub state: ClusterNodeState,
+    /// Work of any kind: running, suspended or completing. At least 1 if there is any.
+    pub jobs: u32,
+    /// A scheduler that does not count scratch reports `u32::MAX` of it.
+    pub free: Resources,
+    /// Read only for nodes that are not ours, whose room counts too.
+    pub features: Option<Arc<[Name]>>,
+    /// A waiting job or a reservation names it, so it stays open.
+    pub named: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ClusterNodeState {
+    Open,
+    /// By us, or since it joined.
+    Drained,
+    /// By a person. It is left alone.
+    Held,
+    /// The scheduler itself took it out for a fault. It is retired once empty.
+    Faulty,
+    /// Not responding.
+    Down,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Opening {
+    pub name: Name,
+    pub instance: Name,
+    /// For schedulers that can prefer cheap nodes.
+    pub price: Money,
+}

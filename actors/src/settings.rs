@@ -1,0 +1,66 @@
+//! How the daemon is set up, after the config has been read and checked.
+
+use std::time::Duration;
+
+use nodetide_planner::{Name, Rules};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Settings {
+    /// The owner tag, and the start of node names.
+    pub owner: Name,
+    pub rules: Rules,
+    /// One for each of `rules.clouds`.
+    pub clouds: Vec<CloudSettings>,
+    pub polling: Polling,
+    /// Look and plan, but change nothing.
+    pub dry_run: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct CloudSettings {
+    /// Where the driver looks, such as its kind and region. It may not change while instances live there.
+    pub place: Name,
+    /// Calls in flight, each one batch.
+    pub max_concurrent_creates: usize,
+    pub max_concurrent_destroys: usize,
+    /// How often one name is sent while its outcome is unknown. After that, listings settle it.
+    pub max_create_attempts: u32,
+    /// How long a new instance may be missing from listings.
+    pub listing_lag: Duration,
+}
+
+impl Default for CloudSettings {
+    fn default() -> Self {
+        Self {
+            place: Name::default(),
+            max_concurrent_creates: 4,
+            max_concurrent_destroys: 4,
+            max_create_attempts: 5,
+            listing_lag: Duration::from_mins(1),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Polling {
+    /// Each period is `None` for "auto".
+    pub queue: Option<Duration>,
+    pub nodes: Option<Duration>,
+    pub cloud: Option<Duration>,
+    pub max_backoff: Duration,
+    pub stale_after: Duration,
+    pub watchdog: Duration,
+}
+
+impl Default for Polling {
+    fn default() -> Self {
+        Self {
+            queue: None,
+            nodes: None,
+            cloud: None,
+            max_backoff: Duration::from_mins(5),
+            stale_after: Duration::from_mins(2),
+            watchdog: Duration::from_mins(1),
+        }
+    }
+}

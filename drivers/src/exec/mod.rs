@@ -1,0 +1,1 @@
+//! A script standing in for any cloud or scheduler.

@@ -1,0 +1,8 @@
+//! A folder per cloud and per cluster. Drivers translate; they have no sizing or retry policy of their own.
+
+pub mod exec;
+pub mod local;
+pub mod process;
+pub mod sim;
+pub mod slurm;
+pub mod user_data;

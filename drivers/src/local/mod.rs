@@ -1,0 +1,1 @@
+//! The embedded cloud and queue, on this machine.

@@ -1,0 +1,1 @@
+//! Running another program to its end, under a timeout.

@@ -1,0 +1,1 @@
+//! A simulated cloud and scheduler, on virtual time.

@@ -1,0 +1,1 @@
+//! The user data that a new instance boots with.

@@ -1,0 +1,102 @@
+//! What a node offers and a job needs.
+
+use std::fmt;
+use std::ops::{Add, Mul, Sub};
+
+use serde::{Deserialize, Serialize};
+
+/// Arithmetic saturates in each resource.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Resources {
+    pub millicpus: u32,
+    pub memory_mib: u32,
+    pub gpus: u32,
+    pub scratch_mib: u32,
+}
+
+impl Resources {
+    pub const NONE: Self = Self::new(0, 0, 0);
+
+    pub const fn new(cpus: u32, memory_mib: u32, gpus: u32) -> Self {
+        Self { millicpus: cpus.saturating_mul(1000), memory_mib, gpus, scratch_mib: 0 }
+    }
+
+    /// Whole CPUs, rounded up.
+    pub const fn cpus(self) -> u32 {
+        self.millicpus.div_ceil(1000)
+    }
+
+    #[inline]
+    pub fn holds(self, need: Self) -> bool {
+        (self.millicpus >= need.millicpus)
+            & (self.memory_mib >= need.memory_mib)
+            & (self.gpus >= need.gpus)
+            & (self.scratch_mib >= need.scratch_mib)
+    }
+
+    /// How many times `need` fits.
+    #[inline]
+    pub fn slots(self, need: Self) -> u32 {
+        let each = self.combine(need, |have, need| have.checked_div(need).unwrap_or(u32::MAX));
+        each.millicpus.min(each.memory_mib).min(each.gpus).min(each.scratch_mib)
+    }
+
+    #[inline]
+    pub fn max(self, other: Self) -> Self {
+        self.combine(other, u32::max)
+    }
+
+    #[inline]
+    pub fn min(self, other: Self) -> Self {
+        self.combine(other, u32::min)
+    }
+
+    #[inline]
+    fn combine(self, other: Self, with: impl Fn(u32, u32) -> u32) -> Self {
+        Self {
+            millicpus: with(self.millicpus, other.millicpus),
+            memory_mib: with(self.memory_mib, other.memory_mib),
+            gpus: with(self.gpus, other.gpus),
+            scratch_mib: with(self.scratch_mib, other.scratch_mib),
+        }
+    }
+}
+
+impl Add for Resources {
+    type Output = Self;
+    #[inline]
+    fn add(self, other: Self) -> Self {
+        self.combine(other, u32::saturating_add)
+    }
+}
+
+impl Sub for Resources {
+    type Output = Self;
+    #[inline]
+    fn sub(self, other: Self) -> Self {
+        self.combine(other, u32::saturating_sub)
+    }
+}
+
+impl Mul<u32> for Resources {
+    type Output = Self;
+    #[inline]
+    fn mul(self, count: u32) -> Self {
+        self.combine(self, |amount, _| amount.saturating_mul(count))
+    }
+}
+
+impl fmt::Display for Resources {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let plural = |is_one: bool| if is_one { "" } else { "s" };
+        let cpus = f64::from(self.millicpus) / 1000.0;
+        write!(f, "{cpus} CPU{}, {} MiB", plural(self.millicpus == 1000), self.memory_mib)?;
+        if self.gpus > 0 {
+            write!(f, ", {} GPU{}", self.gpus, plural(self.gpus == 1))?;
+        }
+        if self.scratch_mib > 0 {
+            write!(f, ", {} MiB of scratch", self.scratch_mib)?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,85 @@
+//! What the owner of the pool has decided.
+
+use std::time::Duration;
+
+use crate::{Money, Name, Size};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Rules {
+    pub limits: Limits,
+    pub scaling: Scaling,
+    pub clouds: Vec<CloudTerms>,
+    pub sizes: Vec<Size>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Limits {
+    pub max_nodes: u32,
+    /// Per hour.
+    pub max_total_price: Money,
+    pub min_nodes: u32,
+}
+
+impl Limits {
+    /// For plans and replays, which buy nothing real.
+    pub const UNCAPPED: Self = Self { max_nodes: u32::MAX, max_total_price: Money::UNLIMITED, min_nodes: 0 };
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Scaling {
+    /// `None` is "auto": chosen per node, with spare room bought ahead of steady arrivals.
+    pub idle_timeout: Option<Duration>,
+    /// Listings in a row that must show a node idle before it is drained.
+    pub consecutive_idle_count: u32,
+    pub boot_timeout: Duration,
+    pub down_timeout: Duration,
+    /// How long a cap may block a job before busy nodes are drained for it.
+    pub blocked_timeout: Duration,
+    /// How long a job may leave an open node unused before we stop counting on it to start there.
+    pub stall_timeout: Duration,
+    /// Closed, open, closed... from a node's creation, repeating. Idle nodes retire only while one is open.
+    pub shutdown_windows: Vec<Duration>,
+}
+
+impl Default for Scaling {
+    fn default() -> Self {
+        Self {
+            idle_timeout: None,
+            consecutive_idle_count: 2,
+            boot_timeout: Duration::from_mins(10),
+            down_timeout: Duration::from_mins(10),
+            blocked_timeout: Duration::from_mins(10),
+            // Slurm's slowest stock scheduling pass comes once a minute.
+            stall_timeout: Duration::from_mins(2),
+            shutdown_windows: Vec::new(),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct CloudTerms {
+    pub name: Name,
+    pub max_nodes: Option<u32>,
+    /// An instance is billed for at least this long...
+    pub billing_minimum: Duration,
+    /// ...and in whole multiples of this.
+    pub billing_period: Duration,
+}
+
+impl CloudTerms {
+    pub fn new(name: impl Into<Name>) -> Self {
+        Self {
+            name: name.into(),
+            max_nodes: None,
+            billing_minimum: Duration::from_mins(1),
+            billing_period: Duration::from_secs(1),
+        }
+    }
+
+    /// The time paid for by an instance that lived for `life`.
+    pub fn billed(&self, life: Duration) -> Duration {
+        let period = self.billing_period.as_millis().max(1);
+        let periods = life.max(self.billing_minimum).as_millis().div_ceil(period);
+        Duration::from_millis((periods * period).try_into().unwrap_or(u64::MAX))
+    }
+}

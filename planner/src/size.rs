@@ -1,0 +1,40 @@
+//! The kinds of node that can be bought.
+
+use rust_decimal::Decimal;
+use rust_decimal::prelude::{FromPrimitive, ToPrimitive};
+use serde::Serialize;
+
+use crate::{Money, Name, Resources};
+
+/// Every size has this feature, followed by its name.
+pub const INSTANCE_TYPE_FEATURE: &str = "instancetype=";
+/// A size with a `gpu_type` has this feature, followed by the type.
+pub const GPU_TYPE_FEATURE: &str = "gputype=";
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+pub struct Size {
+    pub name: Name,
+    /// The place of its cloud in the list of clouds.
+    pub cloud: usize,
+    /// Memory is as usable: see [`usable_memory_mib`].
+    pub capacity: Resources,
+    /// Per hour.
+    pub price: Money,
+    pub features: Vec<Name>,
+    pub gpu_type: Option<Name>,
+    pub spot: bool,
+    pub max_nodes: Option<u32>,
+}
+
+impl Size {
+    pub fn has_feature(&self, feature: &str) -> bool {
+        self.features.iter().any(|own| own == feature)
+            || feature.strip_prefix(INSTANCE_TYPE_FEATURE) == Some(&self.name)
+            || self.gpu_type.as_deref().is_some_and(|own| feature.strip_prefix(GPU_TYPE_FEATURE) == Some(own))
+    }
+}
+
+/// floor(`scaling` x `nominal_mib`), in decimal: binary floats make 0.29 x 100 come out as 28.
+pub fn usable_memory_mib(nominal_mib: u32, scaling: f64) -> u32 {
+    Decimal::from_f64(scaling).and_then(|scaling| (scaling * Decimal::from(nominal_mib)).floor().to_u32()).unwrap_or(0)
+}

@@ -1,0 +1,1 @@
+//! Arvados Node Manager's config, carried over.

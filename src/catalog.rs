@@ -1,0 +1,1 @@
+//! Catalog files: sizes and their prices.

@@ -1,0 +1,53 @@
+//! The command line: a module per command.
+
+mod check;
+mod demo;
+mod import;
+mod job;
+mod plan;
+mod run;
+mod simulate;
+mod slurm_conf;
+mod status;
+
+use std::process::ExitCode;
+
+/// Keeps a batch cluster's pool of cloud nodes as small as the queue allows, and never above its caps
+#[derive(clap::Parser)]
+#[command(name = "nodetide", version)]
+pub enum Command {
+    /// Run the daemon; with no config, the embedded cloud and queue on this machine
+    Run(run::Args),
+    /// Grow an embedded pool, run a few real jobs, shrink to nothing and print the bill
+    Demo(demo::Args),
+    /// Validate a config, and with --connect the clouds and the cluster
+    Check(check::Args),
+    /// Show what would be bought now, and why
+    Plan(plan::Args),
+    /// Replay a job history, and show its bill and waits
+    Simulate(simulate::Args),
+    /// Show the state of a running daemon
+    Status(status::Args),
+    /// Submit and steer jobs of the embedded queue
+    Job(job::Args),
+    /// Write Slurm's placeholder and partition lines from the sizes
+    SlurmConf(slurm_conf::Args),
+    /// Write a config from another program's
+    Import(import::Args),
+}
+
+impl Command {
+    pub fn run(self) -> anyhow::Result<ExitCode> {
+        match self {
+            Self::Run(args) => run::run(args),
+            Self::Demo(args) => demo::run(args),
+            Self::Check(args) => check::run(args),
+            Self::Plan(args) => plan::run(args),
+            Self::Simulate(args) => simulate::run(args),
+            Self::Status(args) => status::run(args),
+            Self::Job(args) => job::run(args),
+            Self::SlurmConf(args) => slurm_conf::run(args),
+            Self::Import(args) => import::run(args),
+        }
+    }
+}

@@ -1,0 +1,1 @@
+//! A job history replayed through the real actors.

@@ -1,0 +1,1 @@
+//! The running process: drivers, actors, servers and signals put together.
