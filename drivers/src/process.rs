@@ -1,1 +1,105 @@
-//! Running another program to its end, under a timeout.
+//! Running another program: in a process group of its own, under a timeout, with bounded output.
+
+use std::io;
+use std::pin::pin;
+use std::process::{ExitStatus, Stdio};
+use std::time::Duration;
+
+use futures_util::future::try_join3;
+use rustix::process::{Pid, Signal, kill_process_group};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
+use tokio::process::{Child, Command};
+
+const MAX_STDOUT_MIB: u64 = 256;
+const STDERR_TAIL_BYTES: usize = 64 * 1024;
+/// Something that the program left running in the background may hold its pipes open for ever.
+const PIPE_GRACE: Duration = Duration::from_millis(250);
+
+#[derive(Debug)]
+pub struct Output {
+    pub status: ExitStatus,
+    pub stdout: Vec<u8>,
+    /// Only the end, if there was much.
+    pub stderr: String,
+}
+
+/// Reads as a sentence after the program's name.
+#[derive(Debug, thiserror::Error)]
+pub enum ProcessError {
+    #[error("could not be started: {0}")]
+    Start(io::Error),
+    #[error("ran past its timeout of {} and was killed", humantime::format_duration(*.0))]
+    TimedOut(Duration),
+    #[error("wrote more than {MAX_STDOUT_MIB} MiB and was killed")]
+    TooMuchOutput,
+    #[error("could not be read: {0}")]
+    Io(#[from] io::Error),
+}
+
+/// Runs `command` with `input` on standard input. Whatever its exit status, that is `Ok`.
+///
+/// On an error, or if this future is dropped, the whole process group is killed. What a program that exited left in
+/// the background is left alone.
+pub async fn run(command: &mut Command, input: &[u8], timeout: Duration) -> Result<Output, ProcessError> {
+    command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).process_group(0);
+    let mut group = Group(command.spawn().map_err(ProcessError::Start)?);
+    let (mut stdout, mut stderr) = (Vec::new(), Vec::new());
+    let status = tokio::time::timeout(timeout, converse(&mut group.0, input, &mut stdout, &mut stderr))
+        .await
+        .map_err(|_| ProcessError::TimedOut(timeout))??;
+    Ok(Output { status, stdout, stderr: String::from_utf8_lossy(&stderr).into_owned() })
+}
+
+struct Group(Child);
+
+impl Drop for Group {
+    fn drop(&mut self) {
+        // The id is known only until the leader is reaped, so it cannot be another group's yet.
+        if let Some(leader) = self.0.id().and_then(|id| Pid::from_raw(id.cast_signed())) {
+            kill_process_group(leader, Signal::KILL).ok();
+        }
+    }
+}
+
+async fn converse(
+    child: &mut Child,
+    input: &[u8],
+    stdout: &mut Vec<u8>,
+    stderr: &mut Vec<u8>,
+) -> Result<ExitStatus, ProcessError> {
+    let mut pipes = pin!(try_join3(
+        feed(child.stdin.take().expect("piped"), input),
+        read_all(child.stdout.take().expect("piped"), stdout),
+        read_tail(child.stderr.take().expect("piped"), stderr),
+    ));
+    let exit = async {
+        let status = child.wait().await;
+        tokio::time::sleep(PIPE_GRACE).await;
+        status
+    };
+    tokio::select! {
+        biased;
+        closed = &mut pipes => closed.map(drop)?,
+        status = exit => return Ok(status?),
+    }
+    Ok(child.wait().await?)
+}
+
+async fn feed(mut pipe: impl AsyncWrite + Unpin, input: &[u8]) -> Result<(), ProcessError> {
+    // A program need not read its input.
+    pipe.write_all(input).await.ok();
+    Ok(())
+}
+
+async fn read_all(pipe: impl AsyncRead + Unpin, bytes: &mut Vec<u8>) -> Result<(), ProcessError> {
+    let mut pipe = pipe.take((MAX_STDOUT_MIB << 20) + 1);
+    while pipe.read_buf(bytes).await? > 0 {}
+    if pipe.limit() == 0 { Err(ProcessError::TooMuchOutput) } else { Ok(()) }
+}
+
+async fn read_tail(mut pipe: impl AsyncRead + Unpin, bytes: &mut Vec<u8>) -> Result<(), ProcessError> {
+    while pipe.read_buf(bytes).await? > 0 {
+        bytes.drain(..bytes.len().saturating_sub(STDERR_TAIL_BYTES));
+    }
+    Ok(())
+}
