@@ -4,6 +4,7 @@ pub mod arvados;
 pub mod catalog;
 pub mod commands;
 pub mod http;
+pub mod jobs;
 pub mod journal;
 pub mod replay;
 pub mod service;
