@@ -1,0 +1,147 @@
+//! The verbs `list`, `create` and `destroy`.
+
+use std::cell::RefCell;
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use nodetide_actors::{
+    Batch, Cloud, Created, DriverResult, Instance, InstanceRef, InstanceState, Refusal, RefusalKind, Tags,
+};
+use nodetide_planner::{Name, Size};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::ExecSettings;
+use super::fields::{Amount, Id, distinct, time};
+use super::script::{Done, Script};
+use crate::user_data::{Template, TemplateError};
+
+pub struct ExecCloud {
+    script: Script,
+    user_data: RefCell<Template>,
+}
+
+#[derive(Deserialize)]
+struct ListReply {
+    instances: Vec<Listed>,
+}
+
+#[derive(Deserialize)]
+struct Listed {
+    id: Id,
+    name: Name,
+    size: Name,
+    owner: Name,
+    state: InstanceState,
+    created: jiff::Timestamp,
+    tags: Option<Tags>,
+}
+
+#[derive(Deserialize)]
+struct CreateReply {
+    results: Vec<CreateResult>,
+}
+
+#[derive(Deserialize)]
+struct CreateResult {
+    name: Id,
+    id: Option<Id>,
+    error: Option<CreateError>,
+}
+
+#[derive(Deserialize)]
+struct CreateError {
+    kind: RefusalKind,
+    message: String,
+    retry_after_s: Option<Amount>,
+}
+
+impl ExecCloud {
+    pub fn new(settings: ExecSettings, user_data: Template) -> Self {
+        Self { script: Script::new(settings), user_data: RefCell::new(user_data) }
+    }
+
+    /// After the config was reloaded.
+    pub fn set_user_data(&self, user_data: Template) {
+        self.user_data.replace(user_data);
+    }
+
+    async fn instances(&self, input: Value) -> DriverResult<Vec<Instance>> {
+        let ListReply { instances } = self.script.call("list", input).await?;
+        distinct("instances", "id", instances.iter().map(|listed| &listed.id))
+            .map_err(|problem| self.script.bad_reply("list", problem))?;
+        Ok(instances.into_iter().map(Instance::from).collect())
+    }
+
+    fn order(&self, name: &str, size: &Size) -> Result<Value, TemplateError> {
+        Ok(json!({
+            "name": name,
+            "size": size.name,
+            "cpus": size.capacity.cpus(),
+            "memory_mib": size.capacity.memory_mib,
+            "gpus": size.capacity.gpus,
+            "scratch_mib": size.capacity.scratch_mib,
+            "features": size.features,
+            "spot": size.spot,
+            "user_data": self.user_data.borrow().render(name, size)?,
+        }))
+    }
+
+    fn outcomes(&self, batch: &Batch, results: Vec<CreateResult>) -> Result<Vec<Created>, String> {
+        distinct("results", "name", results.iter().map(|result| &result.name))?;
+        let created = results.into_iter().enumerate().map(|(index, CreateResult { name: Id(name), id, error })| {
+            if !batch.names.contains(&name) {
+                return Err(format!("results[{index}].name: `{name}` was not asked for"));
+            }
+            match (id, error) {
+                (Some(Id(id)), None) => Ok(Created { name, outcome: Ok(id) }),
+                (None, Some(error)) => Ok(Created { name, outcome: Err(self.refusal(&error)) }),
+                _ => Err(format!("results[{index}]: expected either `id` or `error`")),
+            }
+        });
+        created.collect()
+    }
+
+    fn refusal(&self, error: &CreateError) -> Refusal {
+        Refusal {
+            kind: error.kind,
+            message: self.script.secrets.fit_to_show(&error.message),
+            retry_after: error.retry_after_s.map(Amount::seconds),
+        }
+    }
+}
+
+impl From<Listed> for Instance {
+    fn from(Listed { id: Id(id), name, size, owner, state, created, tags }: Listed) -> Self {
+        let tags = tags.filter(|tags| !tags.is_empty()).map(Arc::new);
+        Self { id, name, size, owner, state, created: time(created), tags }
+    }
+}
+
+#[async_trait(?Send)]
+impl Cloud for ExecCloud {
+    async fn list(&self, owner: &str) -> DriverResult<Vec<Instance>> {
+        self.instances(json!({ "owner": owner })).await
+    }
+
+    async fn look_up(&self, owner: &str, ids: &[Name]) -> DriverResult<Vec<Instance>> {
+        self.instances(json!({ "owner": owner, "ids": ids })).await
+    }
+
+    async fn create(&self, batch: &Batch) -> DriverResult<Vec<Created>> {
+        let nodes: Result<Vec<Value>, _> = batch.names.iter().map(|name| self.order(name, &batch.size)).collect();
+        let nodes = nodes.map_err(|error| self.script.error("create", format_args!("was not run: {error}")))?;
+        let input = json!({ "owner": batch.owner, "tags": batch.tags, "nodes": nodes });
+        let CreateReply { results } = self.script.call("create", input).await?;
+        self.outcomes(batch, results).map_err(|problem| self.script.bad_reply("create", problem))
+    }
+
+    async fn destroy(&self, instances: &[InstanceRef]) -> DriverResult<()> {
+        self.script.call("destroy", json!({ "instances": instances })).await.map(|Done {}| ())
+    }
+
+    fn timeout(&self) -> Duration {
+        self.script.timeout()
+    }
+}

@@ -1,0 +1,79 @@
+//! Values that several replies share.
+
+use std::fmt;
+
+use nodetide_planner::{Name, Time};
+use rustc_hash::FxHashSet;
+use serde::de::{Error, Unexpected, Visitor};
+use serde::{Deserialize, Deserializer};
+
+/// Text that is not empty. Many services number their jobs and instances, so a whole number will do too.
+pub struct Id(pub Name);
+
+impl<'de> Deserialize<'de> for Id {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(IdVisitor)
+    }
+}
+
+struct IdVisitor;
+
+impl Visitor<'_> for IdVisitor {
+    type Value = Id;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a string that is not empty")
+    }
+
+    fn visit_str<E: Error>(self, text: &str) -> Result<Id, E> {
+        if text.is_empty() { Err(E::invalid_value(Unexpected::Str(text), &self)) } else { Ok(Id(text.into())) }
+    }
+
+    fn visit_u64<E: Error>(self, number: u64) -> Result<Id, E> {
+        Ok(Id(number.to_string().into()))
+    }
+}
+
+/// A number that is not negative.
+#[derive(Clone, Copy, Default, Deserialize)]
+#[serde(try_from = "f64")]
+pub struct Amount(pub f64);
+
+impl TryFrom<f64> for Amount {
+    type Error = String;
+
+    fn try_from(number: f64) -> Result<Self, String> {
+        if number < 0.0 { Err(format!("{number} is negative")) } else { Ok(Self(number)) }
+    }
+}
+
+impl Amount {
+    pub fn thousandths(self) -> u32 {
+        (self.0 * 1000.0).round() as u32
+    }
+
+    pub fn rounded_up(self) -> u32 {
+        self.0.ceil() as u32
+    }
+
+    pub fn rounded_down(self) -> u32 {
+        self.0 as u32
+    }
+
+    pub fn seconds(self) -> std::time::Duration {
+        std::time::Duration::from_millis(self.0.min(u32::MAX.into()).mul_add(1000.0, 0.5) as u64)
+    }
+}
+
+pub fn time(timestamp: jiff::Timestamp) -> Time {
+    Time::from_millis(timestamp.as_millisecond().try_into().unwrap_or_default())
+}
+
+/// Fails with the path of the first `field` in `list` that repeats an earlier one.
+pub fn distinct<'a>(list: &str, field: &str, ids: impl ExactSizeIterator<Item = &'a Id>) -> Result<(), String> {
+    let mut seen = FxHashSet::with_capacity_and_hasher(ids.len(), rustc_hash::FxBuildHasher);
+    match ids.enumerate().find(|(_, id)| !seen.insert(&id.0)) {
+        Some((index, id)) => Err(format!("{list}[{index}].{field}: `{}` appears twice", id.0)),
+        None => Ok(()),
+    }
+}
