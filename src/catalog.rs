@@ -1,1 +1,68 @@
 //! Catalog files: sizes and their prices.
+
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+use nodetide_planner::{Money, Name, Resources, Size, usable_memory_mib};
+use rustc_hash::FxHashSet;
+
+use crate::table::{self, Column, Table};
+
+const REQUIRED: [&str; 5] = ["name", "cpus", "memory_mib", "gpus", "price"];
+const MAX_SIZES: usize = 100_000;
+
+/// The sizes of a catalog, in its order and all of cloud 0. Errors name the file and the line.
+pub fn read(path: &Path, node_mem_scaling: f64) -> Result<Vec<Size>> {
+    table::read_text(path).and_then(|text| parse(&text, node_mem_scaling)).with_context(|| path.display().to_string())
+}
+
+fn parse(text: &str, node_mem_scaling: f64) -> Result<Vec<Size>> {
+    let table = Table::find(text, &REQUIRED)?;
+    let needs = ResourceColumns::of(&table)?;
+    let [name, price, features] = [table.column("name")?, table.column("price")?, table.column("features")?];
+    let [gpu_type, spot, max_nodes] = [table.column("gpu_type")?, table.column("spot")?, table.column("max_nodes")?];
+    let mut names = FxHashSet::default();
+    let sizes = table.collect(|row| {
+        let nominal = needs.read(row)?;
+        let size = Size {
+            name: row.text(name).into(),
+            cloud: 0,
+            capacity: Resources { memory_mib: usable_memory_mib(nominal.memory_mib, node_mem_scaling), ..nominal },
+            price: Money::try_from(row.need(price, Table::number)?)?,
+            features: row.list(features).map(Name::from).collect(),
+            gpu_type: row.value(gpu_type).map(Name::from),
+            spot: row.flag(spot)?,
+            max_nodes: row.whole(max_nodes)?,
+        };
+        ensure!(!size.name.is_empty(), "name is empty");
+        ensure!(!size.name.contains(char::is_control), row.fault(name, "holds a control character"));
+        ensure!(nominal.millicpus > 0 && nominal.memory_mib > 0, "a size needs cpus and memory_mib above 0");
+        ensure!(names.insert(size.name.clone()), row.fault(name, "is listed twice"));
+        ensure!(names.len() <= MAX_SIZES, "a catalog may hold at most {MAX_SIZES} sizes");
+        Ok(size)
+    })?;
+    ensure!(!sizes.is_empty(), "it lists no size");
+    Ok(sizes)
+}
+
+/// The columns that catalogs and job tables share.
+pub struct ResourceColumns([Column; 4]);
+
+impl ResourceColumns {
+    pub fn of(table: &Table) -> Result<Self> {
+        let column = |name| table.column(name);
+        Ok(Self([column("cpus")?, column("memory_mib")?, column("gpus")?, column("scratch_mib")?]))
+    }
+
+    pub fn read(&self, row: &Table) -> Result<Resources> {
+        let [cpus, memory_mib, gpus, scratch_mib] = self.0;
+        let millicpus = (row.need(cpus, Table::number)? * 1000.0).round();
+        ensure!(millicpus <= u32::MAX.into(), row.fault(cpus, "is too large"));
+        Ok(Resources {
+            millicpus: millicpus as u32,
+            memory_mib: row.need(memory_mib, Table::whole)?,
+            gpus: row.whole(gpus)?.unwrap_or(0),
+            scratch_mib: row.whole(scratch_mib)?.unwrap_or(0),
+        })
+    }
+}
