@@ -1,0 +1,64 @@
+//! What happened in a simulated world: its own truth, whatever the daemon believed.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use nodetide_planner::{Job, Name, Size, Time};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Submission {
+    pub job: Job,
+    pub at: Time,
+    pub run: Duration,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct History {
+    /// In the order given.
+    pub jobs: Vec<JobRun>,
+    /// In order of creation.
+    pub nodes: Vec<NodeLife>,
+    pub switches: Vec<Switch>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct JobRun {
+    pub submission: Submission,
+    pub start: Option<Start>,
+    /// How often it lost a node and was put back in the queue.
+    pub kills: u32,
+}
+
+impl JobRun {
+    pub fn wait(&self) -> Option<Duration> {
+        self.start.as_ref().map(|start| start.at - self.submission.at)
+    }
+
+    pub fn end(&self) -> Option<Time> {
+        self.start.as_ref().map(|start| start.at + self.submission.run)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Start {
+    pub at: Time,
+    /// Places in [`History::nodes`].
+    pub nodes: Vec<usize>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct NodeLife {
+    pub name: Name,
+    pub owner: Name,
+    pub size: Arc<Size>,
+    pub created: Time,
+    pub destroyed: Option<Time>,
+}
+
+/// A node was opened or drained.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Switch {
+    pub node: usize,
+    pub at: Time,
+    pub open: bool,
+}

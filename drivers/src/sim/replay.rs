@@ -1,0 +1,96 @@
+//! Runs the real actors against the simulated world, from the first job until there is nothing left to do.
+
+use std::time::Duration;
+
+use nodetide_actors::{Clock, DaemonError, NoJournal, Parts, Settings};
+use nodetide_planner::{Quote, Rules, Time, quote};
+use tokio::task::LocalSet;
+
+use super::history::{History, Submission};
+use super::state::State;
+use super::world::World;
+
+/// How long jobs may wait, or nodes idle, after the last job ended, on top of what the rules ask for.
+const PATIENCE: Duration = Duration::from_hours(24);
+
+pub struct Replay {
+    pub history: History,
+    pub began: Time,
+    pub ended: Time,
+    pub ending: Ending,
+    /// The jobs that never ran, and why.
+    pub left: Quote,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Ending {
+    /// Every job that can run has finished, and the pool is down to `min_nodes`.
+    Settled,
+    /// It never came to that.
+    Stalled,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum ReplayError {
+    #[error("cannot start the simulated clock: {0}")]
+    Runtime(#[from] std::io::Error),
+    #[error(transparent)]
+    Daemon(#[from] DaemonError),
+}
+
+/// The same arguments give the same replay. `progress` is told how many jobs have finished.
+pub fn replay(
+    settings: &Settings,
+    boot_time: Duration,
+    jobs: Vec<Submission>,
+    progress: impl FnMut(usize),
+) -> Result<Replay, ReplayError> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build()?;
+    LocalSet::new().block_on(&runtime, async {
+        let began = jobs.iter().map(|job| job.at).min().unwrap_or_default();
+        let clock = Clock::starting_at(began);
+        let world = World::new(clock, boot_time, &settings.rules.sizes);
+        world.act(|state| jobs.into_iter().for_each(|job| state.submit(job)));
+        let clouds = (0..settings.clouds.len()).map(|index| world.cloud(index)).collect();
+        let parts = Parts { cluster: world.cluster(), clouds, journal: Box::new(NoJournal), clock, seed: 0 };
+        let daemon = nodetide_actors::start(settings.clone(), parts)?;
+        let ending = tokio::select! {
+            biased;
+            ending = run_out(&world, clock, &settings.rules, progress) => ending,
+            ended = daemon.ended() => return Err(ended.err().unwrap_or(DaemonError::Stopped).into()),
+        };
+        let (left, history) = world.look(|state| (left_over(state, &settings.rules), state.take_history()));
+        Ok(Replay { history, began, ended: clock.now(), ending, left })
+    })
+}
+
+async fn run_out(world: &World, clock: Clock, rules: &Rules, mut progress: impl FnMut(usize)) -> Ending {
+    let patience = patience(rules);
+    loop {
+        let (finished, quiet_since) = world.look(|state| (state.finished_jobs(), state.quiet_since()));
+        progress(finished);
+        if quiet_since.is_some() && world.look(|state| is_settled(state, rules)) {
+            return Ending::Settled;
+        }
+        let deadline = quiet_since.map_or(Time::NEVER, |since| since + patience);
+        if clock.now() >= deadline {
+            return Ending::Stalled;
+        }
+        world.step(deadline).await;
+    }
+}
+
+fn patience(rules: &Rules) -> Duration {
+    let billing = rules.clouds.iter().map(|cloud| cloud.billing_minimum.max(cloud.billing_period));
+    let waits = rules.scaling.shutdown_windows.iter().copied().chain(rules.scaling.idle_timeout).chain(billing);
+    waits.fold(PATIENCE, Duration::saturating_add)
+}
+
+fn is_settled(state: &mut State, rules: &Rules) -> bool {
+    state.living().len() <= rules.limits.min_nodes as usize
+        && left_over(state, rules).reasons.iter().all(|reason| reason.is_hopeless())
+}
+
+fn left_over(state: &mut State, rules: &Rules) -> Quote {
+    quote(rules.clone(), state.queue())
+}
