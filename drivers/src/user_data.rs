@@ -6,7 +6,7 @@ use nodetide_planner::Size;
 
 type Fill = fn(name: &str, size: &Size) -> String;
 
-const PLACEHOLDERS: [(&str, Fill); 8] = [
+const PLACEHOLDERS: [(&str, Fill); 9] = [
     ("name", |name, _| name.to_owned()),
     ("size", |_, size| size.name.to_string()),
     ("cpus", |_, size| size.capacity.cpus().to_string()),
@@ -15,6 +15,7 @@ const PLACEHOLDERS: [(&str, Fill); 8] = [
     ("gpu_type", |_, size| size.gpu_type.as_deref().unwrap_or_default().to_owned()),
     ("features", |_, size| size.features.join(",")),
     ("scratch_mib", |_, size| size.capacity.scratch_mib.to_string()),
+    ("spot", |_, size| size.spot.to_string()),
 ];
 
 /// What a value may hold beside letters and digits. None of it ends a word or a string in a shell, YAML or JSON, so a

@@ -1,1 +1,95 @@
-//! The journal, in SQLite.
+//! The journal, in SQLite: the nodes that count against the caps, and a bounded history of events.
+
+mod rows;
+#[cfg(test)]
+mod tests;
+
+use std::fmt::Display;
+use std::path::{Path, PathBuf};
+
+use anyhow::{bail, ensure};
+use nodetide_actors::{Journal, JournalEntry, JournalError, NodeRecord};
+use rusqlite::{Connection, ErrorCode, TransactionBehavior};
+
+const FILE_NAME: &str = "journal.sqlite";
+/// "ntid", which tells our file from another program's.
+const APPLICATION_ID: i32 = 0x6e74_6964;
+/// Each takes the file from one version to the next. Released ones never change.
+const MIGRATIONS: [&str; 1] = [include_str!("schema.sql")];
+const EVENTS_KEPT: i64 = 100_000;
+const IF_DAMAGED: &str = "move it and its -wal file away, and nodetide will find its instances again by their tags";
+
+pub struct SqliteJournal {
+    connection: Connection,
+    path: PathBuf,
+}
+
+impl SqliteJournal {
+    /// The caller holds the folder's lock. A file that is refused is left as it was.
+    pub fn open(state_dir: &Path) -> Result<Self, JournalError> {
+        let path = state_dir.join(FILE_NAME);
+        let connection = connect(&path).map_err(|error| match error.downcast_ref::<rusqlite::Error>() {
+            Some(error) => failure(&path, error),
+            None => JournalError(format!("{} {error}", path.display())),
+        })?;
+        Ok(Self { connection, path })
+    }
+
+    fn commit(&mut self, entry: &JournalEntry<'_>) -> rusqlite::Result<()> {
+        let transaction = self.connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+        rows::save_nodes(&transaction, entry.saved)?;
+        rows::remove_nodes(&transaction, entry.removed)?;
+        rows::append_events(&transaction, entry.events, EVENTS_KEPT)?;
+        transaction.commit()
+    }
+}
+
+impl Journal for SqliteJournal {
+    fn load(&mut self) -> Result<Vec<NodeRecord>, JournalError> {
+        rows::load_nodes(&self.connection).map_err(|error| JournalError(damaged(&self.path, error)))
+    }
+
+    fn write(&mut self, entry: &JournalEntry<'_>) -> Result<(), JournalError> {
+        self.commit(entry).map_err(|error| failure(&self.path, &error))
+    }
+}
+
+fn connect(path: &Path) -> anyhow::Result<Connection> {
+    let mut connection = Connection::open(path)?;
+    let version = usable_version(&connection)?;
+    connection.execute_batch("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON")?;
+    if version < MIGRATIONS.len() {
+        let transaction = connection.transaction()?;
+        MIGRATIONS[version..].iter().try_for_each(|migration| transaction.execute_batch(migration))?;
+        transaction.pragma_update(None, "application_id", APPLICATION_ID)?;
+        transaction.pragma_update(None, "user_version", MIGRATIONS.len() as u32)?;
+        transaction.commit()?;
+    }
+    Ok(connection)
+}
+
+fn usable_version(connection: &Connection) -> anyhow::Result<usize> {
+    let number = |sql| connection.query_row(sql, [], |row| row.get::<_, i32>(0));
+    if number("SELECT count(*) FROM sqlite_schema")? == 0 {
+        return Ok(0);
+    }
+    ensure!(number("PRAGMA application_id")? == APPLICATION_ID, "is another program's database");
+    let (version, known) = (number("PRAGMA user_version")? as usize, MIGRATIONS.len());
+    if version > known {
+        bail!("was written by a newer nodetide: its format is {version}, and this one reads up to {known}");
+    }
+    let verdict: String = connection.query_row("PRAGMA quick_check(1)", [], |row| row.get(0))?;
+    ensure!(verdict == "ok", "is damaged ({}): {IF_DAMAGED}", verdict.replace('\n', " "));
+    Ok(version)
+}
+
+fn failure(path: &Path, error: &rusqlite::Error) -> JournalError {
+    JournalError(match error.sqlite_error_code() {
+        Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase) => damaged(path, error),
+        _ => format!("{}: {error}", path.display()),
+    })
+}
+
+fn damaged(path: &Path, how: impl Display) -> String {
+    format!("{} is damaged ({how}): {IF_DAMAGED}", path.display())
+}

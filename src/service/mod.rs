@@ -1,1 +1,179 @@
-//! The running process: drivers, actors, servers and signals put together.
+//! A daemon put together from a config: its drivers, journal, lock and HTTP server.
+
+mod adapters;
+mod drivers;
+mod lock;
+mod logs;
+mod reload;
+mod supervision;
+
+use std::sync::Arc;
+
+use anyhow::{Result, bail};
+use nodetide_actors::{Clock, Handle, Journal, NoJournal, Parts, Phase, Snapshot};
+use nodetide_drivers::local::{Access, LocalQueue};
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::watch;
+
+use crate::http::{Board, Listeners, Server, Tokens};
+use crate::jobs;
+use crate::journal::SqliteJournal;
+use crate::settings::Config;
+pub use drivers::Drivers;
+use lock::StateLock;
+use logs::Logs;
+use supervision::StopSignals;
+
+/// Runs `work` as the actors need it: on this thread, within a `LocalSet`.
+pub fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let outcome = tokio::task::LocalSet::new().block_on(&runtime, work);
+    // Dropping it would wait for a blocking task that hangs.
+    runtime.shutdown_background();
+    outcome
+}
+
+/// Runs `config` as this process's one job, with its logs and signals, until it is stopped.
+pub async fn run(config: Config) -> Result<()> {
+    let (stop_signals, mut hangups) = (StopSignals::install()?, signal(SignalKind::hangup())?);
+    let logs = Logs::install(&config.log)?;
+    let life = async {
+        let service = Service::start(config)?;
+        service.supervise(stop_signals);
+        let reloads = async {
+            while hangups.recv().await.is_some() {
+                service.reload(&logs).await;
+            }
+            std::future::pending().await
+        };
+        tokio::select! {
+            _ = service.handle.ended() => {}
+            () = reloads => {}
+        }
+        service.ended().await
+    };
+    life.await.inspect(|()| tracing::info!("stopped")).inspect_err(|error| logs.record_fatal(error))
+}
+
+/// What a dry run sees once every source has answered. It fails if one cannot.
+pub async fn look(mut config: Config) -> Result<Arc<Snapshot>> {
+    config.settings.dry_run = true;
+    let drivers = Drivers::new(&config, Access::ReadOnly)?;
+    let handle = start_actors(&config, &drivers, Box::new(NoJournal), Clock::system())?;
+    let mut snapshots = handle.snapshots();
+    let snapshot = tokio::select! {
+        Ok(snapshot) = snapshots.wait_for(|snapshot| snapshot.phase == Phase::Running) => Arc::clone(&snapshot),
+        ended = handle.ended() => return Err(ended.err().unwrap_or(nodetide_actors::DaemonError::Stopped).into()),
+    };
+    handle.stop();
+    if let Some(source) = snapshot.sources.iter().find(|source| source.listed.is_none()) {
+        bail!("{}: {}", source.name, source.error.as_deref().unwrap_or("no answer"));
+    }
+    Ok(snapshot)
+}
+
+/// A running daemon. It installs no logger and handles no signal. Use it within [`block_on`].
+pub struct Service {
+    config: Config,
+    handle: Handle,
+    drivers: Drivers,
+    board: Arc<Board>,
+    server: Server,
+    _lock: Option<StateLock>,
+}
+
+impl Service {
+    pub fn start(config: Config) -> Result<Self> {
+        let dry_run = config.settings.dry_run;
+        let tokens = Tokens::read(&config.http)?;
+        let lock = (!dry_run).then(|| StateLock::take(&config.state_dir)).transpose()?;
+        let journal: Box<dyn Journal> =
+            if dry_run { Box::new(NoJournal) } else { Box::new(SqliteJournal::open(&config.state_dir)?) };
+        let listeners = listen(&config)?;
+        let drivers = Drivers::new(&config, if dry_run { Access::ReadOnly } else { Access::Owner })?;
+        let clock = Clock::system();
+        let handle = start_actors(&config, &drivers, journal, clock).inspect_err(|_| drivers.embedded.close())?;
+        let board = Arc::new(Board {
+            owner: config.settings.owner.clone(),
+            dry_run,
+            clock,
+            isolation: drivers.embedded.isolation(),
+            snapshots: handle.snapshots(),
+            tokens: watch::Sender::new(tokens),
+            reload_error: watch::Sender::new(None),
+            is_stalled: false.into(),
+        });
+        let job_routes = drivers.embedded.queue.clone().map(|queue| jobs::routes(queue, handle.clone()));
+        let server = Server::start(listeners, board.clone(), job_routes.unwrap_or_default())?;
+        announce(&config, "started");
+        Ok(Self { config, handle, drivers, board, server, _lock: lock })
+    }
+
+    /// Its `stop` begins the end that [`ended`](Self::ended) waits for.
+    pub fn handle(&self) -> &Handle {
+        &self.handle
+    }
+
+    pub fn queue(&self) -> Option<&LocalQueue> {
+        self.drivers.embedded.queue.as_ref()
+    }
+
+    /// Waits for the daemon to end and for the embedded queue's running jobs, and then tidies up.
+    pub async fn ended(self) -> Result<()> {
+        let outcome = self.handle.ended().await;
+        match outcome {
+            Ok(()) => self.drivers.embedded.finish_jobs().await,
+            Err(_) => self.drivers.embedded.end_jobs().await,
+        }
+        self.server.stop().await;
+        self.drivers.embedded.close();
+        Ok(outcome?)
+    }
+
+    fn supervise(&self, signals: StopSignals) {
+        let (handle, embedded) = (&self.handle, &self.drivers.embedded);
+        let watchdog = self.config.settings.polling.watchdog;
+        self.server.spawn(signals.obey(handle.clone(), embedded.clone()));
+        self.server.spawn(supervision::watch_progress(handle.clone(), embedded.clone(), self.board.clone(), watchdog));
+    }
+}
+
+fn listen(config: &Config) -> Result<Listeners> {
+    let mut listeners = Listeners::default();
+    if let Some(Err(error)) = config.http.listen.map(|address| listeners.bind_tcp(address)) {
+        // A dry run may stand beside the real daemon, and the embedded pool is used through its socket.
+        if config.file.is_some() && !config.settings.dry_run {
+            return Err(error);
+        }
+        tracing::warn!("{error:#}; going on without it");
+    }
+    if !config.settings.dry_run {
+        listeners.bind_socket(&config.state_dir)?;
+    }
+    Ok(listeners)
+}
+
+fn start_actors(config: &Config, drivers: &Drivers, journal: Box<dyn Journal>, clock: Clock) -> Result<Handle> {
+    let (cluster, clouds) = (drivers.cluster.clone(), drivers.clouds.clone());
+    let parts = Parts { cluster, clouds, journal, clock, seed: fresh_seed() };
+    Ok(nodetide_actors::start(config.settings.clone(), parts)?)
+}
+
+/// The standard hasher's keys come from the operating system's random source.
+fn fresh_seed() -> u64 {
+    std::hash::BuildHasher::hash_one(&std::hash::RandomState::new(), ())
+}
+
+fn announce(config: &Config, what: &str) {
+    let (name, limits) = (&config.settings.owner, config.settings.rules.limits);
+    tracing::info!(
+        %name,
+        version = env!("CARGO_PKG_VERSION"),
+        max_nodes = limits.max_nodes,
+        max_total_price = limits.max_total_price.as_f64(),
+        state_dir = %config.state_dir.display(),
+        dry_run = config.settings.dry_run,
+        "{what}"
+    );
+    config.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+}

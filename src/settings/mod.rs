@@ -1,1 +1,224 @@
-//! The config file and its overrides.
+//! The config: read from TOML and the environment, and checked as a whole before anything acts on it.
+
+mod clouds;
+mod document;
+mod drivers;
+mod rules;
+mod tables;
+mod values;
+
+use std::io::Read;
+use std::net::{Ipv4Addr, SocketAddr};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use nodetide_actors::Settings;
+use nodetide_drivers::local::Machine;
+use nodetide_planner::{Name, Rules, Scaling};
+use serde::Deserialize;
+use tracing::level_filters::LevelFilter;
+use tracing_subscriber::EnvFilter;
+
+use document::{Document, Problem, read_table, require};
+pub use drivers::{CloudDriver, ClusterDriver};
+pub use rules::DEFAULT_NODE_MEM_SCALING;
+use tables::{FileTable, HttpTable, LogTable};
+
+const DEFAULT_LISTEN: SocketAddr = SocketAddr::new(std::net::IpAddr::V4(Ipv4Addr::LOCALHOST), 8989);
+const LARGEST_FILE_MIB: u64 = 4;
+/// Sizes and caps come from the machine.
+const EMBEDDED: &str = r#"
+name = "local"
+cluster = { driver = "local" }
+cloud = [{ name = "local", driver = "local" }]
+"#;
+
+pub struct Config {
+    /// `None` for the embedded defaults.
+    pub file: Option<PathBuf>,
+    pub settings: Settings,
+    pub state_dir: PathBuf,
+    pub http: HttpSettings,
+    pub log: LogSettings,
+    /// In place of the driver's own identity.
+    pub cluster_id: Option<Name>,
+    pub cluster: ClusterDriver,
+    /// One for each of the settings' clouds.
+    pub clouds: Vec<CloudDriver>,
+    /// What is allowed but probably not meant, each with its place.
+    pub warnings: Vec<String>,
+}
+
+pub struct HttpSettings {
+    pub listen: Option<SocketAddr>,
+    pub token_file: Option<NamedFile>,
+    pub admin_token_file: Option<NamedFile>,
+}
+
+/// A file that only some commands read.
+pub struct NamedFile {
+    pub path: PathBuf,
+    /// The file, line and key that name it.
+    pub place: String,
+}
+
+#[derive(Clone, PartialEq, Eq)]
+pub struct LogSettings {
+    /// A valid tracing filter.
+    pub level: String,
+    pub format: LogFormat,
+    pub file: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum LogFormat {
+    #[default]
+    Text,
+    Json,
+}
+
+/// Where a config comes from.
+struct Origin {
+    file: Option<PathBuf>,
+    label: String,
+    text: String,
+    /// Relative paths start here.
+    folder: PathBuf,
+    /// Only for the embedded defaults.
+    machine: Option<Machine>,
+}
+
+impl Config {
+    /// Reads `file`, or with `None` takes the embedded defaults. Either way, `NODETIDE__` variables override keys.
+    pub fn load(file: Option<&Path>) -> Result<Self> {
+        let origin = Origin::read(file)?;
+        let mut document = origin.document()?;
+        let table = document.build(|table| {
+            let table: FileTable = read_table("", table)?;
+            Ok((drivers::read(&table, &origin.folder)?, table))
+        })?;
+        let ((cluster, clouds), table) = table;
+        let state_dir = origin.state_dir(table.state_dir.as_deref())?;
+        Self::assemble(&origin, &document, table, state_dir, cluster, clouds)
+            .map_err(|problem| anyhow::Error::msg(document.describe(&problem)))
+    }
+
+    /// Reads no other key, so that a daemon can be reached while its config is half edited.
+    pub fn state_dir_of(file: Option<&Path>) -> Result<PathBuf> {
+        #[derive(Deserialize)]
+        struct OnlyStateDir {
+            state_dir: Option<PathBuf>,
+        }
+        let origin = Origin::read(file)?;
+        let OnlyStateDir { state_dir } = origin.document()?.build(|table| read_table("", table))?;
+        origin.state_dir(state_dir.as_deref())
+    }
+
+    fn assemble(
+        origin: &Origin,
+        document: &Document<'_>,
+        table: FileTable,
+        state_dir: PathBuf,
+        cluster: ClusterDriver,
+        clouds: Vec<CloudDriver>,
+    ) -> Result<Self, Problem> {
+        let default_scaling = origin.machine.map_or_else(Scaling::default, |_| Machine::scaling());
+        let rules = Rules {
+            limits: rules::limits(&table.limits, origin.machine.map(Machine::limits))?,
+            scaling: rules::scaling(&table.scaling, default_scaling)?,
+            clouds: clouds::terms(&table.cloud)?,
+            sizes: clouds::sizes(&table.cloud, &clouds, origin, rules::node_mem_scaling(&table.scaling)?)?,
+        };
+        let http = http(&table.http, origin, document);
+        let doubts = [rules::doubts(&rules), drivers::doubts(&cluster, &clouds), http_doubts(&http)];
+        require(table.cluster.id.as_deref() != Some(""), "cluster.id", "must not be empty")?;
+        Ok(Self {
+            file: origin.file.clone(),
+            settings: Settings {
+                owner: rules::owner(table.name)?,
+                rules,
+                clouds: table.cloud.iter().map(clouds::settings).collect(),
+                polling: rules::polling(&table.polling),
+                dry_run: false,
+            },
+            state_dir,
+            http,
+            log: log(table.log, origin)?,
+            cluster_id: table.cluster.id,
+            cluster,
+            clouds,
+            warnings: doubts.iter().flatten().map(|doubt| document.describe(doubt)).collect(),
+        })
+    }
+}
+
+impl Origin {
+    fn read(file: Option<&Path>) -> Result<Self> {
+        let Some(file) = file else {
+            let (label, text) = ("the embedded config".to_owned(), EMBEDDED.to_owned());
+            let folder = std::env::current_dir().unwrap_or_default();
+            return Ok(Self { file: None, label, text, folder, machine: Some(Machine::detect()) });
+        };
+        let text = read_text(file)?;
+        let folder = std::path::absolute(file)?.parent().map(Path::to_owned).unwrap_or_default();
+        Ok(Self { file: Some(file.to_owned()), label: file.display().to_string(), text, folder, machine: None })
+    }
+
+    fn document(&self) -> Result<Document<'_>> {
+        Document::parse(&self.label, &self.text, &config::Environment::with_prefix("NODETIDE").separator("__"))
+    }
+
+    fn state_dir(&self, written: Option<&Path>) -> Result<PathBuf> {
+        if written.is_some() || self.file.is_some() {
+            return Ok(self.folder.join(written.unwrap_or("state".as_ref())).components().collect());
+        }
+        let state_home = std::env::var_os("XDG_STATE_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
+        let state_home = state_home.or_else(|| Some(std::env::home_dir()?.join(".local/state")));
+        Ok(state_home.context("there is no home folder to keep state in: set XDG_STATE_HOME")?.join("nodetide"))
+    }
+}
+
+/// A small file that a person wrote.
+pub fn read_text(path: &Path) -> Result<String> {
+    let read = || {
+        let mut file = std::fs::File::open(path)?.take((LARGEST_FILE_MIB << 20) + 1);
+        let mut text = String::new();
+        let decoding = encoding_rs_io::DecodeReaderBytesBuilder::new().strip_bom(true).build(&mut file);
+        let decoded = { decoding }.read_to_string(&mut text);
+        ensure!(file.limit() > 0, "it is larger than {LARGEST_FILE_MIB} MiB");
+        Ok(decoded.map(|_| text)?)
+    };
+    read().with_context(|| format!("cannot read {}", path.display()))
+}
+
+fn http(table: &HttpTable, origin: &Origin, document: &Document<'_>) -> HttpSettings {
+    let named = |key, path: &Option<PathBuf>| {
+        path.as_ref().map(|path| NamedFile { path: origin.folder.join(path), place: document.place(key) })
+    };
+    HttpSettings {
+        listen: table.listen.map_or(Some(DEFAULT_LISTEN), |listen| listen.0),
+        token_file: named("http.token_file", &table.token_file),
+        admin_token_file: named("http.admin_token_file", &table.admin_token_file),
+    }
+}
+
+fn http_doubts(http: &HttpSettings) -> Vec<Problem> {
+    let is_public = http.listen.is_some_and(|address| !address.ip().to_canonical().is_loopback());
+    let is_shut = is_public && http.token_file.is_none() && http.admin_token_file.is_none();
+    Vec::from_iter(is_shut.then(|| Problem::new("http.listen", "without a `token_file`, only the probes answer here")))
+}
+
+fn log(table: LogTable, origin: &Origin) -> Result<LogSettings, Problem> {
+    let level = table.level.unwrap_or_else(|| "info".to_owned()).replace(' ', "");
+    // To tracing a misspelt level is a module's name, and nothing would be logged.
+    let is_directive = |part: &str| part.contains('=') || (!part.is_empty() && part.parse::<LevelFilter>().is_ok());
+    require(
+        level.split(',').all(is_directive) && EnvFilter::try_new(&level).is_ok(),
+        "log.level",
+        format_args!(
+            r#"expected error, warn, info, debug, trace or a filter such as "warn,nodetide_actors=debug", found {level:?}"#
+        ),
+    )?;
+    Ok(LogSettings { level, format: table.format, file: table.file.map(|file| origin.folder.join(file)) })
+}

@@ -1,0 +1,148 @@
+//! Listening and serving, on a thread of its own so that a busy daemon never delays an answer.
+
+use std::io;
+use std::net::{SocketAddr, TcpListener};
+use std::os::unix::net::UnixListener;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use axum::Router;
+use hyper::server::conn::http1;
+use hyper_util::rt::{TokioIo, TokioTimer};
+use hyper_util::server::graceful::GracefulShutdown;
+use hyper_util::service::TowerToHyperService;
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::runtime;
+use tokio::sync::{Semaphore, oneshot};
+
+use super::routes::{self, Board};
+use super::socket::{SocketFile, is_from_owner};
+
+/// Also how long a connection may idle between requests.
+const HEADER_TIMEOUT: Duration = Duration::from_secs(10);
+/// Strangers must not use up the file descriptors that the drivers need.
+const MOST_TCP_CONNECTIONS: usize = 256;
+const PAUSE_AFTER_FAILED_ACCEPT: Duration = Duration::from_millis(100);
+const LAST_RESPONSES: Duration = Duration::from_secs(2);
+
+/// Bound before the daemon starts, so that a taken address changes nothing.
+#[derive(Default)]
+pub struct Listeners {
+    tcp: Option<TcpListener>,
+    socket: Option<(SocketFile, UnixListener)>,
+}
+
+impl Listeners {
+    pub fn bind_tcp(&mut self, address: SocketAddr) -> Result<()> {
+        let listener = TcpListener::bind(address).with_context(|| format!("http.listen: cannot listen on {address}"))?;
+        listener.set_nonblocking(true)?;
+        tracing::info!(address = %listener.local_addr()?, "listening");
+        self.tcp = Some(listener);
+        Ok(())
+    }
+
+    /// The caller holds the folder's lock.
+    pub fn bind_socket(&mut self, state_dir: &Path) -> Result<()> {
+        let (file, listener) =
+            SocketFile::bind(state_dir).with_context(|| format!("cannot make a socket in {}", state_dir.display()))?;
+        listener.set_nonblocking(true)?;
+        self.socket = Some((file, listener));
+        Ok(())
+    }
+}
+
+pub struct Server {
+    runtime: runtime::Handle,
+    stop: oneshot::Sender<()>,
+    stopped: oneshot::Receiver<()>,
+    _socket_file: Option<SocketFile>,
+}
+
+impl Server {
+    /// `socket_only` holds the routes that TCP must not reach.
+    pub fn start(listeners: Listeners, board: Arc<Board>, socket_only: Router) -> Result<Self> {
+        let runtime = runtime::Builder::new_current_thread().enable_all().build()?;
+        let handle = runtime.handle().clone();
+        let _entered = handle.enter();
+        let (socket_file, socket) = listeners.socket.unzip();
+        let socket = socket.map(tokio::net::UnixListener::from_std).transpose()?;
+        let tcp = listeners.tcp.map(tokio::net::TcpListener::from_std).transpose()?;
+        let ((stop, stop_asked), (has_stopped, stopped)) = (oneshot::channel(), oneshot::channel());
+        let serve = async move {
+            let open = GracefulShutdown::new();
+            tokio::select! {
+                Some(()) = serve_tcp(tcp, board.clone(), &open) => {}
+                Some(()) = serve_socket(socket, routes::common(board).merge(socket_only), &open) => {}
+                _ = stop_asked => {}
+            }
+            tokio::time::timeout(LAST_RESPONSES, open.shutdown()).await.ok();
+            has_stopped.send(()).ok();
+        };
+        std::thread::Builder::new().name("http".to_owned()).spawn(move || runtime.block_on(serve))?;
+        Ok(Self { runtime: handle.clone(), stop, stopped, _socket_file: socket_file })
+    }
+
+    /// Runs `task` on this thread, where a stuck daemon cannot hold it up.
+    pub fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
+        self.runtime.spawn(task);
+    }
+
+    /// Lets responses under way finish, for a moment.
+    pub async fn stop(self) {
+        self.stop.send(()).ok();
+        self.stopped.await.ok();
+    }
+}
+
+/// Returns only if there is no listener.
+async fn serve_tcp(listener: Option<tokio::net::TcpListener>, board: Arc<Board>, open: &GracefulShutdown) -> Option<()> {
+    let listener = listener?;
+    let router = routes::guarded(board, listener.local_addr().ok()?.ip());
+    let places = Arc::new(Semaphore::new(MOST_TCP_CONNECTIONS));
+    loop {
+        let place = places.clone().acquire_owned().await.ok()?;
+        let (stream, _) = accept(|| listener.accept()).await;
+        stream.set_nodelay(true).ok();
+        let connection = converse(stream, router.clone(), open);
+        tokio::spawn(async move {
+            connection.await;
+            drop(place);
+        });
+    }
+}
+
+/// Returns only if there is no listener.
+async fn serve_socket(listener: Option<tokio::net::UnixListener>, router: Router, open: &GracefulShutdown) -> Option<()> {
+    let listener = listener?;
+    loop {
+        let (stream, _) = accept(|| listener.accept()).await;
+        if is_from_owner(&stream) {
+            tokio::spawn(converse(stream, router.clone(), open));
+        }
+    }
+}
+
+async fn accept<T, Attempt: Future<Output = io::Result<T>>>(attempt: impl Fn() -> Attempt) -> T {
+    loop {
+        match attempt().await {
+            Ok(accepted) => return accepted,
+            Err(error) => tracing::warn!(%error, "cannot accept a connection"),
+        }
+        tokio::time::sleep(PAUSE_AFTER_FAILED_ACCEPT).await;
+    }
+}
+
+fn converse<Stream: AsyncRead + AsyncWrite + Unpin + Send + 'static>(
+    stream: Stream,
+    router: Router,
+    open: &GracefulShutdown,
+) -> impl Future<Output = ()> + use<Stream> {
+    let connection = http1::Builder::new()
+        .timer(TokioTimer::new())
+        .header_read_timeout(HEADER_TIMEOUT)
+        .serve_connection(TokioIo::new(stream), TowerToHyperService::new(router));
+    let watched = open.watch(connection);
+    async { watched.await.unwrap_or_else(|error| tracing::trace!(%error, "a connection ended badly")) }
+}

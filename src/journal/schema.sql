@@ -1,0 +1,35 @@
+-- Version 1. Times are milliseconds since the Unix epoch; prices are billionths per hour.
+CREATE TABLE nodes (
+    name TEXT PRIMARY KEY,
+    owner TEXT NOT NULL,
+    cluster TEXT NOT NULL,
+    cloud TEXT NOT NULL,
+    place TEXT NOT NULL,
+    size TEXT NOT NULL,
+    price_billionths INTEGER NOT NULL,
+    state TEXT NOT NULL,
+    created_ms INTEGER NOT NULL,
+    joined INTEGER NOT NULL,
+    had_work INTEGER NOT NULL,
+    lost INTEGER NOT NULL
+) STRICT, WITHOUT ROWID;
+
+CREATE TABLE instances (
+    node TEXT NOT NULL REFERENCES nodes ON DELETE CASCADE,
+    position INTEGER NOT NULL,
+    id TEXT NOT NULL,
+    PRIMARY KEY (node, position)
+) STRICT, WITHOUT ROWID;
+
+CREATE TABLE events (
+    id INTEGER PRIMARY KEY,
+    at_ms INTEGER NOT NULL,
+    kind TEXT NOT NULL,
+    subject TEXT NOT NULL,
+    message TEXT NOT NULL,
+    alert TEXT,
+    state TEXT,
+    cloud TEXT,
+    size TEXT,
+    price_billionths INTEGER
+) STRICT;

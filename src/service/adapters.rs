@@ -1,0 +1,102 @@
+//! What holds for every driver: `[cluster] id`, and that a dry run cannot change anything even by mistake.
+
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use nodetide_actors::{
+    Batch, Changes, Cloud, Cluster, ClusterNode, Created, DriverError, DriverResult, Instance, InstanceRef, Opening,
+};
+use nodetide_drivers::local::Access;
+use nodetide_planner::{Name, Queue};
+
+fn read_only() -> DriverError {
+    DriverError::new("a dry run changes nothing")
+}
+
+pub struct ReadOnlyCloud(pub Rc<dyn Cloud>);
+
+#[async_trait(?Send)]
+impl Cloud for ReadOnlyCloud {
+    async fn list(&self, owner: &str) -> DriverResult<Vec<Instance>> {
+        self.0.list(owner).await
+    }
+
+    async fn look_up(&self, owner: &str, ids: &[Name]) -> DriverResult<Vec<Instance>> {
+        self.0.look_up(owner, ids).await
+    }
+
+    async fn create(&self, _: &Batch) -> DriverResult<Vec<Created>> {
+        Err(read_only())
+    }
+
+    async fn destroy(&self, _: &[InstanceRef]) -> DriverResult<()> {
+        Err(read_only())
+    }
+
+    fn timeout(&self) -> Duration {
+        self.0.timeout()
+    }
+
+    fn changes(&self) -> Changes {
+        self.0.changes()
+    }
+}
+
+pub struct ConfiguredCluster {
+    pub driver: Rc<dyn Cluster>,
+    pub id: Option<Name>,
+    pub access: Access,
+}
+
+impl ConfiguredCluster {
+    fn writable(&self) -> DriverResult<&dyn Cluster> {
+        match self.access {
+            Access::Owner => Ok(&*self.driver),
+            Access::ReadOnly => Err(read_only()),
+        }
+    }
+}
+
+#[async_trait(?Send)]
+impl Cluster for ConfiguredCluster {
+    async fn identity(&self) -> DriverResult<Name> {
+        match &self.id {
+            Some(id) => Ok(id.clone()),
+            None => self.driver.identity().await,
+        }
+    }
+
+    async fn queue(&self) -> DriverResult<Arc<Queue>> {
+        self.driver.queue().await
+    }
+
+    async fn nodes(&self) -> DriverResult<Arc<Vec<ClusterNode>>> {
+        self.driver.nodes().await
+    }
+
+    async fn open(&self, nodes: &[Opening]) -> DriverResult<()> {
+        self.writable()?.open(nodes).await
+    }
+
+    async fn drain(&self, names: &[Name]) -> DriverResult<()> {
+        self.writable()?.drain(names).await
+    }
+
+    async fn release(&self, names: &[Name]) -> DriverResult<Vec<Name>> {
+        self.writable()?.release(names).await
+    }
+
+    async fn forget(&self, names: &[Name], lost: bool) -> DriverResult<()> {
+        self.writable()?.forget(names, lost).await
+    }
+
+    fn timeout(&self) -> Duration {
+        self.driver.timeout()
+    }
+
+    fn changes(&self) -> Changes {
+        self.driver.changes()
+    }
+}

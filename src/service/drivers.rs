@@ -1,0 +1,101 @@
+//! The drivers that a config names.
+
+use std::collections::BTreeMap;
+use std::rc::Rc;
+
+use anyhow::{Context, Result};
+use nodetide_actors::{Cloud, Cluster};
+use nodetide_drivers::exec::{ExecCloud, ExecCluster};
+use nodetide_drivers::local::{Access, LocalCloud, LocalQueue};
+use nodetide_drivers::slurm::SlurmCluster;
+use nodetide_planner::Name;
+
+use super::adapters::{ConfiguredCluster, ReadOnlyCloud};
+use crate::settings::{CloudDriver, ClusterDriver, Config};
+
+pub struct Drivers {
+    pub cluster: Rc<dyn Cluster>,
+    pub clouds: Vec<Rc<dyn Cloud>>,
+    pub slurm: Option<Rc<SlurmCluster>>,
+    pub(super) embedded: Embedded,
+    /// By their place in the list of clouds.
+    exec_clouds: BTreeMap<usize, Rc<ExecCloud>>,
+}
+
+/// The drivers whose nodes and jobs live on this machine, and so have to be ended.
+#[derive(Clone, Default)]
+pub(super) struct Embedded {
+    pub queue: Option<LocalQueue>,
+    clouds: Vec<(Name, LocalCloud)>,
+}
+
+impl Drivers {
+    pub fn new(config: &Config, access: Access) -> Result<Self> {
+        let mut embedded = Embedded::default();
+        let mut exec_clouds = BTreeMap::new();
+        let mut clouds = Vec::new();
+        for (index, (driver, terms)) in config.clouds.iter().zip(&config.settings.rules.clouds).enumerate() {
+            let cloud: Rc<dyn Cloud> = match driver.clone() {
+                CloudDriver::Local(settings) => {
+                    let cloud = LocalCloud::new(&terms.name, settings, &config.state_dir, access)
+                        .with_context(|| format!("cloud `{}`", terms.name))?;
+                    embedded.clouds.push((terms.name.clone(), cloud.clone()));
+                    Rc::new(cloud)
+                }
+                CloudDriver::Exec { script, user_data } => {
+                    exec_clouds.entry(index).or_insert(Rc::new(ExecCloud::new(script, user_data))).clone()
+                }
+            };
+            clouds.push(if access == Access::ReadOnly { Rc::new(ReadOnlyCloud(cloud)) } else { cloud });
+        }
+
+        let mut slurm = None;
+        let driver: Rc<dyn Cluster> = match config.cluster.clone() {
+            ClusterDriver::Local(settings) => {
+                let clouds = embedded.clouds.iter().map(|(_, cloud)| cloud.clone()).collect();
+                let queue = LocalQueue::new(settings, &config.state_dir, clouds, access).inspect_err(|_| embedded.close())?;
+                Rc::new(embedded.queue.insert(queue).clone())
+            }
+            ClusterDriver::Slurm(settings) => {
+                slurm.insert(Rc::new(SlurmCluster::new(settings, &config.settings.rules.sizes))).clone()
+            }
+            ClusterDriver::Exec(script) => Rc::new(ExecCluster::new(script)),
+        };
+        let cluster = Rc::new(ConfiguredCluster { driver, id: config.cluster_id.clone(), access });
+        Ok(Self { cluster, clouds, slurm, embedded, exec_clouds })
+    }
+
+    /// `config` names the same drivers as before.
+    pub(super) fn reload(&self, config: &Config) {
+        if let Some(slurm) = &self.slurm {
+            slurm.set_sizes(&config.settings.rules.sizes);
+        }
+        for (&index, cloud) in &self.exec_clouds {
+            if let CloudDriver::Exec { user_data, .. } = &config.clouds[index] {
+                cloud.set_user_data(user_data.clone());
+            }
+        }
+    }
+}
+
+impl Embedded {
+    pub fn isolation(&self) -> BTreeMap<Name, String> {
+        self.clouds.iter().map(|(name, cloud)| (name.clone(), cloud.isolation())).collect()
+    }
+
+    pub async fn finish_jobs(&self) {
+        if let Some(queue) = &self.queue {
+            queue.finish_running().await;
+        }
+    }
+
+    pub async fn end_jobs(&self) {
+        if let Some(queue) = &self.queue {
+            queue.end_running().await;
+        }
+    }
+
+    pub fn close(&self) {
+        self.clouds.iter().for_each(|(_, cloud)| cloud.close());
+    }
+}

@@ -1,0 +1,39 @@
+//! One daemon per state folder.
+
+use std::fs::{DirBuilder, File};
+use std::io::{self, Write};
+use std::os::unix::fs::DirBuilderExt;
+use std::path::Path;
+
+use anyhow::{Context, Result, bail};
+use rustix::fs::{FlockOperation, fcntl_lock};
+use rustix::io::Errno;
+
+/// Held until it is dropped or the process dies. It is a POSIX record lock, which no child inherits, so a script or a
+/// node that outlives a killed daemon does not keep the next one out.
+pub struct StateLock {
+    _file: File,
+}
+
+impl StateLock {
+    /// Makes the folder, for its owner alone, if it is missing.
+    pub fn take(state_dir: &Path) -> Result<Self> {
+        let cannot_use = || format!("state_dir: cannot use {}", state_dir.display());
+        let mut file = open(state_dir).with_context(cannot_use)?;
+        match fcntl_lock(&file, FlockOperation::NonBlockingLockExclusive) {
+            Err(Errno::AGAIN | Errno::ACCESS) => {
+                let holder = io::read_to_string(file).ok().and_then(|text| text.trim().parse::<u32>().ok());
+                let holder = holder.map(|id| format!(" (process {id})")).unwrap_or_default();
+                bail!("another nodetide{holder} is already running and holds the lock on {}", state_dir.display())
+            }
+            locked => locked.with_context(cannot_use)?,
+        }
+        file.set_len(0).and_then(|()| writeln!(file, "{}", std::process::id())).with_context(cannot_use)?;
+        Ok(Self { _file: file })
+    }
+}
+
+fn open(state_dir: &Path) -> io::Result<File> {
+    DirBuilder::new().recursive(true).mode(0o700).create(state_dir)?;
+    File::options().read(true).write(true).create(true).truncate(false).open(state_dir.join("lock"))
+}

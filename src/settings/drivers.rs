@@ -1,0 +1,141 @@
+//! The keys that each driver adds to `[cluster]` or `[[cloud]]`.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::Context;
+use nodetide_drivers::exec::ExecSettings;
+use nodetide_drivers::local::{LocalCloudSettings, LocalQueueSettings};
+use nodetide_drivers::slurm::SlurmSettings;
+use nodetide_drivers::user_data::Template;
+use serde::de::DeserializeOwned;
+
+use super::document::{Problem, read_table, require};
+use super::read_text;
+use super::tables::{CLOUD_KEYS, CLUSTER_KEYS, CloudKind, CloudTable, ClusterKind, ClusterTable, ExecTable, FileTable};
+
+const DEFAULT_EXEC_TIMEOUT: Duration = Duration::from_secs(30);
+
+#[derive(Clone, PartialEq)]
+pub enum ClusterDriver {
+    Local(LocalQueueSettings),
+    Slurm(SlurmSettings),
+    Exec(ExecSettings),
+}
+
+#[derive(Clone)]
+pub enum CloudDriver {
+    Local(LocalCloudSettings),
+    Exec { script: ExecSettings, user_data: Template },
+}
+
+pub fn read(file: &FileTable, folder: &Path) -> Result<(ClusterDriver, Vec<CloudDriver>), Problem> {
+    let cluster = cluster(&file.cluster, folder)?;
+    let clouds = file.cloud.iter().enumerate().map(|(index, table)| {
+        let key = format!("cloud[{index}]");
+        let cloud = cloud(table, &key, folder)?;
+        can_join(&cloud, &cluster).map_err(|why| Problem::new(format!("{key}.driver"), why))?;
+        Ok(cloud)
+    });
+    let clouds = clouds.collect::<Result<_, Problem>>()?;
+    Ok((cluster, clouds))
+}
+
+fn cluster(table: &ClusterTable, folder: &Path) -> Result<ClusterDriver, Problem> {
+    let keys = DriverKeys { key: "cluster", table: &table.driver_keys, beside: CLUSTER_KEYS };
+    Ok(match table.driver {
+        ClusterKind::Local => ClusterDriver::Local(keys.read()?),
+        ClusterKind::Exec => ClusterDriver::Exec(exec(keys.read()?, folder)),
+        ClusterKind::Slurm => {
+            let slurm: SlurmSettings = keys.read()?;
+            require(!slurm.timeout.is_zero(), "cluster.timeout", "must be above zero")?;
+            ClusterDriver::Slurm(slurm)
+        }
+    })
+}
+
+fn cloud(table: &CloudTable, key: &str, folder: &Path) -> Result<CloudDriver, Problem> {
+    let keys = DriverKeys { key, table: &table.driver_keys, beside: CLOUD_KEYS };
+    let user_data_key = format!("{key}.user_data");
+    match table.driver {
+        CloudKind::Local => {
+            require(table.user_data.is_none(), user_data_key, "local nodes take no user data")?;
+            let mut local: LocalCloudSettings = keys.read()?;
+            if let Some(program) = local.command.first_mut() {
+                *program = program_path(program, folder).display().to_string();
+            }
+            Ok(CloudDriver::Local(local))
+        }
+        CloudKind::Exec => {
+            let user_data = table.user_data.as_ref().map(|path| template(&folder.join(path))).transpose();
+            let user_data = user_data.map_err(|error| Problem::new(user_data_key, error))?.unwrap_or_default();
+            Ok(CloudDriver::Exec { script: exec(keys.read()?, folder), user_data })
+        }
+    }
+}
+
+struct DriverKeys<'a> {
+    key: &'a str,
+    table: &'a toml::Table,
+    /// The keys of the same table that every driver has.
+    beside: &'a str,
+}
+
+impl DriverKeys<'_> {
+    fn read<T: DeserializeOwned>(&self) -> Result<T, Problem> {
+        read_table(self.key, self.table.clone()).map_err(|mut problem| {
+            if problem.message.starts_with("unknown field") {
+                problem.message += &format!(", or for any driver {}", self.beside);
+            }
+            problem
+        })
+    }
+}
+
+fn exec(ExecTable { command, timeout }: ExecTable, folder: &Path) -> ExecSettings {
+    ExecSettings {
+        program: program_path(&command.program, folder),
+        arguments: command.arguments,
+        folder: folder.to_owned(),
+        timeout: timeout.map_or(DEFAULT_EXEC_TIMEOUT, |given| given.0),
+    }
+}
+
+/// As in a shell, a name without a slash is left for `PATH`.
+fn program_path(program: &str, folder: &Path) -> PathBuf {
+    if program.contains('/') { folder.join(program).components().collect() } else { program.into() }
+}
+
+fn template(path: &Path) -> anyhow::Result<Template> {
+    Template::parse(&read_text(path)?).with_context(|| path.display().to_string())
+}
+
+fn can_join(cloud: &CloudDriver, cluster: &ClusterDriver) -> Result<(), &'static str> {
+    match (cloud, cluster) {
+        (CloudDriver::Exec { .. }, ClusterDriver::Local(_)) => {
+            Err(r#"the local cluster runs jobs only on this machine, so every cloud needs driver = "local""#)
+        }
+        (CloudDriver::Local(local), ClusterDriver::Slurm(_) | ClusterDriver::Exec(_)) if local.command.is_empty() => {
+            Err("a local cloud's nodes join only the local cluster, unless it has a `command` that joins another")
+        }
+        _ => Ok(()),
+    }
+}
+
+/// A config may be checked, or replayed, on a machine that lacks its scripts.
+pub fn doubts(cluster: &ClusterDriver, clouds: &[CloudDriver]) -> Vec<Problem> {
+    let of_cluster = match cluster {
+        ClusterDriver::Exec(script) => Some(("cluster".to_owned(), script)),
+        _ => None,
+    };
+    let of_clouds = clouds.iter().enumerate().filter_map(|(index, cloud)| match cloud {
+        CloudDriver::Exec { script, .. } => Some((format!("cloud[{index}]"), script)),
+        CloudDriver::Local(_) => None,
+    });
+    let scripts = of_cluster.into_iter().chain(of_clouds).filter(|(_, script)| script.program.is_absolute());
+    let doubts = scripts.filter_map(|(key, ExecSettings { program, .. })| {
+        let error = rustix::fs::access(program, rustix::fs::Access::EXEC_OK).err()?;
+        Some(Problem::new(format!("{key}.command"), format_args!("cannot run {}: {error}", program.display())))
+    });
+    doubts.collect()
+}
