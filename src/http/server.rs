@@ -36,7 +36,8 @@ pub struct Listeners {
 
 impl Listeners {
     pub fn bind_tcp(&mut self, address: SocketAddr) -> Result<()> {
-        let listener = TcpListener::bind(address).with_context(|| format!("http.listen: cannot listen on {address}"))?;
+        let listener =
+            TcpListener::bind(address).with_context(|| format!("http.listen: cannot listen on {address}"))?;
         listener.set_nonblocking(true)?;
         tracing::info!(address = %listener.local_addr()?, "listening");
         self.tcp = Some(listener);
@@ -97,7 +98,11 @@ impl Server {
 }
 
 /// Returns only if there is no listener.
-async fn serve_tcp(listener: Option<tokio::net::TcpListener>, board: Arc<Board>, open: &GracefulShutdown) -> Option<()> {
+async fn serve_tcp(
+    listener: Option<tokio::net::TcpListener>,
+    board: Arc<Board>,
+    open: &GracefulShutdown,
+) -> Option<()> {
     let listener = listener?;
     let router = routes::guarded(board, listener.local_addr().ok()?.ip());
     let places = Arc::new(Semaphore::new(MOST_TCP_CONNECTIONS));
@@ -114,7 +119,11 @@ async fn serve_tcp(listener: Option<tokio::net::TcpListener>, board: Arc<Board>,
 }
 
 /// Returns only if there is no listener.
-async fn serve_socket(listener: Option<tokio::net::UnixListener>, router: Router, open: &GracefulShutdown) -> Option<()> {
+async fn serve_socket(
+    listener: Option<tokio::net::UnixListener>,
+    router: Router,
+    open: &GracefulShutdown,
+) -> Option<()> {
     let listener = listener?;
     loop {
         let (stream, _) = accept(|| listener.accept()).await;

@@ -81,14 +81,22 @@ pub fn append_events(connection: &Connection, events: &[Event], kept: i64) -> Re
         "INSERT INTO events (at_ms, kind, subject, message, state, cloud, size, price_billionths)
          VALUES (?, 'node', ?, ?, ?, ?, ?, ?)",
     )?;
-    let mut other =
-        connection.prepare_cached("INSERT INTO events (at_ms, kind, subject, message, alert) VALUES (?, ?, ?, ?, ?)")?;
+    let mut other = connection
+        .prepare_cached("INSERT INTO events (at_ms, kind, subject, message, alert) VALUES (?, ?, ?, ?, ?)")?;
     for event in events {
         let at = event.at.as_millis().cast_signed();
         match &event.kind {
             EventKind::Node { name, cloud, size, price, state, reason } => {
                 let price = price.billionths().cast_signed();
-                of_node.execute(params![at, name.as_str(), reason, state.to_string(), cloud.as_str(), size.as_str(), price])?
+                of_node.execute(params![
+                    at,
+                    name.as_str(),
+                    reason,
+                    state.to_string(),
+                    cloud.as_str(),
+                    size.as_str(),
+                    price
+                ])?
             }
             EventKind::AlertRaised(alert) => {
                 other.execute(params![at, "alert_raised", alert.subject.as_str(), alert.message, word(alert.alert)])?

@@ -53,7 +53,8 @@ impl Drivers {
         let driver: Rc<dyn Cluster> = match config.cluster.clone() {
             ClusterDriver::Local(settings) => {
                 let clouds = embedded.clouds.iter().map(|(_, cloud)| cloud.clone()).collect();
-                let queue = LocalQueue::new(settings, &config.state_dir, clouds, access).inspect_err(|_| embedded.close())?;
+                let queue =
+                    LocalQueue::new(settings, &config.state_dir, clouds, access).inspect_err(|_| embedded.close())?;
                 Rc::new(embedded.queue.insert(queue).clone())
             }
             ClusterDriver::Slurm(settings) => {

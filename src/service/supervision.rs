@@ -55,7 +55,8 @@ pub async fn watch_progress(daemon: Handle, embedded: Embedded, board: Arc<Board
             waited += TICK;
             board.is_stalled.store(waited >= patience / 2, Ordering::Relaxed);
             if waited >= patience {
-                exit(format!("the daemon made no progress for {}", humantime::format_duration(waited)), &embedded).await;
+                exit(format!("the daemon made no progress for {}", humantime::format_duration(waited)), &embedded)
+                    .await;
             }
         }
         board.is_stalled.store(false, Ordering::Relaxed);

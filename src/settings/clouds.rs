@@ -77,7 +77,8 @@ pub(super) fn sizes(
 
 fn sizes_of(cloud: &CloudTable, key: &str, origin: &Origin, node_mem_scaling: f64) -> Result<Vec<Size>, Problem> {
     let catalog = cloud.catalog.as_ref().map(|path| catalog::read(&origin.folder.join(path), node_mem_scaling));
-    let mut sizes = (catalog.transpose()).map_err(|error| Problem::new(format!("{key}.catalog"), error))?.unwrap_or_default();
+    let mut sizes =
+        (catalog.transpose()).map_err(|error| Problem::new(format!("{key}.catalog"), error))?.unwrap_or_default();
     let mut names: HashSet<_> = sizes.iter().map(|size| size.name.clone()).collect();
     for (index, table) in cloud.size.iter().enumerate() {
         let key = format!("{key}.size[{index}]");
