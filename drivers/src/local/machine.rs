@@ -4,6 +4,8 @@ use std::time::Duration;
 
 use nodetide_planner::{Limits, Money, Resources, Scaling, Size, usable_memory_mib};
 
+use super::enclosure::own_memory_limit;
+
 /// Nobody is billed: prices keep the pool within the machine's CPUs. This is near what clouds ask for one.
 const PRICE_PER_CPU: Money = Money::from_billionths(50_000_000);
 
@@ -17,7 +19,8 @@ pub struct Machine {
 impl Machine {
     pub fn detect() -> Self {
         let cpus = std::thread::available_parallelism().map_or(1, |cpus| cpus.get().try_into().unwrap_or(u32::MAX));
-        Self { cpus, memory_mib: (installed_memory() >> 20).try_into().unwrap_or(u32::MAX) }
+        let memory = installed_memory().min(own_memory_limit().unwrap_or(u64::MAX));
+        Self { cpus, memory_mib: (memory >> 20).try_into().unwrap_or(u32::MAX) }
     }
 
     /// 1, 2, 4... CPUs and the whole machine, each with its share of the memory.

@@ -1,0 +1,184 @@
+//! What holds the processes of a node or a job together, so that all of them can be stopped or ended.
+//!
+//! Enclosures nest: a cloud's holds its nodes', and a node's holds its jobs'. Every call here blocks.
+
+mod cgroups;
+mod mounts;
+mod process_groups;
+mod procfs;
+mod teardown;
+
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command};
+use std::{fmt, fs, io, thread};
+
+use serde::{Deserialize, Serialize};
+
+use self::cgroups::Cgroups;
+pub use self::mounts::own_memory_limit;
+use self::process_groups::ProcessGroups;
+use self::teardown::Processes;
+use super::{Isolation, at, if_present};
+
+/// Each is applied where the machine has a controller for it.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Quota {
+    pub millicpus: Option<u32>,
+    pub memory_mib: Option<u32>,
+    pub processes: Option<u32>,
+}
+
+/// The place of an enclosure, which may or may not exist. Node records hold it, so its form is a released format.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Enclosure {
+    Cgroups(Cgroups),
+    ProcessGroups(ProcessGroups),
+}
+
+impl Enclosure {
+    /// The outermost enclosure of the cloud whose files are in `folder`. It depends on the path alone, so it is found
+    /// again when the folder has been lost, and two daemons never share one.
+    pub fn outermost(isolation: Isolation, folder: &Path) -> io::Result<Self> {
+        let name = outermost_name(folder);
+        let cgroups = |unified| Cgroups::beneath_own(&name, unified).map(Self::Cgroups);
+        let process_groups = || Self::ProcessGroups(ProcessGroups::at(folder.join("groups")));
+        match isolation {
+            Isolation::Auto => Ok(cgroups(true).or_else(|_| cgroups(false)).unwrap_or_else(|_| process_groups())),
+            Isolation::CgroupV2 => cgroups(true),
+            Isolation::CgroupV1 => cgroups(false),
+            Isolation::ProcessGroups => Ok(process_groups()),
+        }
+    }
+
+    /// False for one that a record in a copy of another daemon's state folder names.
+    pub fn belongs_to(&self, folder: &Path) -> bool {
+        match self {
+            Self::Cgroups(cgroups) => cgroups.folder().iter().any(|part| *part == *outermost_name(folder)),
+            Self::ProcessGroups(groups) => groups.folder().starts_with(folder),
+        }
+    }
+
+    pub fn inner(&self, name: &str) -> Self {
+        match self {
+            Self::Cgroups(cgroups) => Self::Cgroups(cgroups.inner(name)),
+            Self::ProcessGroups(groups) => Self::ProcessGroups(groups.inner(name)),
+        }
+    }
+
+    pub fn inner_names(&self) -> io::Result<Vec<String>> {
+        let places = match self {
+            Self::Cgroups(cgroups) => subfolders(cgroups.folder())?,
+            Self::ProcessGroups(groups) => groups.inner_folders()?,
+        };
+        Ok(places.iter().filter_map(|place| Some(place.file_name()?.to_str()?.to_owned())).collect())
+    }
+
+    /// Makes an enclosure for others. One that exists is taken as it is.
+    pub fn make_outer(&self, quota: Quota) -> io::Result<()> {
+        self.make(quota)?;
+        match self {
+            Self::Cgroups(cgroups) => cgroups.delegate(),
+            Self::ProcessGroups(_) => Ok(()),
+        }
+    }
+
+    /// Makes an enclosure for processes.
+    pub fn make(&self, quota: Quota) -> io::Result<()> {
+        match self {
+            Self::Cgroups(cgroups) => cgroups.make(quota),
+            Self::ProcessGroups(groups) => groups.make(),
+        }
+    }
+
+    /// Starts `command` inside, as the leader of a new session, which a Ctrl-C meant for the daemon does not reach.
+    pub fn spawn(&self, mut command: Command) -> io::Result<Child> {
+        // SAFETY: the closure makes one system call and allocates nothing.
+        unsafe { command.pre_exec(|| Ok(rustix::process::setsid().map(drop)?)) };
+        match self {
+            Self::Cgroups(cgroups) => cgroups.spawn(command),
+            Self::ProcessGroups(groups) => groups.spawn(command),
+        }
+    }
+
+    pub fn ran_out_of_memory(&self) -> bool {
+        matches!(self, Self::Cgroups(cgroups) if cgroups.ran_out_of_memory())
+    }
+
+    pub fn is_empty(&self) -> io::Result<bool> {
+        self.processes().is_empty()
+    }
+
+    pub fn freeze(&self) -> io::Result<()> {
+        teardown::freeze(self.processes(), thread::sleep)
+    }
+
+    pub fn thaw(&self) -> io::Result<()> {
+        self.processes().thaw()
+    }
+
+    /// Ends every process inside and removes the enclosure. After an error it may be called again.
+    pub fn tear_down(&self) -> io::Result<()> {
+        teardown::tear_down(self.processes(), thread::sleep)
+    }
+
+    /// Removes the enclosure around this one, unless it still holds another.
+    pub fn remove_outer_if_unused(&self) {
+        let folders = match self {
+            Self::Cgroups(cgroups) => cgroups.folders().collect(),
+            Self::ProcessGroups(groups) => vec![groups.folder()],
+        };
+        for outer in folders.into_iter().filter_map(Path::parent) {
+            let _ = fs::remove_dir(outer);
+        }
+    }
+
+    fn processes(&self) -> &dyn Processes {
+        match self {
+            Self::Cgroups(cgroups) => cgroups,
+            Self::ProcessGroups(groups) => groups,
+        }
+    }
+}
+
+impl fmt::Display for Enclosure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Cgroups(cgroups) => cgroups.fmt(f),
+            Self::ProcessGroups(_) => f.write_str("process groups, without limits"),
+        }
+    }
+}
+
+fn subfolders(folder: &Path) -> io::Result<Vec<PathBuf>> {
+    let mut found = Vec::new();
+    for entry in if_present(fs::read_dir(folder)).map_err(at(folder))?.into_iter().flatten() {
+        let entry = entry?;
+        if entry.file_type()?.is_dir() {
+            found.push(entry.path());
+        }
+    }
+    Ok(found)
+}
+
+/// `folder` and every folder beneath it, innermost first.
+fn tree(folder: &Path) -> io::Result<Vec<PathBuf>> {
+    let mut found = Vec::new();
+    for inner in subfolders(folder)? {
+        found.extend(tree(&inner)?);
+    }
+    found.push(folder.to_owned());
+    Ok(found)
+}
+
+/// A file that is not there reads as empty: its enclosure has been removed.
+fn read(file: &Path) -> io::Result<String> {
+    Ok(if_present(fs::read_to_string(file)).map_err(at(file))?.unwrap_or_default())
+}
+
+/// By FNV-1a: the standard library's hashers may change between releases, and this name must not.
+fn outermost_name(folder: &Path) -> String {
+    let step = |hash: u64, &byte: &u8| (hash ^ u64::from(byte)).wrapping_mul(0x0100_0000_01b3);
+    format!("nodetide-{:016x}", folder.as_os_str().as_encoded_bytes().iter().fold(0xcbf2_9ce4_8422_2325, step))
+}

@@ -1,0 +1,155 @@
+//! An enclosure without cgroups: the process groups of the programs that it started.
+//!
+//! On Linux it also finds processes that left their group, by their session or by a mark in their environment.
+
+use std::collections::BTreeSet;
+use std::ffi::OsString;
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::os::unix::ffi::OsStringExt;
+use std::path::{Path, PathBuf};
+use std::process::{self, Child, Command};
+use std::sync::OnceLock;
+use std::time::{Duration, Instant};
+
+use rustix::process::{Pid, Signal, kill_process, kill_process_group, test_kill_process_group};
+use serde::{Deserialize, Serialize};
+
+use super::procfs::{self, Process};
+use super::teardown::Processes;
+use super::{read, subfolders, tree};
+use crate::local::{at, if_present};
+
+/// Holds the folder of the enclosure.
+const MARK: &str = "NODETIDE_ENCLOSURE";
+/// A line for each group: its leader's id and birth.
+const LEADERS: &str = "leaders";
+/// Too short for process ids to go all the way round.
+const YOUTH: Duration = Duration::from_millis(250);
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ProcessGroups {
+    folder: PathBuf,
+    /// When its first process started, and the newest one before. It spares a short job a look at every process there is.
+    #[serde(skip)]
+    first_use: OnceLock<(Instant, Option<i32>)>,
+}
+
+impl ProcessGroups {
+    pub fn at(folder: PathBuf) -> Self {
+        Self { folder, first_use: OnceLock::new() }
+    }
+
+    pub fn inner(&self, name: &str) -> Self {
+        Self::at(self.folder.join(name))
+    }
+
+    pub fn folder(&self) -> &Path {
+        &self.folder
+    }
+
+    /// With those that only a mark still tells of.
+    pub fn inner_folders(&self) -> io::Result<Vec<PathBuf>> {
+        let marks = self.candidates().filter_map(|process| mark_of(&process));
+        let marked =
+            marks.filter_map(|mark| Some(self.folder.join(mark.strip_prefix(&self.folder).ok()?.iter().next()?)));
+        Ok(marked.chain(subfolders(&self.folder)?).collect::<BTreeSet<_>>().into_iter().collect())
+    }
+
+    pub fn make(&self) -> io::Result<()> {
+        fs::create_dir_all(&self.folder).map_err(at(&self.folder))
+    }
+
+    pub fn spawn(&self, mut command: Command) -> io::Result<Child> {
+        let file = self.folder.join(LEADERS);
+        let mut leaders = File::options().create(true).append(true).open(&file).map_err(at(&file))?;
+        self.first_use.get_or_init(|| (Instant::now(), procfs::newest_id()));
+        let mut child = command.env(MARK, &self.folder).spawn()?;
+        let leader = Pid::from_child(&child);
+        if let Err(error) = leaders.write_all(format!("{leader} {}\n", birth(leader)).as_bytes()) {
+            let _ = kill_process_group(leader, Signal::KILL);
+            child.wait()?;
+            return Err(at(&file)(error));
+        }
+        Ok(child)
+    }
+
+    /// Only those whose id has not passed to another process. A leader that is not reaped keeps its id.
+    fn leaders(&self) -> io::Result<Vec<Pid>> {
+        let verified = |line: &str| {
+            let (id, born) = line.split_once(' ')?;
+            Pid::from_raw(id.parse().ok()?).filter(|&leader| birth(leader) == born)
+        };
+        let mut leaders = Vec::new();
+        for folder in tree(&self.folder)? {
+            leaders.extend(read(&folder.join(LEADERS))?.lines().filter_map(verified));
+        }
+        Ok(leaders)
+    }
+
+    fn candidates(&self) -> impl Iterator<Item = Process> {
+        let before = self.first_use.get().filter(|(when, _)| when.elapsed() < YOUTH).and_then(|(_, newest)| *newest);
+        procfs::living_since(before)
+    }
+
+    fn members(&self, leaders: &[Pid]) -> Vec<Process> {
+        let is_member = |process: &Process| {
+            leaders.iter().any(|leader| leader.as_raw_pid() == process.session)
+                || mark_of(process).is_some_and(|mark| mark.starts_with(&self.folder))
+        };
+        self.candidates().filter(is_member).collect()
+    }
+
+    /// Returns the members as they were just before. One that cannot be signalled shows by not obeying.
+    fn signal(&self, signal: Signal) -> io::Result<Vec<Process>> {
+        let leaders = self.leaders()?;
+        for &leader in &leaders {
+            let _ = kill_process_group(leader, signal);
+        }
+        let members = self.members(&leaders);
+        for member in members.iter().filter_map(|member| Pid::from_raw(member.id)) {
+            let _ = kill_process(member, signal);
+        }
+        Ok(members)
+    }
+}
+
+impl Processes for ProcessGroups {
+    fn freeze(&self) -> io::Result<bool> {
+        Ok(self.signal(Signal::STOP)?.iter().all(Process::is_at_rest))
+    }
+
+    fn thaw(&self) -> io::Result<()> {
+        self.signal(Signal::CONT).map(drop)
+    }
+
+    fn kills_without_freezing(&self) -> bool {
+        false
+    }
+
+    fn kill(&self) -> io::Result<()> {
+        self.signal(Signal::KILL).map(drop)
+    }
+
+    fn is_empty(&self) -> io::Result<bool> {
+        let leaders = self.leaders()?;
+        // Linux counts an unreaped leader as a member of its group, and macOS does not.
+        Ok(match cfg!(target_os = "linux") {
+            true => self.members(&leaders).is_empty(),
+            false => leaders.into_iter().all(|leader| test_kill_process_group(leader).is_err()),
+        })
+    }
+
+    fn remove(&self) -> io::Result<()> {
+        if_present(fs::remove_dir_all(&self.folder)).map(drop).map_err(at(&self.folder))
+    }
+}
+
+fn mark_of(process: &Process) -> Option<PathBuf> {
+    process.variable(MARK).map(|mark| OsString::from_vec(mark).into())
+}
+
+/// Where the system does not say, only the daemon that started a leader will recognise it.
+fn birth(leader: Pid) -> String {
+    Process::find(leader.as_raw_pid()).map_or_else(|| format!("child-of-{}", process::id()), |found| found.birth())
+}
