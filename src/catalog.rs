@@ -36,7 +36,7 @@ fn parse(text: &str, node_mem_scaling: f64) -> Result<Vec<Size>> {
         };
         ensure!(!size.name.is_empty(), "name is empty");
         ensure!(!size.name.contains(char::is_control), row.fault(name, "holds a control character"));
-        ensure!(nominal.millicpus > 0 && nominal.memory_mib > 0, "a size needs cpus and memory_mib above 0");
+        ensure!(nominal.memory_mib > 0, "memory_mib must be above 0");
         ensure!(names.insert(size.name.clone()), row.fault(name, "is listed twice"));
         ensure!(names.len() <= MAX_SIZES, "a catalog may hold at most {MAX_SIZES} sizes");
         Ok(size)
@@ -51,12 +51,13 @@ pub struct ResourceColumns([Column; 4]);
 impl ResourceColumns {
     pub fn of(table: &Table) -> Result<Self> {
         let column = |name| table.column(name);
-        Ok(Self([column("cpus")?, column("memory_mib")?, column("gpus")?, column("scratch_mib")?]))
+        Ok(Self([column("cpus")?, column("memory_mib")?, table.any_column(["gpus", "gpu"])?, column("scratch_mib")?]))
     }
 
     pub fn read(&self, row: &Table) -> Result<Resources> {
         let [cpus, memory_mib, gpus, scratch_mib] = self.0;
         let millicpus = (row.need(cpus, Table::number)? * 1000.0).round();
+        ensure!(millicpus > 0.0, row.fault(cpus, "must be above 0"));
         ensure!(millicpus <= u32::MAX.into(), row.fault(cpus, "is too large"));
         Ok(Resources {
             millicpus: millicpus as u32,

@@ -1,0 +1,51 @@
+//! The arguments that say which pool `plan` and `simulate` work with.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use nodetide_actors::{CloudSettings, Polling, Settings};
+use nodetide_planner::{CloudTerms, Limits, Rules, Scaling};
+
+use crate::catalog;
+
+const NODE_MEM_SCALING: f64 = 0.95;
+
+#[derive(clap::Args)]
+pub struct Pool {
+    /// Take sizes, caps and scaling from this config
+    #[arg(long, value_name = "FILE", required_unless_present = "catalog", conflicts_with = "catalog")]
+    config: Option<PathBuf>,
+    /// Take sizes from this catalog, with default settings and no caps
+    #[arg(long, value_name = "FILE")]
+    catalog: Option<PathBuf>,
+    /// Cap the number of nodes
+    #[arg(long, value_name = "N")]
+    max_nodes: Option<u32>,
+}
+
+impl Pool {
+    pub fn settings(&self) -> Result<Settings> {
+        let mut settings = match &self.catalog {
+            Some(path) => uncapped(path)?,
+            None => anyhow::bail!("give --catalog"),
+        };
+        settings.rules.limits.max_nodes = self.max_nodes.unwrap_or(settings.rules.limits.max_nodes);
+        Ok(settings)
+    }
+}
+
+fn uncapped(catalog: &Path) -> Result<Settings> {
+    let sizes = catalog::read(catalog, NODE_MEM_SCALING)?;
+    Ok(Settings {
+        owner: "node".into(),
+        rules: Rules {
+            limits: Limits::UNCAPPED,
+            scaling: Scaling::default(),
+            clouds: vec![CloudTerms::new("catalog")],
+            sizes,
+        },
+        clouds: vec![CloudSettings::default()],
+        polling: Polling::default(),
+        dry_run: false,
+    })
+}

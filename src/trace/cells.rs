@@ -1,0 +1,75 @@
+//! Moments and lengths of time in a table's cells.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use jiff::Timestamp;
+use jiff::civil::DateTime;
+use jiff::tz::TimeZone;
+
+use super::MAX_SPAN;
+use crate::table::{Column, Table};
+
+/// What Slurm prints for a moment that has not come or a limit that is not set.
+const UNSET: [&str; 5] = ["unknown", "unlimited", "infinite", "partition_limit", "invalid"];
+/// Beside ISO 8601. Dates such as 1/2/2024 are left out, as they can be read in two ways.
+const DATE_FORMATS: [&str; 5] =
+    ["%Y/%m/%d %H:%M:%S", "%Y/%m/%d %H:%M", "%d.%m.%Y %H:%M:%S", "%d.%m.%Y %H:%M", "%Y-%m-%d %H:%M:%S"];
+
+fn set_value<'a>(row: &'a Table, column: Column) -> Option<&'a str> {
+    row.value(column).filter(|text| !UNSET.iter().any(|word| text.eq_ignore_ascii_case(word)))
+}
+
+/// To the millisecond.
+pub fn seconds(seconds: f64) -> Duration {
+    Duration::from_millis((seconds * 1000.0).round() as u64)
+}
+
+/// Seconds on any clock, or a date as seconds since 1970. A date without a zone is taken as UTC.
+pub fn moment(row: &Table, column: Column) -> Result<Option<Duration>> {
+    const LATEST_SECOND: f64 = 1e11;
+    let Some(text) = set_value(row, column) else { return Ok(None) };
+    if text.contains([':', '/']) || text.matches('-').count() > 1 {
+        let fault = || row.fault(column, "is not a time that can be read in one way: write it as 2025-01-31T14:30:00");
+        return date(text).map(Some).ok_or_else(fault);
+    }
+    match row.number(column)? {
+        Some(second) if second > LATEST_SECOND => Err(row.fault(column, "is too late: times are in seconds")),
+        second => Ok(second.map(seconds)),
+    }
+}
+
+fn date(text: &str) -> Option<Duration> {
+    let zoned = text.parse::<Timestamp>().ok().or_else(|| {
+        let spelled = || DATE_FORMATS.iter().find_map(|format| DateTime::strptime(format, text).ok());
+        TimeZone::UTC.to_timestamp(text.parse().ok().or_else(spelled)?).ok()
+    })?;
+    zoned.as_millisecond().try_into().ok().map(Duration::from_millis)
+}
+
+/// Seconds, or `[DAYS-]HOURS:MINUTES:SECONDS`.
+pub fn span(row: &Table, column: Column) -> Result<Option<Duration>> {
+    let Some(text) = set_value(row, column) else { return Ok(None) };
+    let length = if text.contains(':') {
+        clock_seconds(text).ok_or_else(|| row.fault(column, "is neither seconds nor [DAYS-]HH:MM:SS"))?
+    } else {
+        row.need(column, Table::number)?
+    };
+    Ok(Some(seconds(length)))
+}
+
+/// A [`span`] that a job ran for.
+pub fn run_time(row: &Table, column: Column) -> Result<Option<Duration>> {
+    match span(row, column)? {
+        Some(run) if run > MAX_SPAN => Err(row.fault(column, "is longer than a trace may be")),
+        run => Ok(run),
+    }
+}
+
+fn clock_seconds(text: &str) -> Option<f64> {
+    let (days, time) = text.split_once('-').unwrap_or(("0", text));
+    let [hours, minutes, seconds] = time.split(':').collect::<Vec<_>>().try_into().ok()?;
+    let whole = |part: &str| part.parse::<u32>().ok().map(f64::from);
+    let seconds = seconds.parse::<f64>().ok().filter(|seconds| (0.0..60.0).contains(seconds))?;
+    Some(((whole(days)? * 24.0 + whole(hours)?) * 60.0 + whole(minutes)?) * 60.0 + seconds)
+}
