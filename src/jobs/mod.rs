@@ -1,8 +1,11 @@
 //! The embedded queue's routes, which only the state folder's socket serves, and their client.
 
-use nodetide_actors::Handle;
-use nodetide_drivers::local::LocalQueue;
+mod client;
+mod feed;
+mod frames;
+mod routes;
 
-pub fn routes(_queue: LocalQueue, _daemon: Handle) -> axum::Router {
-    axum::Router::new()
-}
+pub use client::{Jobs, Watch};
+pub use feed::{Feed, View};
+pub use frames::Frame;
+pub use routes::routes;

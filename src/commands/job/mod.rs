@@ -1,0 +1,111 @@
+mod submit;
+
+use std::io;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::{Result, bail};
+use nodetide_drivers::local::{JobId, Steer};
+use tokio::io::{AsyncWrite, AsyncWriteExt};
+
+use crate::http::Client;
+use crate::jobs::{Frame, Jobs, View};
+use crate::service;
+
+/// What a shell reports for a program whose reader has gone.
+const BROKEN_PIPE: u8 = 141;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The config of the daemon to talk to; without one, the embedded pool's
+    #[arg(long, value_name = "FILE", global = true)]
+    config: Option<PathBuf>,
+    #[command(subcommand)]
+    verb: Verb,
+}
+
+#[derive(clap::Subcommand)]
+enum Verb {
+    /// Queue a command, and print its job's id
+    Submit(submit::Args),
+    /// Wait for jobs to finish, and exit with the code of the first that failed
+    Wait(Ids),
+    /// Print what a job has printed
+    Logs {
+        id: JobId,
+        /// Go on until the job has finished
+        #[arg(long, short)]
+        follow: bool,
+    },
+    /// Stop every process of running jobs, and hold waiting ones
+    Suspend(Ids),
+    /// Let suspended jobs go on
+    Resume(Ids),
+    /// End every process of jobs, and take them off the queue
+    Cancel(Ids),
+}
+
+#[derive(clap::Args)]
+struct Ids {
+    #[arg(required = true, value_name = "ID")]
+    ids: Vec<JobId>,
+}
+
+pub fn run(args: Args) -> Result<ExitCode> {
+    let code = service::block_on(async {
+        let jobs = Jobs(Client::for_config(args.config.as_deref())?);
+        match args.verb {
+            Verb::Submit(args) => submit::run(&jobs, args).await,
+            Verb::Wait(Ids { ids }) => Ok(for_each(ids, async |id| show(&jobs, id, View::Results).await).await),
+            Verb::Logs { id, follow } => {
+                show(&jobs, id, if follow { View::LogsAndResults } else { View::LogsSoFar }).await.map(|_| 0)
+            }
+            Verb::Suspend(ids) => Ok(steer(&jobs, ids, Steer::Suspend).await),
+            Verb::Resume(ids) => Ok(steer(&jobs, ids, Steer::Resume).await),
+            Verb::Cancel(ids) => Ok(steer(&jobs, ids, Steer::Cancel).await),
+        }
+    });
+    match code {
+        Err(error) if is_broken_pipe(&error) => Ok(BROKEN_PIPE.into()),
+        code => code.map(ExitCode::from),
+    }
+}
+
+async fn steer(jobs: &Jobs, Ids { ids }: Ids, steer: Steer) -> u8 {
+    for_each(ids, async |id| jobs.steer(id, steer).await.map(|()| 0)).await
+}
+
+/// A wrong id does not keep the others from being served. Gives the first code that is not 0.
+async fn for_each(ids: Vec<JobId>, serve: impl AsyncFn(JobId) -> Result<u8>) -> u8 {
+    let mut first_failure = None;
+    for id in ids {
+        let code = serve(id).await.inspect_err(|error| eprintln!("nodetide: {error:#}")).unwrap_or(1);
+        first_failure = first_failure.or((code != 0).then_some(code));
+    }
+    first_failure.unwrap_or(0)
+}
+
+/// Gives the job's exit code.
+async fn show(jobs: &Jobs, id: JobId, view: View) -> Result<u8> {
+    let (mut stdout, mut stderr) = (tokio::io::stdout(), tokio::io::stderr());
+    let mut watch = jobs.watch(id, view).await?;
+    loop {
+        match watch.next().await? {
+            Frame::Output(bytes) => print(&mut stdout, &bytes).await?,
+            Frame::Error(bytes) => print(&mut stderr, &bytes).await?,
+            Frame::Note(note) => print(&mut stderr, format!("nodetide: {note}\n").as_bytes()).await?,
+            Frame::End { exit_code } => return Ok(exit_code),
+            Frame::Broken(why) => bail!(why),
+        }
+    }
+}
+
+/// Off this thread, so that a reader that has stalled does not keep Ctrl-C from working.
+async fn print(to: &mut (impl AsyncWrite + Unpin), bytes: &[u8]) -> io::Result<()> {
+    to.write_all(bytes).await?;
+    to.flush().await
+}
+
+fn is_broken_pipe(error: &anyhow::Error) -> bool {
+    error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
+}
