@@ -26,6 +26,11 @@ pub trait Cluster {
     /// Lets jobs onto nodes that we drained, or that joined drained. A multi-node job's nodes come in one call.
     async fn open(&self, nodes: &[Opening]) -> DriverResult<()>;
 
+    /// Called once for nodes that joined open, for schedulers that must be told of them as `open` does.
+    async fn greet(&self, _nodes: &[Opening]) -> DriverResult<()> {
+        Ok(())
+    }
+
     /// Stops new jobs landing, with a mark that tells our drain from a person's.
     async fn drain(&self, names: &[Name]) -> DriverResult<()>;
 

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Event, NodeState};
 
-#[derive(Debug, thiserror::Error)]
+#[derive(Clone, Debug, thiserror::Error)]
 #[error("journal: {0}")]
 pub struct JournalError(pub String);
 
@@ -35,11 +35,10 @@ pub struct NodeRecord {
     pub size: Name,
     pub price: Money,
     pub state: NodeState,
-    /// More than one only if the cloud answered one name twice.
-    pub instances: Vec<Name>,
+    /// `None` until the cloud has answered its create.
+    pub instance: Option<Name>,
     pub created: Time,
     pub joined: bool,
-    pub had_work: bool,
     /// It is going, or went, without having been seen drained and empty.
     pub lost: bool,
 }

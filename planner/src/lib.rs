@@ -2,21 +2,38 @@
 //!
 //! Nothing here does I/O, reads a clock or draws a random number, so the same inputs give the same plan.
 
+mod check;
+mod demand;
 mod job;
+mod market;
 mod money;
+mod outlook;
+mod packing;
+mod pass;
 mod plan;
+mod planner;
+mod reason;
 mod resources;
+mod rooms;
 mod rules;
 mod size;
+mod stalls;
 mod time;
+mod usage;
+mod windows;
+mod world;
 
+pub use check::{Violation, check};
 pub use job::{Constraint, Job, Queue, Running, Shape};
 pub use money::{InvalidMoney, Money};
-pub use plan::*;
+pub use plan::{Action, Create, Host, Place, Plan, Purchase, Quote, Verdict};
+pub use planner::{Planner, quote};
+pub use reason::{Cap, JobReason, NodeReason};
 pub use resources::Resources;
 pub use rules::{CloudTerms, Limits, Rules, Scaling};
 pub use size::{GPU_TYPE_FEATURE, INSTANCE_TYPE_FEATURE, Size, usable_memory_mib};
 pub use time::Time;
+pub use world::{Bar, BarCause, ForeignNode, Node, Pause, Stage, World};
 
 /// A name or id: cheap to clone, and inline when short.
 pub type Name = smol_str::SmolStr;

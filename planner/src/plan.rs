@@ -2,10 +2,68 @@
 
 use std::sync::Arc;
 
-use crate::{Money, Name, Queue, Rules};
+use serde::Serialize;
+
+use crate::{JobReason, Money, Name, NodeReason, Queue, Rules, Time};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Plan {
+    pub queue: Arc<Queue>,
+    pub creates: Vec<Create>,
+    /// One for each of the world's nodes.
+    pub verdicts: Vec<Verdict>,
+    /// One for each of `queue.waiting`.
+    pub reasons: Vec<JobReason>,
+    /// Where the waiting jobs are expected to run. The scheduler has the last word.
+    pub places: Vec<Place>,
+    /// Nodes that would be bought if the caps allowed.
+    pub held_back: u32,
+    /// When to plan again even if nothing has changed.
+    pub revisit: Time,
+    /// A decision waits for a listing of the cluster's nodes begun at or after this.
+    pub relist: Time,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Create {
+    pub size: usize,
+    pub reason: NodeReason,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Verdict {
+    pub action: Option<Action>,
+    pub reason: NodeReason,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Action {
+    Open,
+    Drain,
+    Destroy,
+    /// Stop asking the cloud for it.
+    Withdraw,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Place {
+    /// A row of `queue.waiting`.
+    pub job: u32,
+    /// How many of the row's `count`.
+    pub copies: u32,
+    pub host: Host,
+}
+
+/// An index into the world's nodes, its foreign nodes or the plan's creates.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Host {
+    Ours(u32),
+    Foreign(u32),
+    New(u32),
+}
 
 /// A node that a plan buys, for people to read.
-#[derive(Clone, Debug, serde::Serialize)]
+#[derive(Clone, Debug, Serialize)]
 pub struct Purchase {
     pub size: Name,
     pub cloud: Name,
@@ -24,35 +82,35 @@ pub struct Quote {
     pub reasons: Vec<JobReason>,
 }
 
-/// Plans for `queue` on an empty pool.
-pub fn quote(_rules: Rules, _queue: Arc<Queue>) -> Quote {
-    unimplemented!()
-}
-
-/// Why a job waits. `Display` gives a sentence; `Serialize` gives `{"kind": ..., figures}`.
-#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, thiserror::Error)]
-#[serde(tag = "kind", rename_all = "snake_case")]
-pub enum JobReason {
-    #[error("its nodes are being bought")]
-    Buying,
-}
-
-impl JobReason {
-    /// It has room on nodes that exist or that this plan buys.
-    pub fn has_place(&self) -> bool {
-        true
+impl Verdict {
+    pub(crate) fn keep(reason: NodeReason) -> Self {
+        Self { action: None, reason }
     }
 
-    /// No size fits it, or it exceeds a cap even on an empty pool.
-    pub fn is_hopeless(&self) -> bool {
-        false
+    pub(crate) fn act(action: Action, reason: NodeReason) -> Self {
+        Self { action: Some(action), reason }
     }
 }
 
-/// Why a node lives, or goes. `Display` gives a sentence; `Serialize` gives `{"kind": ..., figures}`.
-#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, thiserror::Error)]
-#[serde(tag = "kind", rename_all = "snake_case")]
-pub enum NodeReason {
-    #[error("kept for min_nodes")]
-    MinNodes,
+impl Plan {
+    pub fn purchases(&self, rules: &Rules) -> Vec<Purchase> {
+        let describe = |create: &Create| {
+            let size = &rules.sizes[create.size];
+            Purchase {
+                size: size.name.clone(),
+                cloud: rules.clouds[size.cloud].name.clone(),
+                price: size.price,
+                jobs: Vec::new(),
+                reason: create.reason.clone(),
+            }
+        };
+        let mut purchases: Vec<Purchase> = self.creates.iter().map(describe).collect();
+        for place in &self.places {
+            if let Host::New(index) = place.host {
+                let id = &self.queue.waiting[place.job as usize].id;
+                purchases[index as usize].jobs.extend(std::iter::repeat_n(id.clone(), place.copies as usize));
+            }
+        }
+        purchases
+    }
 }

@@ -1,0 +1,201 @@
+//! One pass over the world. Each step settles some nodes and jobs, and later steps leave those alone.
+
+mod blocked;
+mod buy;
+mod faults;
+mod idle;
+mod serve;
+
+use crate::demand::Demand;
+use crate::market::Market;
+use crate::rooms::{Kind, Readiness, Room, Rooms};
+use crate::stalls::Offer;
+use crate::usage::Usage;
+use crate::{
+    Action, Host, JobReason, Node, NodeReason, Pause, Plan, Planner, Queue, Resources, Rules, Stage, Time, Verdict,
+    World,
+};
+
+pub(crate) struct Pass<'a> {
+    planner: &'a Planner,
+    rules: &'a Rules,
+    market: &'a Market,
+    demand: &'a Demand,
+    world: &'a World<'a>,
+    /// With what this pass has bought so far.
+    usage: Usage<'a>,
+    rooms: Rooms<'a>,
+    /// For each of our nodes.
+    room_of: Vec<Option<u32>>,
+    verdicts: Vec<Option<Verdict>>,
+    /// Whether a job served so far has a place on it.
+    claimed: Vec<bool>,
+    claims: Vec<serve::Claim>,
+    contention: blocked::Contention<'a>,
+    plan: Plan,
+}
+
+impl<'a> Pass<'a> {
+    pub fn new(planner: &'a Planner, world: &'a World<'a>) -> Self {
+        let queue = planner.demand.queue.clone();
+        Self {
+            planner,
+            rules: &planner.rules,
+            market: &planner.market,
+            demand: &planner.demand,
+            world,
+            usage: Usage::of(&planner.rules, world.nodes),
+            rooms: Rooms::default(),
+            room_of: vec![None; world.nodes.len()],
+            verdicts: vec![None; world.nodes.len()],
+            claimed: vec![false; world.nodes.len()],
+            claims: Vec::new(),
+            contention: blocked::Contention::default(),
+            plan: Plan {
+                reasons: vec![JobReason::HasRoom; queue.waiting.len()],
+                queue,
+                creates: Vec::new(),
+                verdicts: Vec::new(),
+                places: Vec::new(),
+                held_back: 0,
+                revisit: Time::NEVER,
+                relist: Time::NEVER,
+            },
+        }
+    }
+
+    /// Also returns the rows of jobs that a cap blocks for the first time.
+    pub fn run(mut self) -> (Plan, Vec<u32>) {
+        if let Some(listed) = self.world.nodes_listed {
+            self.settle_faults(listed);
+            self.shed_excess();
+            self.find_rooms();
+            if self.world.queue_is_stale {
+                self.plan.reasons.fill(JobReason::Paused { pause: Pause::QueueStale });
+            } else {
+                self.serve_queue();
+                self.open_claimed();
+            }
+            self.keep_minimum();
+            self.settle_unclaimed(listed);
+        } else {
+            self.plan.reasons.fill(JobReason::Paused { pause: Pause::NodesStale });
+        }
+        let finish = |(verdict, node): (Option<Verdict>, &Node)| match verdict {
+            Some(Verdict { action: Some(Action::Drain | Action::Destroy), .. })
+                if self.world.cloud_is_stale(node.cloud) =>
+            {
+                Verdict::keep(NodeReason::Unknown)
+            }
+            Some(verdict) => verdict,
+            None => Verdict::keep(NodeReason::Unknown),
+        };
+        self.plan.verdicts = self.verdicts.into_iter().zip(self.world.nodes).map(finish).collect();
+        (self.plan, self.contention.newly_blocked)
+    }
+
+    /// Our nodes that no step has settled yet.
+    fn unsettled(&self) -> impl DoubleEndedIterator<Item = (usize, &'a Node)> {
+        self.world.nodes.iter().enumerate().filter(|(index, _)| self.verdicts[*index].is_none())
+    }
+
+    fn settle(&mut self, index: usize, verdict: Verdict) {
+        self.verdicts[index] = Some(verdict);
+    }
+
+    fn revisit_at(&mut self, time: Time) {
+        self.plan.revisit = self.plan.revisit.min(time);
+    }
+
+    fn relist_at(&mut self, time: Time) {
+        self.plan.relist = self.plan.relist.min(time);
+    }
+
+    /// The scheduler fills open nodes at once, the cheapest first, so those come first here too.
+    fn find_rooms(&mut self) {
+        let stalls = &self.planner.stalls;
+        for (index, node) in self.world.foreign.iter().enumerate() {
+            if node.free.millicpus > 0 && !stalls.shuns(&node.name, node.free) {
+                self.rooms.push(Room {
+                    host: Host::Foreign(index as u32),
+                    readiness: Readiness::Open,
+                    kind: Kind::Featured(node.features.as_deref().unwrap_or_default()),
+                    free: node.free,
+                    is_empty: node.jobs == 0,
+                });
+            }
+        }
+        let with_room =
+            self.unsettled().filter_map(|(index, node)| Some((index, node.price, self.room_on(index, node)?)));
+        let mut ours: Vec<_> = with_room.collect();
+        ours.sort_by_key(|(_, price, room)| (room.readiness, *price));
+        for (index, _, room) in ours {
+            self.room_of[index] = Some(self.rooms.push(room) as u32);
+        }
+    }
+
+    fn room_on(&self, index: usize, node: &Node) -> Option<Room<'a>> {
+        if node.unusable || (node.jobs > 0 && node.free.millicpus == 0) {
+            return None;
+        }
+        let readiness = match node.stage {
+            Stage::Open => Readiness::Open,
+            Stage::Closing | Stage::Closed => Readiness::Closed,
+            _ => Readiness::Booting,
+        };
+        let size = node.size.map(|size| self.market.size(size));
+        let free = match size {
+            Some(size) if node.jobs == 0 && readiness != Readiness::Open => size.capacity,
+            // Most schedulers do not count scratch.
+            Some(size) => Resources { scratch_mib: node.free.scratch_mib.min(size.capacity.scratch_mib), ..node.free },
+            None => node.free,
+        };
+        let kind = size.map_or(Kind::Featured(&[]), Kind::Sized);
+        let room = Room { host: Host::Ours(index as u32), readiness, kind, free, is_empty: node.jobs == 0 };
+        (room.is_empty || !self.planner.stalls.shuns(&node.name, node.free)).then_some(room)
+    }
+}
+
+/// The next step towards a node's end: drain it, and destroy it once a later listing shows it drained and empty.
+fn retire(node: &Node, reason: NodeReason) -> Verdict {
+    match node.stage {
+        Stage::Closed if node.jobs == 0 => Verdict::act(Action::Destroy, reason),
+        Stage::Requested => Verdict::act(Action::Withdraw, reason),
+        _ => close(node, reason),
+    }
+}
+
+fn close(node: &Node, reason: NodeReason) -> Verdict {
+    Verdict { action: (node.stage == Stage::Open).then_some(Action::Drain), reason }
+}
+
+fn open(node: &Node, reason: NodeReason) -> Verdict {
+    Verdict { action: matches!(node.stage, Stage::Closing | Stage::Closed).then_some(Action::Open), reason }
+}
+
+/// The open nodes on which `plan` expects a job to start at once, each with the first such job.
+pub(crate) fn offers<'a>(plan: &Plan, world: &World<'a>, queue: &'a Queue) -> Vec<Offer<'a>> {
+    let mut seen = rustc_hash::FxHashSet::default();
+    let startable = plan.places.iter().filter(|place| match place.host {
+        Host::Ours(index) if world.nodes[index as usize].stage != Stage::Open => false,
+        Host::New(_) => false,
+        _ => {
+            queue.waiting[place.job as usize].shape.nodes == 1 || plan.reasons[place.job as usize] == JobReason::HasRoom
+        }
+    });
+    let offer = |place: &crate::Place| {
+        let job = &queue.waiting[place.job as usize];
+        match place.host {
+            Host::Ours(index) => {
+                let node = &world.nodes[index as usize];
+                Some(Offer { node: &node.name, free: node.free, is_ours_and_idle: node.jobs == 0, job })
+            }
+            Host::Foreign(index) => {
+                let node = &world.foreign[index as usize];
+                Some(Offer { node: &node.name, free: node.free, is_ours_and_idle: false, job })
+            }
+            Host::New(_) => None,
+        }
+    };
+    startable.filter(|place| seen.insert(place.host)).filter_map(offer).collect()
+}

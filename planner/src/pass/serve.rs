@@ -1,0 +1,196 @@
+//! Gives waiting jobs room on the nodes there are, the most urgent first, and collects what they lack.
+
+use std::ops::Range;
+
+use super::buy::Lack;
+use super::{Pass, open};
+use crate::rooms::Readiness;
+use crate::stalls::Rations;
+use crate::{Host, JobReason, NodeReason, Place, Resources, Verdict};
+
+/// A place on a room, with what is needed to give it back.
+pub(super) struct Claim {
+    pub place: Place,
+    room: usize,
+    free_before: Resources,
+    was_empty: bool,
+    was_claimed: bool,
+    /// Some of the job's other nodes are not up yet.
+    awaits_peers: bool,
+}
+
+/// How far the queue has been served: a job in serving order, and how many of its copies have their places.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Position {
+    pub job: usize,
+    pub copies: u32,
+}
+
+/// The rooms found for one copy of a job, and the nodes that each of its rows still lacks.
+#[derive(Default)]
+pub(super) struct Found {
+    pub rooms: Vec<(u32, usize)>,
+    pub lacking: Vec<(u32, u32)>,
+}
+
+impl Pass<'_> {
+    pub(super) fn serve_queue(&mut self) {
+        let wanted = self.wanted_copies();
+        let (mut lacks, mut found) = (Vec::new(), Found::default());
+        let mut at = Position::default();
+        loop {
+            while at.job < wanted.len() {
+                if at.copies == wanted[at.job] {
+                    at = Position { job: at.job + 1, copies: 0 };
+                    continue;
+                }
+                match self.serve(at, wanted[at.job] - at.copies, &mut found, &mut lacks) {
+                    Some(copies) => at.copies += copies,
+                    None => break,
+                }
+            }
+            if lacks.is_empty() {
+                break;
+            }
+            at = self.buy(&lacks).unwrap_or(at);
+            lacks.clear();
+        }
+        self.plan.places.extend(self.claims.iter().map(|claim| claim.place));
+    }
+
+    /// For each job in serving order, how many copies may be given room.
+    fn wanted_copies(&mut self) -> Vec<u32> {
+        let (demand, mut rations) = (self.demand, Rations::default());
+        let wanted = |rows: &Range<u32>| {
+            if let Some(why) = rows.clone().find_map(|row| demand.row(row).held.as_ref()) {
+                self.explain(rows, &JobReason::Held { why: why.clone() });
+                return 0;
+            }
+            let job = demand.row(rows.start);
+            let ration = self.planner.stalls.ration(job, self.world.now, &mut rations);
+            if ration == 0 && job.count > 0 {
+                self.explain(rows, &JobReason::Stalled);
+            }
+            ration
+        };
+        demand.jobs.iter().map(wanted).collect()
+    }
+
+    /// Deals with some of the `left` copies of a job and returns how many, or `None` if `lacks` must be bought first.
+    fn serve(&mut self, at: Position, left: u32, found: &mut Found, lacks: &mut Vec<Lack>) -> Option<u32> {
+        let rows = &self.demand.jobs[at.job];
+        if let Some(reason) = self.known_refusal(rows) {
+            self.refuse(rows, left, reason);
+            return Some(left);
+        }
+        self.find(rows, found);
+        if found.lacking.is_empty() {
+            return Some(self.claim_whole(rows, left, found));
+        }
+        // With no room at all, every further copy lacks the same.
+        let copies = if found.rooms.is_empty() { left } else { 1 };
+        match self.obstacle(rows, found) {
+            None => {
+                let first_claim = self.claims.len();
+                self.claim(found, 1, true);
+                lacks.extend(found.lacking.iter().map(|&(row, nodes)| Lack { at, first_claim, row, copies, nodes }));
+                self.explain(rows, &JobReason::Buying);
+                Some(copies)
+            }
+            Some(obstacle) if obstacle.depends_on_purchases() && !lacks.is_empty() => None,
+            Some(obstacle) => Some(self.block(rows, left, found, obstacle)),
+        }
+    }
+
+    pub(super) fn explain(&mut self, rows: &Range<u32>, reason: &JobReason) {
+        self.plan.reasons[rows.start as usize..rows.end as usize].fill(reason.clone());
+    }
+
+    fn find(&mut self, rows: &Range<u32>, found: &mut Found) {
+        found.rooms.clear();
+        found.lacking.clear();
+        for row in rows.clone() {
+            let id = self.demand.shape(row);
+            let shape = self.market.shape(id);
+            let of_other_rows = found.rooms.len();
+            let mut lacking = shape.nodes;
+            let mut next = self.rooms.first(id, shape);
+            while let Some(room) = next {
+                if found.rooms[..of_other_rows].iter().all(|&(_, taken)| taken != room) {
+                    found.rooms.push((row, room));
+                    lacking -= 1;
+                }
+                next = if lacking > 0 { self.rooms.after(room, shape) } else { None };
+            }
+            if lacking > 0 {
+                found.lacking.push((row, lacking));
+            }
+        }
+    }
+
+    /// Places as many of `left` copies as all of the found rooms hold.
+    fn claim_whole(&mut self, rows: &Range<u32>, left: u32, found: &Found) -> u32 {
+        let (mut copies, mut slowest) = (left, Readiness::Open);
+        for &(row, room) in &found.rooms {
+            let room = self.rooms.get(room);
+            if copies > 1 {
+                copies = copies.min(room.slots(self.market.shape(self.demand.shape(row))));
+            }
+            slowest = slowest.max(room.readiness);
+        }
+        self.claim(found, copies, slowest > Readiness::Closed);
+        let reason = match slowest {
+            Readiness::Open => JobReason::HasRoom,
+            Readiness::Closed => JobReason::Opening,
+            Readiness::Booting => JobReason::Booting,
+            Readiness::New => JobReason::Buying,
+        };
+        self.explain(rows, &reason);
+        copies
+    }
+
+    fn claim(&mut self, found: &Found, copies: u32, awaits_peers: bool) {
+        for &(row, index) in &found.rooms {
+            let room = *self.rooms.get(index);
+            let was_claimed = match room.host {
+                Host::Ours(node) => std::mem::replace(&mut self.claimed[node as usize], true),
+                _ => false,
+            };
+            self.claims.push(Claim {
+                place: Place { job: row, copies, host: room.host },
+                room: index,
+                free_before: room.free,
+                was_empty: room.is_empty,
+                was_claimed,
+                awaits_peers,
+            });
+            self.rooms.take(index, self.market.shape(self.demand.shape(row)), copies);
+        }
+    }
+
+    pub(super) fn give_back_claims(&mut self, first: usize) {
+        for claim in self.claims.drain(first..).rev() {
+            self.rooms.restore(claim.room, claim.free_before, claim.was_empty);
+            if let Host::Ours(node) = claim.place.host {
+                self.claimed[node as usize] = claim.was_claimed;
+            }
+        }
+    }
+
+    /// A drained node stays so until all nodes of its job can open together, or small jobs would take its room.
+    pub(super) fn open_claimed(&mut self) {
+        for awaiting in [true, false] {
+            for claim in self.claims.iter().filter(|claim| claim.awaits_peers == awaiting) {
+                let Host::Ours(index) = claim.place.host else { continue };
+                let node = &self.world.nodes[index as usize];
+                self.verdicts[index as usize].get_or_insert_with(|| {
+                    let job = self.demand.row(claim.place.job).id.clone();
+                    match self.rooms.get(claim.room).readiness {
+                        Readiness::Closed if awaiting && !node.named => Verdict::keep(NodeReason::AwaitsPeers { job }),
+                        _ => open(node, NodeReason::ForJob { job }),
+                    }
+                });
+            }
+        }
+    }
+}

@@ -1,0 +1,171 @@
+//! What counts against the caps, and what more they allow.
+
+use rustc_hash::FxHashMap;
+
+use crate::{Cap, Money, Node, Rules};
+
+/// One of the caps, by index.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Limit {
+    Nodes,
+    Price,
+    Cloud(usize),
+    Size(usize),
+}
+
+impl Limit {
+    pub fn is_pool_wide(self) -> bool {
+        matches!(self, Self::Nodes | Self::Price)
+    }
+
+    /// Whether retiring `node` gives room under this limit.
+    pub fn counts(self, node: &Node) -> bool {
+        match self {
+            Self::Nodes => true,
+            Self::Price => node.price > Money::ZERO,
+            Self::Cloud(cloud) => node.cloud == cloud,
+            Self::Size(size) => node.size == Some(size),
+        }
+    }
+
+    pub fn describe(self, rules: &Rules) -> Cap {
+        match self {
+            Self::Nodes => Cap::Nodes { max: rules.limits.max_nodes },
+            Self::Price => Cap::Price { max: rules.limits.max_total_price },
+            Self::Cloud(cloud) => {
+                let cloud = &rules.clouds[cloud];
+                Cap::Cloud { cloud: cloud.name.clone(), max: cloud.max_nodes.unwrap_or(u32::MAX) }
+            }
+            Self::Size(size) => {
+                let size = &rules.sizes[size];
+                Cap::Size { size: size.name.clone(), max: size.max_nodes.unwrap_or(u32::MAX) }
+            }
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Usage<'a> {
+    rules: &'a Rules,
+    nodes: u32,
+    price: Money,
+    per_cloud: Vec<u32>,
+    /// Only sizes that have a limit of their own.
+    per_size: FxHashMap<usize, u32>,
+}
+
+impl<'a> Usage<'a> {
+    pub fn empty(rules: &'a Rules) -> Self {
+        Self {
+            rules,
+            nodes: 0,
+            price: Money::ZERO,
+            per_cloud: vec![0; rules.clouds.len()],
+            per_size: FxHashMap::default(),
+        }
+    }
+
+    pub fn of<'n>(rules: &'a Rules, nodes: impl IntoIterator<Item = &'n Node>) -> Self {
+        let mut usage = Self::empty(rules);
+        for node in nodes {
+            usage.count(node.cloud, node.size, node.price, 1);
+        }
+        usage
+    }
+
+    pub fn buy(&mut self, size: usize, count: u32) {
+        let bought = &self.rules.sizes[size];
+        self.count(bought.cloud, Some(size), bought.price, count);
+    }
+
+    fn count(&mut self, cloud: usize, size: Option<usize>, price: Money, count: u32) {
+        self.nodes += count;
+        self.price += price * count;
+        self.per_cloud[cloud] += count;
+        if let Some(size) = size.filter(|&size| self.rules.sizes[size].max_nodes.is_some()) {
+            *self.per_size.entry(size).or_default() += count;
+        }
+    }
+
+    pub fn release(&mut self, node: &Node) {
+        self.nodes -= 1;
+        self.price -= node.price;
+        self.per_cloud[node.cloud] -= 1;
+        if let Some(count) = node.size.and_then(|size| self.per_size.get_mut(&size)) {
+            *count -= 1;
+        }
+    }
+
+    /// Sets aside all that a cloud's or a size's limit still allows.
+    pub fn use_up(&mut self, limit: Limit) {
+        let (count, max) = match limit {
+            Limit::Cloud(cloud) => (&mut self.per_cloud[cloud], self.rules.clouds[cloud].max_nodes),
+            Limit::Size(size) => (self.per_size.entry(size).or_default(), self.rules.sizes[size].max_nodes),
+            Limit::Nodes | Limit::Price => return,
+        };
+        *count = (*count).max(max.unwrap_or(0));
+    }
+
+    /// How many more of `size` the caps allow, and the tightest of them. Of two as tight, the narrower is named.
+    pub fn allows(&self, size: usize) -> (u32, Limit) {
+        let (offer, limits) = (&self.rules.sizes[size], self.rules.limits);
+        let by_price = match self.price <= limits.max_total_price {
+            true => (limits.max_total_price - self.price).buys(offer.price).try_into().unwrap_or(u32::MAX),
+            false => 0,
+        };
+        let left = |max: Option<u32>, used: u32| max.map_or(u32::MAX, |max| max.saturating_sub(used));
+        let of_size = offer.max_nodes.map_or(0, |_| self.per_size.get(&size).copied().unwrap_or(0));
+        [
+            (left(self.rules.clouds[offer.cloud].max_nodes, self.per_cloud[offer.cloud]), Limit::Cloud(offer.cloud)),
+            (by_price, Limit::Price),
+            (limits.max_nodes.saturating_sub(self.nodes), Limit::Nodes),
+        ]
+        .into_iter()
+        .fold((left(offer.max_nodes, of_size), Limit::Size(size)), |tightest, next| {
+            if next.0 < tightest.0 { next } else { tightest }
+        })
+    }
+
+    /// Buys `count` nodes from `sizes`, the earliest first, or names the limit that stops it.
+    pub fn buy_any(&mut self, sizes: impl IntoIterator<Item = usize>, mut count: u32) -> Result<(), Limit> {
+        let mut obstacle: Option<Limit> = None;
+        for size in sizes {
+            let (allowed, limit) = self.allows(size);
+            self.buy(size, allowed.min(count));
+            count -= allowed.min(count);
+            if count == 0 {
+                return Ok(());
+            }
+            if limit.is_pool_wide() {
+                return Err(limit);
+            }
+            obstacle.get_or_insert(limit);
+        }
+        Err(obstacle.unwrap_or(Limit::Nodes))
+    }
+
+    /// A limit that is already broken and that `node` counts against.
+    pub fn excess_of(&self, node: &Node) -> Option<Limit> {
+        let above = |max: Option<u32>, used: u32| max.is_some_and(|max| used > max);
+        let of_size = node
+            .size
+            .filter(|size| above(self.rules.sizes[*size].max_nodes, self.per_size.get(size).copied().unwrap_or(0)));
+        if self.nodes > self.rules.limits.max_nodes {
+            Some(Limit::Nodes)
+        } else if self.price > self.rules.limits.max_total_price && Limit::Price.counts(node) {
+            Some(Limit::Price)
+        } else if above(self.rules.clouds[node.cloud].max_nodes, self.per_cloud[node.cloud]) {
+            Some(Limit::Cloud(node.cloud))
+        } else {
+            of_size.map(Limit::Size)
+        }
+    }
+
+    pub fn is_over(&self) -> bool {
+        let Rules { limits, clouds, sizes, .. } = self.rules;
+        self.nodes > limits.max_nodes
+            || self.price > limits.max_total_price
+            || clouds.iter().zip(&self.per_cloud).any(|(cloud, &used)| cloud.max_nodes.is_some_and(|max| used > max))
+            || self.per_size.iter().any(|(&size, &used)| sizes[size].max_nodes.is_some_and(|max| used > max))
+    }
+}

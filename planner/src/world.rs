@@ -1,0 +1,155 @@
+//! What the planner is told about the pool.
+
+use std::sync::Arc;
+
+use serde::Serialize;
+
+use crate::{Money, Name, Resources, Time};
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct World<'a> {
+    pub now: Time,
+    /// Everything that counts against the caps, the oldest of each price first.
+    pub nodes: &'a [Node],
+    /// Open nodes that are not ours. Their room counts; they are never touched.
+    pub foreign: &'a [ForeignNode],
+    /// When the last listing of the cluster's nodes began. `None` if it is stale or was never heard.
+    pub nodes_listed: Option<Time>,
+    pub queue_is_stale: bool,
+    /// Clouds that are stale or were never heard.
+    pub stale_clouds: &'a [usize],
+    /// Sizes that may not be bought now, in the order of the sizes.
+    pub bars: &'a [Bar],
+    pub pause: Option<Pause>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Node {
+    pub name: Name,
+    pub cloud: usize,
+    /// `None` if the config no longer has its size.
+    pub size: Option<usize>,
+    pub price: Money,
+    pub created: Time,
+    pub stage: Stage,
+    /// It offers no room, whatever its stage: the cloud has stopped it, or may not have made it.
+    pub unusable: bool,
+    pub jobs: u32,
+    pub free: Resources,
+    /// Meaningful once it has joined, while `jobs` is 0.
+    pub idle_since: Time,
+    pub idle_listings: u32,
+    /// A waiting job or a reservation names it.
+    pub named: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stage {
+    /// Its create has not been answered.
+    Requested,
+    /// Watched for since then.
+    Booting {
+        since: Time,
+    },
+    Open,
+    /// A drain was asked for, and no listing begun after it has confirmed it.
+    Closing,
+    /// Drained, by a listing begun after our last word on it.
+    Closed,
+    /// By a person.
+    Held,
+    Faulty,
+    Down {
+        since: Time,
+        had_work: bool,
+        alone: bool,
+    },
+    /// Being destroyed. A stuck one is not counted on to go.
+    Leaving {
+        stuck: bool,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ForeignNode {
+    pub name: Name,
+    pub jobs: u32,
+    pub free: Resources,
+    pub features: Option<Arc<[Name]>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Bar {
+    pub size: usize,
+    pub cause: BarCause,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, thiserror::Error)]
+#[serde(rename_all = "snake_case")]
+pub enum BarCause {
+    #[error("the account's quota is used up")]
+    Quota,
+    #[error("the cloud is out of capacity")]
+    Capacity,
+    #[error("the cloud calls the request invalid")]
+    Invalid,
+    #[error("the cloud refuses our credentials")]
+    Auth,
+    #[error("its creates keep failing")]
+    CreatesFail,
+    #[error("its nodes keep failing to boot")]
+    BootsFail,
+    #[error("its cloud is not answering")]
+    CloudStale,
+}
+
+/// Why nothing may be bought just now.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, thiserror::Error)]
+#[serde(rename_all = "snake_case")]
+pub enum Pause {
+    #[error("the queue is not answering")]
+    QueueStale,
+    #[error("the cluster's nodes are not known")]
+    NodesStale,
+    #[error("fresh listings are on their way")]
+    Listing,
+    #[error("instances were found that the journal did not know, so more may show within listing_lag")]
+    JournalLost,
+    #[error("the journal cannot be written")]
+    JournalFailing,
+}
+
+impl Node {
+    /// A node as it is when its create is decided.
+    pub fn requested(name: Name, size: Option<usize>, cloud: usize, price: Money, now: Time) -> Self {
+        Self {
+            name,
+            cloud,
+            size,
+            price,
+            created: now,
+            stage: Stage::Requested,
+            unusable: false,
+            jobs: 0,
+            free: Resources::NONE,
+            idle_since: now,
+            idle_listings: 0,
+            named: false,
+        }
+    }
+
+    /// It has joined, works, and is ours to open and drain.
+    pub fn is_in_service(&self) -> bool {
+        matches!(self.stage, Stage::Open | Stage::Closing | Stage::Closed)
+    }
+
+    pub fn is_on_its_way(&self) -> bool {
+        matches!(self.stage, Stage::Requested | Stage::Booting { .. })
+    }
+}
+
+impl World<'_> {
+    pub fn cloud_is_stale(&self, cloud: usize) -> bool {
+        self.stale_clouds.contains(&cloud)
+    }
+}
