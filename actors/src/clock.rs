@@ -25,6 +25,10 @@ impl Clock {
     }
 
     pub async fn sleep_until(&self, time: Time) {
+        // A timer, even one that is due, would wait for the next tick.
+        if self.now() >= time {
+            return;
+        }
         match self.started.checked_add(time - self.origin) {
             Some(instant) if time != Time::NEVER => tokio::time::sleep_until(instant).await,
             _ => std::future::pending().await,

@@ -31,3 +31,26 @@ pub enum Changes {
     /// For simulations: polls keep their times, but those that could see no change are skipped.
     Foreseen(watch::Receiver<()>),
 }
+
+impl Changes {
+    pub(crate) fn mark_seen(&mut self) {
+        if let Self::Watched(receiver) | Self::Foreseen(receiver) = self {
+            receiver.mark_unchanged();
+        }
+    }
+
+    pub(crate) async fn next(&mut self) {
+        if let Self::Watched(receiver) | Self::Foreseen(receiver) = self
+            && receiver.changed().await.is_ok()
+        {
+            return;
+        }
+        std::future::pending().await
+    }
+}
+
+/// Drops `call` a little after `timeout`, so that a driver that keeps its own time can say more about what hung.
+pub(crate) async fn within<T>(timeout: Duration, call: impl Future<Output = DriverResult<T>>) -> DriverResult<T> {
+    let late = |_| Err(DriverError::new(format!("no answer within {timeout:?}")));
+    tokio::time::timeout(timeout.saturating_add(Duration::from_millis(250)), call).await.unwrap_or_else(late)
+}

@@ -1,14 +1,23 @@
 //! The pollers, the daemon, its operations and the watchdog, and the traits through which they reach the world.
 
+mod backoff;
 mod clock;
 mod cloud;
 mod cluster;
+mod daemon;
 mod driver;
 mod event;
 mod handle;
 mod journal;
+mod ledger;
+mod naming;
+mod operation;
+mod poller;
+mod recorder;
 mod settings;
 mod snapshot;
+mod supply;
+mod watchdog;
 
 pub use clock::Clock;
 pub use cloud::*;

@@ -12,7 +12,7 @@ pub enum Violation {
     BreaksCap(&'static str),
     #[error("it buys {size} although {why}")]
     BuysBlind { size: Name, why: &'static str },
-    #[error("it would {action:?} {node} although {why}")]
+    #[error("it would {action} {node} although {why}")]
     Unsafe { node: Name, action: Action, why: &'static str },
     #[error("it gives job {job} {why}")]
     Misplaces { job: Name, why: &'static str },

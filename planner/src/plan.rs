@@ -36,12 +36,16 @@ pub struct Verdict {
     pub reason: NodeReason,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Action {
+    #[error("open")]
     Open,
+    #[error("drain")]
     Drain,
+    #[error("destroy")]
     Destroy,
     /// Stop asking the cloud for it.
+    #[error("withdraw")]
     Withdraw,
 }
 

@@ -1,0 +1,218 @@
+//! A create from its reservation to its outcome: accepted, refused, or unknown until asked again or listed.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use nodetide_planner::{BarCause, Create, Name, Node, Size, Time};
+use rustc_hash::FxHashMap;
+
+use super::Daemon;
+use crate::backoff::{Backoff, FIRST_RETRY};
+use crate::ledger::{Entry, Progress, Task, Verb};
+use crate::{
+    BATCH_TAG, Batch, CLUSTER_TAG, Created, DriverResult, NodeState, OWNER_TAG, PRICE_TAG, Refusal, RefusalKind,
+    SIZE_TAG, Tags, naming,
+};
+
+/// Listings begun after `listing_lag` that must lack an unknown create before it no longer counts. It has no id to
+/// look up, and one listing may be wrongly empty.
+pub(super) const ABSENCES_TO_SETTLE: u32 = 3;
+/// Keeps a call's input small, and within what clouds take at once.
+const LARGEST_BATCH: usize = 1000;
+/// Sizes that may be refused one after another before the cloud as a whole is asked less often.
+const FREE_REFUSALS: u32 = 3;
+
+impl Daemon {
+    /// Counts the nodes against the caps. They are sent once the journal has them.
+    pub(super) fn reserve(&mut self, creates: &[Create]) {
+        let mut by_size: BTreeMap<usize, Vec<&Create>> = BTreeMap::new();
+        for create in creates {
+            by_size.entry(create.size).or_default().push(create);
+        }
+        for (index, mut creates) in by_size {
+            let Size { name: size_name, cloud, price, .. } = self.settings.rules.sizes[index].clone();
+            if self.supply.on_probation().any(|key| key.0 == cloud && key.1 == size_name) {
+                creates.truncate(1);
+                self.wake_at(self.just_after_now());
+            }
+            for batch in creates.chunks(LARGEST_BATCH) {
+                let batch_id = naming::new_batch_id(&mut self.random);
+                for (place, create) in batch.iter().enumerate() {
+                    let name = naming::node_name(&self.settings.owner, &batch_id, place);
+                    let mut entry =
+                        Entry::new(NodeState::Requested, create.reason.clone(), size_name.clone(), self.now);
+                    entry.ask(Verb::Create);
+                    let added = self.ledger.add(Node::requested(name, Some(index), cloud, price, self.now), entry);
+                    self.enter(added, NodeState::Requested, &create.reason);
+                }
+            }
+        }
+    }
+
+    /// `members` are nodes of one batch, whose size the config still has.
+    pub(super) fn batch(&self, members: &[usize]) -> Option<Batch> {
+        let first = &self.ledger.nodes[members[0]];
+        let size = Size { price: first.price, ..self.settings.rules.sizes[first.size?].clone() };
+        let (owner, id) = (self.settings.owner.clone(), Name::from(naming::batch_id(&first.name)));
+        let tags = Tags::from([
+            (OWNER_TAG.into(), owner.clone()),
+            (CLUSTER_TAG.into(), self.cluster_id.clone()?),
+            (BATCH_TAG.into(), id.clone()),
+            (SIZE_TAG.into(), size.name.clone()),
+            (PRICE_TAG.into(), size.price.to_string().into()),
+        ]);
+        let names = members.iter().map(|&index| self.ledger.nodes[index].name.clone()).collect();
+        Some(Batch { owner, id, size, tags: Arc::new(tags), names })
+    }
+
+    pub(super) fn take_created(&mut self, cloud: usize, batch: &Batch, reply: DriverResult<&[Created]>) {
+        let outcomes: FxHashMap<&Name, &Result<Name, Refusal>> =
+            reply.iter().copied().flatten().map(|created| (&created.name, &created.outcome)).collect();
+        let (mut accepted, mut refusal) = (0, None);
+        for name in &batch.names {
+            // A listing may have shown it meanwhile.
+            let Some(index) =
+                self.ledger.find(name).filter(|&index| self.ledger.entries[index].state == NodeState::Requested)
+            else {
+                accepted += 1;
+                continue;
+            };
+            match outcomes.get(name) {
+                Some(Ok(id)) => {
+                    self.accept(index, id.clone(), "the cloud has accepted it");
+                    accepted += 1;
+                }
+                Some(Err(refused)) => {
+                    self.take_refusal(index, refused);
+                    refusal = Some(refused);
+                }
+                None => self.take_unknown(index, reply.as_ref().err().and_then(|error| error.retry_after)),
+            }
+        }
+        self.counters.create_node_errors += u64::from(accepted < batch.names.len());
+        self.pace_creates(cloud, accepted > 0, refusal);
+    }
+
+    fn pace_creates(&mut self, cloud: usize, has_accepted: bool, refusal: Option<&Refusal>) {
+        let backoff = &mut self.clouds[cloud].creates;
+        if has_accepted {
+            backoff.failures = 0;
+        }
+        let Some(refusal) = refusal else { return };
+        let longest = self.settings.polling.max_backoff;
+        if refusal.kind == RefusalKind::Throttled {
+            backoff.fail(self.now, FIRST_RETRY, longest);
+            backoff.obey(self.now, refusal.retry_after);
+        } else if backoff.failures >= FREE_REFUSALS {
+            backoff.fail(self.now, FIRST_RETRY / (1 << FREE_REFUSALS), longest);
+        } else {
+            backoff.failures += 1;
+        }
+    }
+
+    pub(super) fn accept(&mut self, index: usize, id: Name, reason: &str) {
+        self.supply.accept(&self.size_key(index), self.now);
+        let entry = &mut self.ledger.entries[index];
+        (entry.instance, entry.task, entry.backoff, entry.since) = (Some(id), None, Backoff::default(), self.now);
+        entry.accepted = self.now;
+        if entry.listed.is_some() {
+            self.await_nodes();
+        }
+        self.enter(index, NodeState::Booting, reason);
+    }
+
+    fn take_refusal(&mut self, index: usize, refusal: &Refusal) {
+        let cause = match refusal.kind {
+            RefusalKind::Throttled => return self.ledger.entries[index].ask(Verb::Create),
+            RefusalKind::Quota => BarCause::Quota,
+            RefusalKind::Capacity => BarCause::Capacity,
+            RefusalKind::Invalid => BarCause::Invalid,
+            RefusalKind::Auth => BarCause::Auth,
+        };
+        self.bar(index, cause, &refusal.message, refusal.retry_after);
+        let entry = &mut self.ledger.entries[index];
+        if entry.request.unknown_attempts == 0 {
+            return self.enter(index, NodeState::Failed, format_args!("{cause}: {}", refusal.message));
+        }
+        // The instance of an earlier attempt may be the very thing that used up the quota.
+        entry.request.refused = true;
+        entry.task = Some(Task { verb: Verb::Create, progress: Progress::Answered(self.now) });
+    }
+
+    fn bar(&mut self, index: usize, cause: BarCause, message: &str, retry_after: Option<std::time::Duration>) {
+        self.supply.refuse(
+            self.size_key(index),
+            cause,
+            message,
+            retry_after,
+            self.now,
+            self.settings.polling.max_backoff,
+        );
+    }
+
+    fn take_unknown(&mut self, index: usize, retry_after: Option<std::time::Duration>) {
+        let attempts = self.settings.clouds[self.ledger.nodes[index].cloud].max_create_attempts;
+        self.back_off(index, retry_after);
+        let entry = &mut self.ledger.entries[index];
+        entry.request.unknown_attempts += 1;
+        (entry.request.absences, entry.accepted) = (0, self.now);
+        let progress =
+            if entry.request.unknown_attempts < attempts { Progress::Due } else { Progress::Answered(self.now) };
+        entry.task = Some(Task { verb: Verb::Create, progress });
+    }
+
+    /// Whether only listings can still say what became of this request.
+    pub(super) fn awaits_listings(&self, index: usize) -> bool {
+        let entry = &self.ledger.entries[index];
+        let is_sent_no_more = match entry.progress() {
+            Some(Progress::Due) => entry.request.withdrawn || self.ledger.nodes[index].size.is_none(),
+            Some(Progress::InFlight) => false,
+            Some(Progress::Answered(_)) | None => true,
+        };
+        entry.state == NodeState::Requested && entry.request.unknown_attempts > 0 && is_sent_no_more
+    }
+
+    pub(super) fn miss_request(&mut self, index: usize, began: Time) {
+        let entry = &self.ledger.entries[index];
+        let is_past_lag = began >= entry.accepted + self.settings.clouds[self.ledger.nodes[index].cloud].listing_lag;
+        // A node that is in the cluster exists, whatever the cloud lists.
+        if !(is_past_lag && self.awaits_listings(index) && entry.listed.is_none()) {
+            return;
+        }
+        let request = &mut self.ledger.entries[index].request;
+        request.absences += 1;
+        if request.absences >= ABSENCES_TO_SETTLE {
+            const REASON: &str = "its create was never answered, and the cloud does not list it";
+            if !request.withdrawn && !request.refused {
+                self.bar(index, BarCause::CreatesFail, REASON, None);
+            }
+            self.enter(index, NodeState::Failed, REASON);
+        }
+    }
+
+    /// Ends the request if nothing can have come of it, and else only stops sending it.
+    pub(super) fn withdraw(&mut self, index: usize, reason: impl ToString) {
+        let entry = &mut self.ledger.entries[index];
+        entry.request.withdrawn = entry.listed.is_none();
+        if entry.request.unknown_attempts == 0 && !entry.is_in_flight() {
+            self.enter(index, NodeState::Failed, reason);
+        }
+    }
+
+    pub(super) fn drop_unsent_requests(&mut self) {
+        for index in 0..self.ledger.len() {
+            if self.ledger.entries[index].state == NodeState::Requested {
+                self.withdraw(index, "the daemon is stopping");
+            }
+        }
+        self.ledger.sweep();
+    }
+
+    pub(super) fn note_boot_failure(&mut self, index: usize) {
+        self.counters.boot_failures += 1;
+        if !self.ledger.entries[index].inherited {
+            let (created, timeout) = (self.ledger.nodes[index].created, self.settings.rules.scaling.boot_timeout);
+            self.supply.boot_failed(self.size_key(index), created, self.now, timeout);
+        }
+    }
+}

@@ -1,0 +1,77 @@
+//! Nodes that are down or have vanished from the cluster, and whether they went alone.
+
+use nodetide_planner::Time;
+use rustc_hash::FxHashSet;
+
+use super::Daemon;
+use crate::NodeState;
+use crate::ledger::Outage;
+
+/// This many nodes going down together point to the controller or the network. So does half of a pool of two or more.
+const MANY: usize = 3;
+
+impl Daemon {
+    /// Returns whether the node has only now gone down, which takes its room away.
+    pub(super) fn note_outage(&mut self, index: usize, jobs: u32) -> bool {
+        let (node, entry) = (&mut self.ledger.nodes[index], &mut self.ledger.entries[index]);
+        let is_new = entry.outage.is_none();
+        // Nobody saw what a node did while no daemon ran.
+        let was_unwatched = entry.inherited && node.idle_listings == 0;
+        let outage = entry.outage.get_or_insert(Outage {
+            since: self.now,
+            had_work: node.jobs > 0 || was_unwatched,
+            with_others: false,
+        });
+        outage.had_work |= jobs > 0;
+        (node.jobs, node.idle_listings) = (jobs, 0);
+        if is_new {
+            let cloud = node.cloud;
+            self.feeds.clouds[cloud].want_at(self.now);
+        }
+        is_new
+    }
+
+    pub(super) fn review_outages(&mut self) {
+        let down: Vec<usize> = (0..self.ledger.len()).filter(|&index| self.outage(index).is_some()).collect();
+        // The cause may last for as long as no node that went down with them has come back.
+        let has_one_recovered = std::mem::take(&mut self.has_outage_ended);
+        if down.is_empty() {
+            return;
+        }
+        let running = &self.planner.queue().running;
+        let hosts: FxHashSet<&str> = running.iter().flat_map(|job| &job.on).map(|name| name.as_str()).collect();
+        let mut starts: Vec<Time> = down.iter().filter_map(|&index| Some(self.outage(index)?.since)).collect();
+        starts.sort_unstable();
+        let pool =
+            self.ledger.entries.iter().filter(|entry| matches!(entry.state, NodeState::Ready | NodeState::Draining));
+        let pool = pool.count();
+        let window = self.settings.rules.scaling.down_timeout;
+        for index in down {
+            let Some(outage) = &mut self.ledger.entries[index].outage else { continue };
+            outage.had_work |= hosts.contains(self.ledger.nodes[index].name.as_str());
+            let together = starts.partition_point(|&since| since <= outage.since + window)
+                - starts.partition_point(|&since| since < outage.since - window);
+            if together >= MANY || (pool >= 2 && 2 * together >= pool) {
+                outage.with_others = true;
+            } else if outage.with_others && has_one_recovered {
+                *outage = Outage { since: self.now, with_others: false, ..*outage };
+            }
+        }
+    }
+
+    pub(super) fn outage(&self, index: usize) -> Option<Outage> {
+        let entry = &self.ledger.entries[index];
+        entry.outage.filter(|_| entry.state != NodeState::Destroying)
+    }
+
+    /// Time in which the nodes could not be listed is not time in which we watched one be down or fail to join.
+    pub(super) fn restart_watches(&mut self) {
+        for entry in &mut self.ledger.entries {
+            if let Some(outage) = &mut entry.outage {
+                outage.since = self.now;
+            } else if entry.state == NodeState::Booting {
+                entry.since = self.now;
+            }
+        }
+    }
+}

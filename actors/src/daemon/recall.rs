@@ -1,0 +1,106 @@
+//! Picks up where the journal ends, takes new settings, and refuses whatever would lose sight of living instances.
+
+use nodetide_planner::{Name, Node, NodeReason};
+
+use super::Daemon;
+use crate::ledger::{Entry, Verb};
+use crate::{DaemonError, NodeRecord, NodeState, Settings};
+
+fn refuse_edit(node: &str, was: std::fmt::Arguments<'_>) -> DaemonError {
+    DaemonError::Refused(format!(
+        "node {node} may still be running, and was bought {was}. Going on would lose sight of it: \
+         undo that change, and make it once the pool is empty"
+    ))
+}
+
+/// The index of the record's cloud, if these settings still look where its instance is.
+fn locate(settings: &Settings, record: &NodeRecord) -> Result<usize, DaemonError> {
+    let NodeRecord { name, owner, cloud, place, .. } = record;
+    if *owner != settings.owner {
+        return Err(refuse_edit(name, format_args!("under name = \"{owner}\", not \"{}\"", settings.owner)));
+    }
+    let Some(index) = settings.rules.clouds.iter().position(|terms| terms.name == *cloud) else {
+        return Err(refuse_edit(name, format_args!("from cloud \"{cloud}\", which the config no longer has")));
+    };
+    match &settings.clouds[index].place {
+        now if now == place => Ok(index),
+        now => Err(refuse_edit(name, format_args!("when cloud \"{cloud}\" was {place}, not {now}"))),
+    }
+}
+
+impl Daemon {
+    pub fn recall(&mut self, mut records: Vec<NodeRecord>) -> Result<(), DaemonError> {
+        records.sort_by(|a, b| (a.created, &a.name).cmp(&(b.created, &b.name)));
+        for record in records {
+            match (record.state, locate(&self.settings, &record)) {
+                (NodeState::Gone, Ok(_)) => self.tombs.add(record.name, record.lost, false, self.now),
+                (NodeState::Gone | NodeState::Failed, _) => self.outlets.recorder.remove(record.name),
+                (_, cloud) => self.recall_node(record, cloud?),
+            }
+        }
+        self.began_blank = self.ledger.len() == 0;
+        Ok(())
+    }
+
+    fn recall_node(&mut self, record: NodeRecord, cloud: usize) {
+        let size = self.find_size(cloud, &record.size);
+        let node =
+            Node { idle_since: self.now, ..Node::requested(record.name, size, cloud, record.price, record.created) };
+        let mut entry = Entry {
+            instance: record.instance,
+            inherited: true,
+            joined: record.joined,
+            lost: record.lost,
+            ..Entry::new(record.state, NodeReason::Unknown, record.size, self.now)
+        };
+        match record.state {
+            NodeState::Requested => {
+                // The crash may have come just after it was sent.
+                entry.request.unknown_attempts = 1;
+                entry.ask(Verb::Create);
+            }
+            NodeState::Destroying => entry.ask(if record.lost { Verb::Destroy } else { Verb::Release }),
+            _ => {}
+        }
+        // One that had not joined may have been accepted only just now, so its lag runs from this start.
+        if record.joined {
+            entry.accepted = record.created;
+        }
+        self.cluster_id = Some(record.cluster);
+        self.ledger.add(node, entry);
+    }
+
+    pub(super) fn take_identity(&mut self, identity: Name) -> Result<(), DaemonError> {
+        match (&self.cluster_id, self.ledger.nodes.first()) {
+            (Some(known), Some(node)) if *known != identity => {
+                Err(refuse_edit(&node.name, format_args!("for cluster \"{known}\", not \"{identity}\"")))
+            }
+            _ => {
+                self.cluster_id = Some(identity);
+                Ok(())
+            }
+        }
+    }
+
+    pub(super) fn reload(&mut self, settings: Settings) -> Result<(), DaemonError> {
+        for index in 0..self.ledger.len() {
+            locate(&settings, &self.record(index))?;
+        }
+        let clouds = |settings: &Settings| -> Vec<(Name, Name)> {
+            let pairs = settings.rules.clouds.iter().zip(&settings.clouds);
+            pairs.map(|(terms, cloud)| (terms.name.clone(), cloud.place.clone())).collect()
+        };
+        if settings.owner != self.settings.owner || clouds(&settings) != clouds(&self.settings) {
+            return Err(DaemonError::Refused("a change of `name` or of the list of clouds needs a restart".to_owned()));
+        }
+        self.feeds.posts().for_each(|post| post.polling.set(settings.polling));
+        self.planner.set_rules(settings.rules.clone());
+        self.settings = Settings { dry_run: self.settings.dry_run, ..settings };
+        self.last_plan = None;
+        for index in 0..self.ledger.len() {
+            self.ledger.nodes[index].size =
+                self.find_size(self.ledger.nodes[index].cloud, &self.ledger.entries[index].size_name);
+        }
+        Ok(())
+    }
+}
