@@ -1,8 +1,36 @@
+//! `nodetide slurm-conf`
+
+use std::io::{self, Write};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
-#[derive(clap::Args)]
-pub struct Args {}
+use nodetide_drivers::slurm::{ConfOptions, slurm_conf};
 
-pub fn run(_: Args) -> anyhow::Result<ExitCode> {
-    anyhow::bail!("not built yet")
+use crate::settings::Config;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The config whose sizes and caps to declare
+    #[arg(long, value_name = "FILE")]
+    config: PathBuf,
+    /// The partition of nodetide's nodes; spot nodes get NAME-spot
+    #[arg(long, value_name = "NAME", default_value = "cloud")]
+    partition: String,
+    /// Make it the partition of jobs that name none
+    #[arg(long)]
+    default: bool,
+    /// The most nodes that one job may ask for, where the caps allow more
+    #[arg(long, value_name = "NODES", default_value_t = 64, value_parser = clap::value_parser!(u32).range(1..))]
+    widest_job: u32,
+    /// Room to leave in MaxNodeCount for the cluster's own nodes
+    #[arg(long, value_name = "NODES", default_value_t = 1024)]
+    other_nodes: u32,
+}
+
+pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let Args { config, partition, default, widest_job, other_nodes } = args;
+    let rules = Config::load(Some(&config))?.settings.rules;
+    let lines = slurm_conf(&rules, &ConfOptions { partition, is_default: default, widest_job, other_nodes })?;
+    io::stdout().write_all(lines.as_bytes())?;
+    Ok(ExitCode::SUCCESS)
 }

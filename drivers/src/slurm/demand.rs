@@ -1,0 +1,189 @@
+//! From a request to the nodes that would serve it.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use nodetide_planner::{Constraint, Name, Resources, Shape, Size};
+
+use super::constraint::{Wish, all};
+use super::features::{self, ON_DEMAND_FEATURE, PARTITION_FEATURE, SPOT_FEATURE, prefixed, sizes_or_others};
+use super::ledger::Claim;
+use super::partition::Partition;
+use super::request::{Details, Request};
+use super::site::Site;
+
+/// All that follows from a request, so jobs with the same request share one.
+#[derive(Clone, Debug)]
+pub struct Demand {
+    /// More than one if the constraint has counts.
+    pub parts: Vec<Shape>,
+    pub limit: Option<Duration>,
+    pub user: Option<Name>,
+    pub tier: u16,
+    pub claims: Vec<Claim>,
+    /// Some size could run it.
+    pub is_buyable: bool,
+    /// Why Slurm would start no such job on a new node.
+    pub held: Option<Name>,
+    /// It rests on a guess that [`Details`] would settle.
+    pub is_guess: bool,
+}
+
+impl Demand {
+    pub fn unreadable() -> Self {
+        Self {
+            parts: vec![Shape::new(Resources::NONE, 1)],
+            limit: None,
+            user: None,
+            tier: 0,
+            claims: Vec::new(),
+            is_buyable: false,
+            held: Some("nodetide cannot read its request".into()),
+            is_guess: false,
+        }
+    }
+
+    pub fn new(request: &Request, details: Option<Details>, site: &Site) -> Self {
+        let partitions: Vec<_> = site.partitions.iter().filter(|own| request.partitions.contains(&own.name)).collect();
+        let Some(wish) = Wish::parse(&request.constraint, &|name| feature(name, &site.sizes)) else {
+            return Self::unreadable();
+        };
+        let fitter = Fitter::new(request, details, wish, &site.sizes);
+        let fitted = partitions.iter().find_map(|&partition| fitter.fewest_nodes(partition));
+        let nodes = fitted.unwrap_or_else(|| fitter.min_nodes());
+        let need = fitter.need(nodes);
+        let refusal = |partition: &Partition| partition.refusal(request, nodes, need.cpus());
+        let usable: Vec<_> = partitions.iter().copied().filter(|&partition| refusal(partition).is_none()).collect();
+        let held = if usable.is_empty() {
+            Some(partitions.first().and_then(|&first| refusal(first)).unwrap_or("its partition is unknown".into()))
+        } else if request.reservation.is_empty() || site.reservations.flexible.contains(&request.reservation) {
+            None
+        } else {
+            Some(format!("it runs only on the nodes of reservation {}", request.reservation).into())
+        };
+        Self {
+            parts: fitter.parts(nodes, if usable.is_empty() { &partitions } else { &usable }),
+            limit: request.limit,
+            user: Some(request.user.clone()),
+            tier: usable.iter().map(|partition| partition.tier).max().unwrap_or(0),
+            claims: claims(request, site, &usable, nodes),
+            is_buyable: fitted.is_some(),
+            held,
+            is_guess: details.is_none() && fitter.is_guess(nodes),
+        }
+    }
+}
+
+/// Sizes know nothing of the two features that mark our nodes in Slurm.
+fn feature(name: &str, sizes: &[Size]) -> Constraint {
+    match name {
+        ON_DEMAND_FEATURE | SPOT_FEATURE => {
+            sizes_or_others(sizes, |index| features::pool_feature(&sizes[index]) == name, vec![name.into()])
+        }
+        _ => Constraint::Has(name.into()),
+    }
+}
+
+/// A limit stops a job only if it binds it in every partition that it could use.
+fn claims(request: &Request, site: &Site, partitions: &[&Partition], nodes: u32) -> Vec<Claim> {
+    let in_each = partitions.iter().map(|partition| site.accounting.claims(request, partition, nodes));
+    let common = in_each.reduce(|common, own| common.into_iter().filter(|claim| own.contains(claim)).collect());
+    let licenses = request.licenses.iter().filter(|(_, count)| *count > 0).filter_map(|(name, count)| {
+        Some(Claim::pooled(format!("the count of licence {name}"), *site.licenses.get(name)?, *count))
+    });
+    common.into_iter().flatten().chain(licenses).collect()
+}
+
+/// Settles what a request leaves open: how many nodes, and which of matching features.
+struct Fitter<'a> {
+    request: &'a Request,
+    details: Option<Details>,
+    wish: Wish,
+    sizes: &'a [Size],
+}
+
+impl<'a> Fitter<'a> {
+    fn new(request: &'a Request, details: Option<Details>, mut wish: Wish, sizes: &'a [Size]) -> Self {
+        wish.each = all(wish.each.into_iter().chain(request.gres_features().iter().cloned().map(Constraint::Has)));
+        Self { request, details, wish, sizes }
+    }
+
+    fn need(&self, nodes: u32) -> Resources {
+        let told = self.details.map(|details| details.memory_is_per_cpu);
+        self.request.need(nodes, told.or(self.request.memory_is_per_cpu()).unwrap_or(false))
+    }
+
+    fn counted_nodes(&self) -> u32 {
+        self.wish.counted.iter().map(|&(_, count)| count).fold(0, u32::saturating_add)
+    }
+
+    fn min_nodes(&self) -> u32 {
+        self.request.min_nodes().max(self.counted_nodes())
+    }
+
+    fn is_guess(&self, nodes: u32) -> bool {
+        let request = self.request;
+        let memory_matters = request.need(nodes, true) != request.need(nodes, false);
+        nodes > request.max_nodes.max(self.min_nodes()) || (memory_matters && request.memory_is_per_cpu().is_none())
+    }
+
+    /// The sizes in `partition` that could be each of `nodes` nodes.
+    fn fitting(&self, partition: &Partition, nodes: u32) -> impl Iterator<Item = &'a Size> {
+        let need = self.need(nodes);
+        let members = self.sizes.iter().zip(&partition.joined_by).filter(|(_, joins)| **joins).map(|(size, _)| size);
+        members.filter(move |size| {
+            size.capacity.holds(need)
+                && (partition.is_spot || !size.spot)
+                && self.wish.each.iter().all(|each| meets(size, each))
+        })
+    }
+
+    fn fewest_nodes(&self, partition: &Partition) -> Option<u32> {
+        let request = self.request;
+        let has_node_count = self.details.map_or(request.total("node") > 1, |details| details.has_node_count);
+        let least = self.min_nodes().max(partition.min_nodes);
+        let most = if has_node_count { request.max_nodes } else { request.widest() }.max(least);
+        let fits = |nodes| self.fitting(partition, nodes).next().is_some();
+        let is_allowed = |nodes| partition.refusal(request, nodes, self.need(nodes).cpus()).is_none();
+        // A node's share only shrinks as nodes are added. No cluster has more nodes than a `u16` counts.
+        let most = most.min(u16::MAX.into());
+        (fits(most).then_some(least..=most)?).find(|&nodes| fits(nodes) && is_allowed(nodes))
+    }
+
+    fn parts(&self, nodes: u32, partitions: &[&Partition]) -> Vec<Shape> {
+        let spot = partitions.iter().any(|partition| partition.is_spot);
+        let takes_all_memory = self.request.names_no_memory() && partitions.iter().any(|own| own.counts_memory);
+        let common = [self.wish.each.clone(), self.alike(nodes, partitions), self.place(partitions, spot)];
+        let part = |own: Option<&Constraint>, count| Shape {
+            constraint: all(own.into_iter().chain(common.iter().flatten()).cloned()).map(Arc::new),
+            spot,
+            exclusive: self.request.exclusive || takes_all_memory,
+            ..Shape::new(self.need(nodes), count)
+        };
+        let counted = self.wish.counted.iter().map(|(own, count)| part(Some(own), *count));
+        let rest = nodes - self.counted_nodes();
+        counted.chain((rest > 0).then(|| part(None, rest))).collect()
+    }
+
+    /// The planner cannot be asked for nodes that are alike, so the choice of the cheapest size stands for all.
+    fn alike(&self, nodes: u32, partitions: &[&Partition]) -> Option<Constraint> {
+        let sizes = partitions.iter().flat_map(|partition| self.fitting(partition, nodes));
+        let cheapest = sizes.filter(|_| nodes > 1).min_by_key(|size| size.price)?;
+        self.wish.alike.iter().find(|choice| meets(cheapest, choice)).cloned()
+    }
+
+    /// Keeps the job within its partitions. None is needed if they hold everything that it could otherwise use.
+    fn place(&self, partitions: &[&Partition], spot: bool) -> Option<Constraint> {
+        let joins = |index: usize| partitions.iter().any(|partition| partition.joined_by[index]);
+        let has_all_sizes = self.sizes.iter().enumerate().all(|(index, size)| joins(index) || (size.spot && !spot));
+        if has_all_sizes && partitions.iter().any(|partition| partition.has_all_others) {
+            return None;
+        }
+        let others = partitions.iter().map(|partition| prefixed(PARTITION_FEATURE, &partition.name)).collect();
+        Some(sizes_or_others(self.sizes, |index| has_all_sizes || joins(index), others))
+    }
+}
+
+fn meets(size: &Size, constraint: &Constraint) -> bool {
+    constraint.is_met(&|feature| size.has_feature(feature))
+}
