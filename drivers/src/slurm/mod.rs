@@ -109,6 +109,10 @@ impl Cluster for SlurmCluster {
         self.steering.open(&self.reader, nodes).await
     }
 
+    async fn greet(&self, nodes: &[Opening]) -> DriverResult<()> {
+        self.steering.weigh(&self.reader, nodes).await.map(drop)
+    }
+
     async fn drain(&self, names: &[Name]) -> DriverResult<()> {
         self.steering.drain(&self.reader, names).await
     }

@@ -30,25 +30,28 @@ pub struct Steering {
 }
 
 impl Steering {
-    /// Any change of a node also wakes the scheduler, which a node's arrival does not.
     pub async fn open(&self, reader: &Reader, openings: &[Opening]) -> DriverResult<()> {
+        let nodes = self.weigh(reader, openings).await?;
+        let asked = among(&nodes, openings.iter().map(|opening| &opening.name));
+        let closed = names_of(&asked, |node| node.state() == ClusterNodeState::Drained);
+        // `resume` would also mark them as not responding.
+        change(reader, "update", &closed, &["state=undrain"]).await
+    }
+
+    /// Returns every node, as it was just before. Any change of a node wakes the scheduler, which its arrival does not.
+    pub async fn weigh(&self, reader: &Reader, openings: &[Opening]) -> DriverResult<Vec<Node>> {
         let nodes = reader.slurm_nodes().await?;
+        self.weights.borrow_mut().extend(openings.iter().map(|opening| (opening.name.clone(), weight(opening.price))));
         let mut by_weight: BTreeMap<u32, Vec<&Name>> = BTreeMap::new();
-        {
-            let mut weights = self.weights.borrow_mut();
-            weights.extend(openings.iter().map(|opening| (opening.name.clone(), weight(opening.price))));
-            let ours = nodes.iter().filter_map(|node| Some((node, *weights.get(&node.name)?)));
-            for (node, weight) in ours.filter(|(node, weight)| node.weight != *weight) {
+        for node in &nodes {
+            if let Some(&weight) = self.weights.borrow().get(&node.name).filter(|&&weight| weight != node.weight) {
                 by_weight.entry(weight).or_default().push(&node.name);
             }
         }
         for (weight, names) in by_weight {
             change(reader, "update", &names, &[&format!("weight={weight}")]).await?;
         }
-        let asked = among(&nodes, openings.iter().map(|opening| &opening.name));
-        let closed = names_of(&asked, |node| node.state() == ClusterNodeState::Drained);
-        // `resume` would also mark them as not responding.
-        change(reader, "update", &closed, &["state=undrain"]).await
+        Ok(nodes)
     }
 
     pub async fn drain(&self, reader: &Reader, names: &[Name]) -> DriverResult<()> {
