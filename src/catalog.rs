@@ -67,3 +67,41 @@ impl ResourceColumns {
         })
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const HEADER: &str = "name,cpus,memory_mib,gpus,price";
+
+    #[test]
+    fn optional_columns_are_read_and_unknown_ones_ignored() {
+        let text = format!(
+            "{HEADER},region,scratch_mib,features,gpu_type,spot,max_nodes\ng5,4,1000,1,1.006,eu,50,ib ssd,a10,TRUE,3"
+        );
+        let expected = Size {
+            name: "g5".into(),
+            cloud: 0,
+            capacity: Resources { scratch_mib: 50, ..Resources::new(4, 950, 1) },
+            price: "1.006".parse().unwrap(),
+            features: vec!["ib".into(), "ssd".into()],
+            gpu_type: Some("a10".into()),
+            spot: true,
+            max_nodes: Some(3),
+        };
+        assert_eq!(parse(&text, 0.95).unwrap(), [expected]);
+    }
+
+    #[test]
+    fn a_wrong_size_is_an_error_and_never_dropped() {
+        for (rows, message) in [
+            ("", "it lists no size"),
+            ("a,2,4096,0,", "line 2: price is empty"),
+            ("a,0,4096,0,1", "line 2: cpus `0` must be above 0"),
+            ("a,2,7.5,0,1", "line 2: memory_mib `7.5` is not a whole number"),
+            ("a,2,4096,0,1\na,4,4096,0,2", "line 3: name `a` is listed twice"),
+        ] {
+            assert_eq!(format!("{:#}", parse(&format!("{HEADER}\n{rows}"), 0.95).unwrap_err()), message);
+        }
+    }
+}

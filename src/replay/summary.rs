@@ -116,11 +116,12 @@ impl Waits {
 }
 
 fn bills_by_size(replay: &Replay, rules: &Rules) -> Vec<SizeBill> {
-    let mut sizes: BTreeMap<&Name, SizeBill> = BTreeMap::new();
+    let mut sizes: BTreeMap<(&Name, usize), SizeBill> = BTreeMap::new();
     for node in &replay.history.nodes {
         let lived = life(replay, node).end - node.created;
-        let size =
-            sizes.entry(&node.size.name).or_insert(SizeBill { size: node.size.name.clone(), ..SizeBill::default() });
+        let size = sizes
+            .entry((&node.size.name, node.size.cloud))
+            .or_insert(SizeBill { size: node.size.name.clone(), ..SizeBill::default() });
         size.nodes += 1;
         size.node_hours += lived.as_secs_f64() / 3600.0;
         size.bill += node.size.price.over(rules.clouds[node.size.cloud].billed(lived));

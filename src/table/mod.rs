@@ -4,7 +4,7 @@
 mod layout;
 mod number;
 #[cfg(test)]
-mod tests;
+pub(crate) mod tests;
 
 use std::borrow::Cow;
 use std::cell::OnceCell;
@@ -13,7 +13,7 @@ use std::io::{BufRead, BufReader, Read};
 use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use encoding_rs_io::DecodeReaderBytes;
+use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::bufread::MultiGzDecoder;
 
 use layout::{Header, Records};
@@ -34,10 +34,9 @@ pub fn read_text(path: &Path) -> Result<String> {
     let unpacked: Box<dyn Read> =
         if file.fill_buf()?.starts_with(&GZIP_MAGIC) { Box::new(MultiGzDecoder::new(file)) } else { Box::new(file) };
     let mut bytes = Vec::with_capacity(length as usize + 1);
-    DecodeReaderBytes::new(unpacked).take(MAX_BYTES + 1).read_to_end(&mut bytes)?;
+    DecodeReaderBytesBuilder::new().strip_bom(true).build(unpacked).take(MAX_BYTES + 1).read_to_end(&mut bytes)?;
     ensure!(bytes.len() as u64 <= MAX_BYTES, too_large());
     let text = String::from_utf8(bytes).unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into_owned());
-    let text = if text.starts_with('\u{feff}') { text.replacen('\u{feff}', "", 1) } else { text };
     Ok(if text.contains('\n') { text } else { text.replace('\r', "\n") })
 }
 

@@ -8,12 +8,12 @@ use std::process::ExitCode;
 use std::sync::Arc;
 
 use anyhow::Result;
-use nodetide_planner::{Money, Queue, quote};
+use nodetide_planner::{Limits, Money, Queue, Quote, quote};
 
 pub(super) use output::print;
 pub(super) use pool::Pool;
 
-use crate::trace;
+use crate::{service, trace};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -31,12 +31,18 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    let mut rules = args.pool.settings()?.rules;
-    rules.limits.max_total_price = args.max_total_price.unwrap_or(rules.limits.max_total_price);
-    let quote = match &args.jobs {
-        Some(path) => quote(rules, Arc::new(Queue { waiting: trace::read_jobs(path)?, running: Vec::new() })),
-        None => anyhow::bail!("give --jobs"),
+    let cap = |limits: &mut Limits| limits.max_total_price = args.max_total_price.unwrap_or(limits.max_total_price);
+    let show = |quote: &Quote| {
+        print(|out| if args.json { output::write_json(out, quote) } else { output::write_text(out, quote) })
     };
-    print(|out| if args.json { output::write_json(out, &quote) } else { output::write_text(out, &quote) })?;
+    if let Some(path) = &args.jobs {
+        let mut rules = args.pool.settings()?.rules;
+        cap(&mut rules.limits);
+        show(&quote(rules, Arc::new(Queue { waiting: trace::read_jobs(path)?, running: Vec::new() })))?;
+    } else {
+        let mut config = args.pool.config()?;
+        cap(&mut config.settings.rules.limits);
+        show(&service::block_on(service::look(config))?.quote)?;
+    }
     Ok(ExitCode::SUCCESS)
 }

@@ -7,8 +7,7 @@ use nodetide_actors::{CloudSettings, Polling, Settings};
 use nodetide_planner::{CloudTerms, Limits, Rules, Scaling};
 
 use crate::catalog;
-
-const NODE_MEM_SCALING: f64 = 0.95;
+use crate::settings::{Config, DEFAULT_NODE_MEM_SCALING};
 
 #[derive(clap::Args)]
 pub struct Pool {
@@ -25,17 +24,25 @@ pub struct Pool {
 
 impl Pool {
     pub fn settings(&self) -> Result<Settings> {
-        let mut settings = match &self.catalog {
-            Some(path) => uncapped(path)?,
-            None => anyhow::bail!("give --catalog"),
-        };
+        match &self.catalog {
+            Some(path) => Ok(self.capped(uncapped(path)?)),
+            None => Ok(self.config()?.settings),
+        }
+    }
+
+    pub fn config(&self) -> Result<Config> {
+        let config = Config::load(self.config.as_deref())?;
+        Ok(Config { settings: self.capped(config.settings), ..config })
+    }
+
+    fn capped(&self, mut settings: Settings) -> Settings {
         settings.rules.limits.max_nodes = self.max_nodes.unwrap_or(settings.rules.limits.max_nodes);
-        Ok(settings)
+        settings
     }
 }
 
 fn uncapped(catalog: &Path) -> Result<Settings> {
-    let sizes = catalog::read(catalog, NODE_MEM_SCALING)?;
+    let sizes = catalog::read(catalog, DEFAULT_NODE_MEM_SCALING)?;
     Ok(Settings {
         owner: "node".into(),
         rules: Rules {
