@@ -1,0 +1,18 @@
+//! The real actors on the simulated world, in virtual time, with faults injected between the two.
+//!
+//! Whatever a test asserts itself, the lab's oracle also checks the caps at every instant, that no job is killed, that
+//! a node is seen drained and empty before it is destroyed, and that nothing foreign is touched.
+
+mod caps;
+mod chaos;
+mod foreign;
+mod growing;
+mod jobs_are_safe;
+mod lab;
+mod leaks;
+mod not_knowing;
+mod polling;
+mod refusals;
+mod restarts;
+mod shrinking;
+mod starvation;
