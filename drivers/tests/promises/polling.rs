@@ -18,10 +18,21 @@ fn polling_the_queue_every(period: Duration, fault: Fault, times: usize) -> Lab 
 
 #[test]
 fn a_poller_that_panics_is_replaced_and_counted_while_the_daemon_answers() {
+    assert_replaced(&Fault::Panic);
+}
+
+#[test]
+fn a_poller_that_hangs_past_the_watchdog_is_replaced_and_counted_while_the_daemon_answers() {
+    assert_replaced(&Fault::Hang);
+}
+
+fn assert_replaced(fault: &Fault) {
     for (call, source) in SOURCES {
-        let lab = Lab::new();
+        let mut lab = Lab::unstarted(|_| ());
+        lab.outside.timeout.set(HOUR * 1000);
+        lab.start();
         lab.busy_nodes(1, MINUTE * 20);
-        lab.inject(call, Fault::Panic, 2);
+        lab.inject(call, fault.clone(), 2);
         lab.until("it was replaced twice", |lab| {
             let asked = lab.now();
             lab.block_on(lab.handle().ping()).unwrap();
@@ -36,7 +47,7 @@ fn a_poller_that_panics_is_replaced_and_counted_while_the_daemon_answers() {
 }
 
 #[test]
-fn a_poll_that_hangs_for_ever_is_given_up_while_the_daemon_answers() {
+fn a_poll_that_hangs_is_given_up_at_the_drivers_timeout_while_the_daemon_answers() {
     for (call, source) in SOURCES {
         let lab = Lab::new();
         lab.inject(call, Fault::Hang, ALWAYS);

@@ -51,7 +51,7 @@ fn a_job_beyond_the_caps_blocks_nobody() {
 #[test]
 fn every_waiting_job_and_every_node_has_a_reason() {
     let lab = Lab::with(|settings| settings.rules.limits.max_nodes = 1);
-    lab.submit_small(2, HOUR);
+    (0..2).for_each(|_| lab.submit(big_job(), HOUR));
     lab.submit(job(64, 1), HOUR);
     lab.run(MINUTE);
     let reasons = [0, 1, 2].map(|job| lab.reason_for(job).unwrap());

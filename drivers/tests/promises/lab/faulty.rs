@@ -105,7 +105,7 @@ impl Cloud for FaultyCloud {
     }
 
     fn timeout(&self) -> Duration {
-        self.0.world.cloud(self.1).timeout()
+        self.0.timeout.get()
     }
 }
 
@@ -160,6 +160,6 @@ impl Cluster for FaultyCluster {
     }
 
     fn timeout(&self) -> Duration {
-        self.0.world.cluster().timeout()
+        self.0.timeout.get()
     }
 }

@@ -7,7 +7,7 @@ mod journal;
 mod oracle;
 mod views;
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
@@ -36,6 +36,8 @@ pub struct Outside {
     pub world: Rc<World>,
     pub journal: MemoryJournal,
     pub identity: RefCell<Name>,
+    /// Of every driver call.
+    pub timeout: Cell<Duration>,
     script: Script,
     oracle: Oracle,
 }
@@ -79,6 +81,7 @@ impl Lab {
             world: World::new(clock, BOOT, &settings.rules.sizes),
             journal: MemoryJournal::default(),
             identity: RefCell::new("production".into()),
+            timeout: Cell::new(SECOND * 30),
             script: Script::default(),
             oracle: Oracle::new(&settings.rules),
         };
