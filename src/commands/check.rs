@@ -1,8 +1,109 @@
+use std::io::{self, Write};
+use std::path::PathBuf;
 use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use nodetide_actors::{CLUSTER_TAG, Cloud, Cluster, DriverError, DriverResult, Instance};
+use nodetide_drivers::local::Access;
+
+use crate::http::Tokens;
+use crate::replay::counted;
+use crate::service::{self, Drivers};
+use crate::settings::Config;
+use crate::table::printable;
 
 #[derive(clap::Args)]
-pub struct Args {}
+pub struct Args {
+    /// The config; without one, the embedded defaults
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// Also list the queue, the nodes and each cloud's instances; nothing is changed
+    #[arg(long)]
+    connect: bool,
+}
 
-pub fn run(_: Args) -> anyhow::Result<ExitCode> {
-    anyhow::bail!("not built yet")
+pub fn run(args: Args) -> Result<ExitCode> {
+    let config = Config::load(args.config.as_deref())?;
+    Tokens::read(&config.http)?;
+    for warning in &config.warnings {
+        eprintln!("warning: {warning}");
+    }
+    let rules = &config.settings.rules;
+    writeln!(
+        io::stdout(),
+        "config: ok, {} in {}, at most {} and {} per hour",
+        counted(rules.sizes.len(), "size"),
+        counted(rules.clouds.len(), "cloud"),
+        counted(rules.limits.max_nodes as usize, "node"),
+        rules.limits.max_total_price,
+    )?;
+    if args.connect {
+        service::block_on(connect(&config))?;
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+async fn connect(config: &Config) -> Result<()> {
+    let drivers = Drivers::new(config, Access::ReadOnly)?;
+    let cluster = &*drivers.cluster;
+    let mut findings = Findings::default();
+    let identity = within(cluster.timeout(), cluster.identity()).await;
+    findings.add("cluster", identity.clone().map(|identity| format!("its identity is {identity}")))?;
+    if identity.is_ok() {
+        list_cluster(cluster, &mut findings).await?;
+        if let Some(slurm) = &drivers.slurm {
+            let faults = slurm.check().await.unwrap_or_else(|error| vec![error.message]);
+            faults.into_iter().try_for_each(|fault| findings.add("slurm", Err(DriverError::new(fault))))?;
+        }
+    }
+    for (cloud, terms) in drivers.clouds.iter().zip(&config.settings.rules.clouds) {
+        let listed = list_cloud(&**cloud, &config.settings.owner, identity.as_deref().ok()).await;
+        findings.add(&format!("cloud:{}", terms.name), listed)?;
+    }
+    ensure!(findings.faults == 0, "found {}", counted(findings.faults, "problem"));
+    Ok(())
+}
+
+async fn list_cluster(cluster: &dyn Cluster, findings: &mut Findings) -> io::Result<()> {
+    let queue = within(cluster.timeout(), cluster.queue()).await;
+    findings.add("queue", queue.map(|queue| counted(queue.waiting.len(), "waiting job")))?;
+    let nodes = within(cluster.timeout(), cluster.nodes()).await;
+    findings.add("nodes", nodes.map(|nodes| counted(nodes.len(), "node")))
+}
+
+async fn list_cloud(cloud: &dyn Cloud, owner: &str, identity: Option<&str>) -> DriverResult<String> {
+    let mut instances = within(cloud.timeout(), cloud.list(owner)).await?;
+    instances.retain(|instance| instance.owner == owner);
+    let is_elsewhere = |instance: &&Instance| {
+        let tagged = instance.tags.as_ref().and_then(|tags| tags.get(CLUSTER_TAG));
+        tagged.zip(identity).is_some_and(|(tagged, identity)| tagged != identity)
+    };
+    let owned = format!("{} of {owner}", counted(instances.len(), "instance"));
+    Ok(match instances.iter().filter(is_elsewhere).count() {
+        0 => owned,
+        elsewhere => format!("{owned}, {elsewhere} of them another cluster's and so left alone"),
+    })
+}
+
+async fn within<T>(timeout: Duration, call: impl Future<Output = DriverResult<T>>) -> DriverResult<T> {
+    let late = |_| DriverError::new(format!("no answer within {}", humantime::format_duration(timeout)));
+    tokio::time::timeout(timeout, call).await.map_err(late)?
+}
+
+#[derive(Default)]
+struct Findings {
+    faults: usize,
+}
+
+impl Findings {
+    fn add(&mut self, source: &str, finding: DriverResult<String>) -> io::Result<()> {
+        match finding {
+            Ok(summary) => writeln!(io::stdout(), "{source}: ok, {}", printable(&summary)),
+            Err(error) => {
+                self.faults += 1;
+                writeln!(io::stderr(), "{source}: {}", printable(&error.message))
+            }
+        }
+    }
 }

@@ -24,11 +24,10 @@ pub struct Denial(StatusCode, &'static str);
 impl Tokens {
     pub fn read(settings: &HttpSettings) -> Result<Self> {
         let read = |file: &NamedFile| read_token(file).with_context(|| file.place.clone());
-        let tokens = Self {
+        Ok(Self {
             read: settings.token_file.as_ref().map(read).transpose()?,
             admin: settings.admin_token_file.as_ref().map(read).transpose()?,
-        };
-        Ok(tokens)
+        })
     }
 
     pub(super) fn admit<Body>(&self, request: &Request<Body>, listens_on: IpAddr) -> Result<(), Denial> {

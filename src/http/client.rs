@@ -49,8 +49,13 @@ impl Client {
         }
     }
 
+    /// A `GET` under a timeout.
+    pub async fn fetch(&self, path: &str) -> Result<Response> {
+        self.send(self.request(Method::GET, path).timeout(READ_TIMEOUT)).await
+    }
+
     pub async fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T> {
-        Ok(self.send(self.request(Method::GET, path).timeout(READ_TIMEOUT)).await?.json().await?)
+        Ok(self.fetch(path).await?.json().await?)
     }
 
     fn explain(&self, error: reqwest::Error) -> anyhow::Error {

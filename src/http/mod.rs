@@ -11,4 +11,4 @@ pub use access::Tokens;
 pub use client::Client;
 pub use routes::Board;
 pub use server::{Listeners, Server};
-pub use status::{Detail, JobRow, NodeRow, Status};
+pub use status::{Detail, JobRow, NodeRow, SourceRow, Status};

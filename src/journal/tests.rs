@@ -1,1 +1,117 @@
+use std::fs;
 
+use nodetide_actors::{Alert, AlertKind, Event, EventKind, NodeState};
+use nodetide_planner::{Money, Time};
+use tempfile::{TempDir, tempdir};
+
+use super::*;
+
+fn record(name: &str) -> NodeRecord {
+    NodeRecord {
+        name: name.into(),
+        owner: "lab".into(),
+        cluster: "hpc".into(),
+        cloud: "main".into(),
+        place: "exec".into(),
+        size: "m.large".into(),
+        price: Money::from_billionths(96_000_000),
+        state: NodeState::Draining,
+        instances: vec!["i-z".into(), "i-a".into()],
+        created: Time::from_millis(1_800_000_000_000),
+        joined: true,
+        had_work: true,
+        lost: false,
+    }
+}
+
+fn alert(at: u64) -> Event {
+    let alert = Alert { alert: AlertKind::StaleSource, subject: "queue".into(), message: "it's late".to_owned() };
+    Event { at: Time::from_millis(at), kind: EventKind::AlertRaised(alert) }
+}
+
+fn folder_with(sql: &str) -> TempDir {
+    let folder = tempdir().unwrap();
+    Connection::open(folder.path().join(FILE_NAME)).unwrap().execute_batch(sql).unwrap();
+    folder
+}
+
+/// Also checks that the file is left as it was.
+fn refusal(folder: &TempDir) -> String {
+    let path = folder.path().join(FILE_NAME);
+    let before = fs::read(&path).unwrap();
+    let error = SqliteJournal::open(folder.path()).and_then(|mut journal| journal.load()).unwrap_err().to_string();
+    assert!(fs::read(&path).unwrap() == before && error.contains(path.to_str().unwrap()), "{error}");
+    error
+}
+
+#[test]
+fn records_are_replaced_and_removed_and_outlast_the_process() {
+    let folder = tempdir().unwrap();
+    let mut journal = SqliteJournal::open(folder.path()).unwrap();
+    let changed = NodeRecord { instances: vec!["i-b".into()], lost: true, had_work: false, ..record("b") };
+    journal.write(&JournalEntry { saved: &["a", "b", "c"].map(record), ..Default::default() }).unwrap();
+    journal.write(&JournalEntry { saved: std::slice::from_ref(&changed), removed: &["c".into()], events: &[] }).unwrap();
+    std::mem::forget(journal);
+
+    let mut journal = SqliteJournal::open(folder.path()).unwrap();
+    assert_eq!(journal.load().unwrap(), [record("a"), changed]);
+    assert_eq!(journal.connection.query_row("SELECT count(*) FROM instances", [], |row| row.get(0)), Ok(3));
+}
+
+#[test]
+fn an_entry_that_fails_half_way_leaves_nothing() {
+    let folder = tempdir().unwrap();
+    let mut journal = SqliteJournal::open(folder.path()).unwrap();
+    let fail = "CREATE TRIGGER full BEFORE INSERT ON events BEGIN SELECT RAISE(FAIL, 'no room'); END";
+    journal.connection.execute_batch(fail).unwrap();
+    let error = journal.write(&JournalEntry { saved: &[record("a")], removed: &[], events: &[alert(1)] }).unwrap_err();
+    assert!(error.to_string().contains("no room"), "{error}");
+    assert_eq!(journal.load().unwrap(), []);
+}
+
+#[test]
+fn only_the_newest_events_are_kept() {
+    let folder = tempdir().unwrap();
+    let journal = SqliteJournal::open(folder.path()).unwrap();
+    for events in (1..=9).map(alert).collect::<Vec<_>>().chunks(3) {
+        rows::append_events(&journal.connection, events, 4).unwrap();
+    }
+    let kept = "SELECT concat_ws(' ', group_concat(at_ms), kind, alert, subject, message) FROM events";
+    let kept: String = journal.connection.query_row(kept, [], |row| row.get(0)).unwrap();
+    assert_eq!(kept, "6,7,8,9 alert_raised stale_source queue it's late");
+}
+
+#[test]
+fn the_first_released_format_opens_and_takes_writes() {
+    use NodeState::*;
+    let folder = folder_with(include_str!("released-v1.sql"));
+    let mut journal = SqliteJournal::open(folder.path()).unwrap();
+    let records = journal.load().unwrap();
+    let states: Vec<NodeState> = records.iter().map(|record| record.state).collect();
+    assert_eq!(states, [Requested, Booting, Ready, Draining, Destroying, Gone, Failed]);
+    assert_eq!(records[3], record("lab-b1-3"));
+    journal.write(&JournalEntry { saved: &records, removed: &[], events: &[alert(1)] }).unwrap();
+    assert_eq!(journal.load().unwrap(), records);
+}
+
+#[test]
+fn a_newer_file_and_another_programs_are_refused() {
+    let newer = folder_with(concat!(include_str!("released-v1.sql"), "PRAGMA user_version = 99;"));
+    assert!(refusal(&newer).contains("newer nodetide: its format is 99"));
+    assert!(refusal(&folder_with("CREATE TABLE recipes (name)")).contains("another program's"));
+}
+
+#[test]
+fn a_damaged_file_is_refused_with_the_way_out() {
+    let damages: [fn(&mut Vec<u8>); 3] =
+        [|bytes| bytes[..16].fill(b'x'), |bytes| bytes.truncate(5000), |bytes| bytes[4096..8192].fill(0xff)];
+    for damage in damages {
+        let folder = folder_with(include_str!("released-v1.sql"));
+        let path = folder.path().join(FILE_NAME);
+        let mut bytes = fs::read(&path).unwrap();
+        damage(&mut bytes);
+        fs::write(&path, bytes).unwrap();
+        let error = refusal(&folder);
+        assert!(error.contains("is damaged") && error.contains("move it"), "{error}");
+    }
+}

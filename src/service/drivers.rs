@@ -90,10 +90,12 @@ impl Embedded {
         }
     }
 
-    pub async fn end_jobs(&self) {
+    /// Running jobs are killed, and run again at the next start.
+    pub async fn abandon(&self) {
         if let Some(queue) = &self.queue {
             queue.end_running().await;
         }
+        self.close();
     }
 
     pub fn close(&self) {

@@ -13,7 +13,7 @@ use anyhow::{Result, bail};
 use nodetide_actors::{Clock, Handle, Journal, NoJournal, Parts, Phase, Snapshot};
 use nodetide_drivers::local::{Access, LocalQueue};
 use tokio::signal::unix::{SignalKind, signal};
-use tokio::sync::watch;
+use tokio::sync::{oneshot, watch};
 
 use crate::http::{Board, Listeners, Server, Tokens};
 use crate::jobs;
@@ -35,22 +35,18 @@ pub fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
 
 /// Runs `config` as this process's one job, with its logs and signals, until it is stopped.
 pub async fn run(config: Config) -> Result<()> {
-    let (stop_signals, mut hangups) = (StopSignals::install()?, signal(SignalKind::hangup())?);
+    let (stop_signals, hangups) = (StopSignals::install()?, signal(SignalKind::hangup())?);
     let logs = Logs::install(&config.log)?;
     let life = async {
         let service = Service::start(config)?;
-        service.supervise(stop_signals);
-        let reloads = async {
-            while hangups.recv().await.is_some() {
-                service.reload(&logs).await;
-            }
-            std::future::pending().await
-        };
+        let second_signal = service.supervise(stop_signals);
+        let embedded = service.drivers.embedded.clone();
         tokio::select! {
-            _ = service.handle.ended() => {}
-            () = reloads => {}
+            biased;
+            Ok(()) = second_signal => embedded.abandon().await,
+            outcome = service.reload_until_ended(hangups, &logs) => return outcome,
         }
-        service.ended().await
+        bail!(supervision::SECOND_SIGNAL)
     };
     life.await.inspect(|()| tracing::info!("stopped")).inspect_err(|error| logs.record_fatal(error))
 }
@@ -123,18 +119,21 @@ impl Service {
         let outcome = self.handle.ended().await;
         match outcome {
             Ok(()) => self.drivers.embedded.finish_jobs().await,
-            Err(_) => self.drivers.embedded.end_jobs().await,
+            Err(_) => self.drivers.embedded.abandon().await,
         }
         self.server.stop().await;
         self.drivers.embedded.close();
         Ok(outcome?)
     }
 
-    fn supervise(&self, signals: StopSignals) {
+    /// Returns what tells of a second signal.
+    fn supervise(&self, signals: StopSignals) -> oneshot::Receiver<()> {
         let (handle, embedded) = (&self.handle, &self.drivers.embedded);
         let watchdog = self.config.settings.polling.watchdog;
-        self.server.spawn(signals.obey(handle.clone(), embedded.clone()));
+        let (tell, second_signal) = oneshot::channel();
+        self.server.spawn(signals.obey(handle.clone(), embedded.clone(), tell));
         self.server.spawn(supervision::watch_progress(handle.clone(), embedded.clone(), self.board.clone(), watchdog));
+        second_signal
     }
 }
 

@@ -1,6 +1,7 @@
 //! Taking up an edited config: all of it, or none.
 
 use anyhow::{Result, bail};
+use tokio::signal::unix::Signal;
 
 use super::logs::{Logs, Prepared};
 use super::{Service, announce};
@@ -8,7 +9,21 @@ use crate::http::Tokens;
 use crate::settings::{CloudDriver, Config};
 
 impl Service {
-    pub(super) async fn reload(&self, logs: &Logs) {
+    pub(super) async fn reload_until_ended(self, mut hangups: Signal, logs: &Logs) -> Result<()> {
+        let reloads = async {
+            loop {
+                hangups.recv().await;
+                self.reload(logs).await;
+            }
+        };
+        tokio::select! {
+            _ = self.handle.ended() => {}
+            _ = reloads => {}
+        }
+        self.ended().await
+    }
+
+    async fn reload(&self, logs: &Logs) {
         let refusal = self.try_reload(logs).await.err().map(|error| format!("{error:#}"));
         if let Some(refusal) = &refusal {
             tracing::error!("the config was not reloaded, and the old one stays: {refusal}");

@@ -7,11 +7,13 @@ use std::time::Duration;
 
 use nodetide_actors::Handle;
 use tokio::signal::unix::{Signal, SignalKind, signal};
+use tokio::sync::oneshot;
 use tokio::time::{sleep, timeout};
 
 use super::drivers::Embedded;
 use crate::http::Board;
 
+pub const SECOND_SIGNAL: &str = "exiting at once on a second signal";
 const TICK: Duration = Duration::from_secs(1);
 /// A `watchdog` that suits a quick poller would end the process over one slow write to disk.
 const LEAST_PATIENCE: Duration = Duration::from_secs(10);
@@ -24,14 +26,17 @@ impl StopSignals {
         Ok(Self([signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?, signal(SignalKind::quit())?]))
     }
 
-    pub async fn obey(mut self, daemon: Handle, embedded: Embedded) {
+    /// A second signal is passed to the daemon's thread first, which ends the programs that the drivers are running.
+    pub async fn obey(mut self, daemon: Handle, embedded: Embedded, second: oneshot::Sender<()>) {
         self.next().await;
         daemon.stop();
         let finishing = embedded.clone();
         tokio::spawn(async move { finishing.finish_jobs().await });
         say(|| tracing::info!("stopping; a second signal exits at once")).await;
         self.next().await;
-        exit("exiting at once on a second signal".to_owned(), &embedded).await;
+        second.send(()).ok();
+        sleep(LAST_WORDS).await;
+        exit(SECOND_SIGNAL.to_owned(), &embedded).await;
     }
 
     async fn next(&mut self) {
@@ -66,8 +71,7 @@ pub async fn watch_progress(daemon: Handle, embedded: Embedded, board: Arc<Board
 
 async fn exit(why: String, embedded: &Embedded) -> ! {
     say(move || tracing::error!("{why}")).await;
-    embedded.end_jobs().await;
-    embedded.close();
+    embedded.abandon().await;
     std::process::exit(1)
 }
 

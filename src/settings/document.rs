@@ -67,9 +67,9 @@ impl<'a> Document<'a> {
     }
 
     /// An override is text unless its key refuses that, so `007` stays a name and `2.6` never becomes a count.
-    pub fn build<T>(&mut self, build: impl Fn(Table) -> Result<T, Problem>) -> anyhow::Result<T> {
+    pub fn build<T>(&mut self, build: impl Fn(Table, &Self) -> Result<T, Problem>) -> anyhow::Result<T> {
         loop {
-            let problem = match build(self.table.clone()) {
+            let problem = match build(self.table.clone(), self) {
                 Ok(built) => return Ok(built),
                 Err(problem) => problem,
             };

@@ -5,6 +5,8 @@ mod document;
 mod drivers;
 mod rules;
 mod tables;
+#[cfg(test)]
+mod tests;
 mod values;
 
 use std::io::Read;
@@ -22,6 +24,7 @@ use tracing_subscriber::EnvFilter;
 use document::{Document, Problem, read_table, require};
 pub use drivers::{CloudDriver, ClusterDriver};
 pub use rules::DEFAULT_NODE_MEM_SCALING;
+pub use values::LONGEST_DURATION;
 use tables::{FileTable, HttpTable, LogTable};
 
 const DEFAULT_LISTEN: SocketAddr = SocketAddr::new(std::net::IpAddr::V4(Ipv4Addr::LOCALHOST), 8989);
@@ -87,21 +90,19 @@ struct Origin {
     folder: PathBuf,
     /// Only for the embedded defaults.
     machine: Option<Machine>,
+    overrides: config::Environment,
 }
 
 impl Config {
     /// Reads `file`, or with `None` takes the embedded defaults. Either way, `NODETIDE__` variables override keys.
     pub fn load(file: Option<&Path>) -> Result<Self> {
-        let origin = Origin::read(file)?;
-        let mut document = origin.document()?;
-        let table = document.build(|table| {
-            let table: FileTable = read_table("", table)?;
-            Ok((drivers::read(&table, &origin.folder)?, table))
-        })?;
-        let ((cluster, clouds), table) = table;
-        let state_dir = origin.state_dir(table.state_dir.as_deref())?;
-        Self::assemble(&origin, &document, table, state_dir, cluster, clouds)
-            .map_err(|problem| anyhow::Error::msg(document.describe(&problem)))
+        Self::from_origin(&Origin::read(file)?)
+    }
+
+    /// Reads `text` as a file called `label` in the current folder, with no overrides.
+    pub fn parse(label: &str, text: &str) -> Result<Self> {
+        let overrides = overrides().source(Some(config::Map::new()));
+        Self::from_origin(&Origin { overrides, ..Origin::of_file(label.as_ref(), text.to_owned())? })
     }
 
     /// Reads no other key, so that a daemon can be reached while its config is half edited.
@@ -111,18 +112,15 @@ impl Config {
             state_dir: Option<PathBuf>,
         }
         let origin = Origin::read(file)?;
-        let OnlyStateDir { state_dir } = origin.document()?.build(|table| read_table("", table))?;
-        origin.state_dir(state_dir.as_deref())
+        origin.document()?.build(|table, _| origin.state_dir(read_table::<OnlyStateDir>("", table)?.state_dir.as_deref()))
     }
 
-    fn assemble(
-        origin: &Origin,
-        document: &Document<'_>,
-        table: FileTable,
-        state_dir: PathBuf,
-        cluster: ClusterDriver,
-        clouds: Vec<CloudDriver>,
-    ) -> Result<Self, Problem> {
+    fn from_origin(origin: &Origin) -> Result<Self> {
+        origin.document()?.build(|table, document| Self::assemble(read_table("", table)?, origin, document))
+    }
+
+    fn assemble(table: FileTable, origin: &Origin, document: &Document<'_>) -> Result<Self, Problem> {
+        let (cluster, clouds) = drivers::read(&table, &origin.folder)?;
         let default_scaling = origin.machine.map_or_else(Scaling::default, |_| Machine::scaling());
         let rules = Rules {
             limits: rules::limits(&table.limits, origin.machine.map(Machine::limits))?,
@@ -142,7 +140,7 @@ impl Config {
                 polling: rules::polling(&table.polling),
                 dry_run: false,
             },
-            state_dir,
+            state_dir: origin.state_dir(table.state_dir.as_deref())?,
             http,
             log: log(table.log, origin)?,
             cluster_id: table.cluster.id,
@@ -158,25 +156,33 @@ impl Origin {
         let Some(file) = file else {
             let (label, text) = ("the embedded config".to_owned(), EMBEDDED.to_owned());
             let folder = std::env::current_dir().unwrap_or_default();
-            return Ok(Self { file: None, label, text, folder, machine: Some(Machine::detect()) });
+            return Ok(Self { file: None, label, text, folder, machine: Some(Machine::detect()), overrides: overrides() });
         };
-        let text = read_text(file)?;
+        Self::of_file(file, read_text(file)?)
+    }
+
+    fn of_file(file: &Path, text: String) -> Result<Self> {
         let folder = std::path::absolute(file)?.parent().map(Path::to_owned).unwrap_or_default();
-        Ok(Self { file: Some(file.to_owned()), label: file.display().to_string(), text, folder, machine: None })
+        Ok(Self { file: Some(file.to_owned()), label: file.display().to_string(), text, folder, machine: None, overrides: overrides() })
     }
 
     fn document(&self) -> Result<Document<'_>> {
-        Document::parse(&self.label, &self.text, &config::Environment::with_prefix("NODETIDE").separator("__"))
+        Document::parse(&self.label, &self.text, &self.overrides)
     }
 
-    fn state_dir(&self, written: Option<&Path>) -> Result<PathBuf> {
+    fn state_dir(&self, written: Option<&Path>) -> Result<PathBuf, Problem> {
         if written.is_some() || self.file.is_some() {
             return Ok(self.folder.join(written.unwrap_or("state".as_ref())).components().collect());
         }
         let state_home = std::env::var_os("XDG_STATE_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
         let state_home = state_home.or_else(|| Some(std::env::home_dir()?.join(".local/state")));
-        Ok(state_home.context("there is no home folder to keep state in: set XDG_STATE_HOME")?.join("nodetide"))
+        (state_home.map(|folder| folder.join("nodetide")))
+            .ok_or_else(|| Problem::new("state_dir", "there is no home folder to keep it in: set XDG_STATE_HOME"))
     }
+}
+
+fn overrides() -> config::Environment {
+    config::Environment::with_prefix("NODETIDE").separator("__")
 }
 
 /// A small file that a person wrote.

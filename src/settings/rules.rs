@@ -79,7 +79,9 @@ pub fn polling(table: &PollingTable) -> Polling {
 /// These depend on prices, which change under a config, and they must not stand in the way of lowering a cap.
 pub fn doubts(Rules { limits, sizes, .. }: &Rules) -> Vec<Problem> {
     let cap = limits.max_total_price;
-    let cheapest = sizes.iter().map(|size| size.price).min().unwrap_or_default();
+    let Some(cheapest) = sizes.iter().filter(|size| size.max_nodes != Some(0)).map(|size| size.price).min() else {
+        return vec![Problem::new("cloud", "no node will be bought: every size has max_nodes = 0")];
+    };
     let affordable = cap.buys(cheapest);
     let doubt = if affordable == 0 {
         let why = format!("no node will be bought: the cheapest size costs {cheapest}, and the cap is {cap}");

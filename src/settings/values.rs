@@ -8,7 +8,7 @@ use serde::de::Error;
 use serde::{Deserialize, Deserializer};
 
 /// Ten years: far from where clock arithmetic overflows.
-const LONGEST: Duration = Duration::from_hours(24 * 3650);
+pub const LONGEST_DURATION: Duration = Duration::from_hours(24 * 3650);
 
 /// Deserializes `$kind` from a string through `$parse`, saying what is `$expected` if that gives nothing.
 macro_rules! from_text {
@@ -49,7 +49,7 @@ pub struct Listen(pub Option<SocketAddr>);
 from_text!(Listen, r#""off" or an address such as "127.0.0.1:8989""#, |text| word_or("off", text, address));
 
 fn span(text: &str) -> Option<Duration> {
-    humantime::parse_duration(text).ok().filter(|span| *span <= LONGEST)
+    humantime::parse_duration(text).ok().filter(|span| *span <= LONGEST_DURATION)
 }
 
 fn period(text: &str) -> Option<Duration> {

@@ -1,0 +1,21 @@
+//! Why a key has no place in our config.
+
+use super::ini::Entry;
+
+/// It names the key and never its value.
+pub fn describe(entry: &Entry) -> String {
+    let (section, key) = (entry.section.to_lowercase(), entry.key.to_lowercase());
+    let why = match (section.split(' ').next().unwrap_or_default(), key.as_str()) {
+        ("daemon", "node_stale_after") => "there are no node records; see [scaling] down_timeout",
+        ("arvados", _) | ("daemon", "certs_file") => "nodetide reads Slurm, and never calls the Arvados API",
+        ("manage", "managementtoken") => "a secret: put it in a file, and name that as [http] token_file",
+        ("logging", _) => "a Python logger",
+        ("cloud", "provider" | "driver_class") => "the cloud is reached through your script",
+        ("cloud", "ping_host") => "nodes join Slurm themselves, and ping nobody",
+        ("cloud", _) if section != "cloud" => "your cloud script's concern",
+        ("size", "instance_type") => "your cloud script gets the size's name, and picks the provider's type",
+        ("size", "disk" | "bandwidth" | "name") => "sizing does not use it",
+        _ => "unknown, or set again later",
+    };
+    format!("[{}] {}: {why}", entry.section, entry.key)
+}
