@@ -103,3 +103,49 @@ async fn read_tail(mut pipe: impl AsyncRead + Unpin, bytes: &mut Vec<u8>) -> Res
     }
     Ok(())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const PATIENCE: Duration = Duration::from_secs(90);
+
+    async fn shell(script: &str, input: &[u8], timeout: Duration) -> Result<Output, ProcessError> {
+        run(Command::new("sh").args(["-c", script]), input, timeout).await
+    }
+
+    #[tokio::test]
+    async fn more_than_a_pipe_holds_passes_each_way_and_only_the_end_of_stderr_is_kept() {
+        let input = [vec![b'x'; 1 << 20], b"end".to_vec()].concat();
+        assert!(shell("cat", &input, PATIENCE).await.unwrap().stdout == input);
+        let stderr = shell("cat >&2", &input, PATIENCE).await.unwrap().stderr;
+        assert!(stderr.len() == STDERR_TAIL_BYTES && stderr.ends_with("xend"));
+        assert_eq!(shell("exit 3", &input, PATIENCE).await.unwrap().status.code(), Some(3));
+    }
+
+    #[tokio::test]
+    async fn endless_output_is_cut_off() {
+        assert!(matches!(shell("exec cat /dev/zero", b"", PATIENCE).await, Err(ProcessError::TooMuchOutput)));
+    }
+
+    #[tokio::test]
+    async fn a_child_left_in_the_background_lives_on_and_holds_nothing_up() {
+        let output = shell("sleep 200 & echo $!", b"", PATIENCE).await.unwrap();
+        let child = Pid::from_raw(str::from_utf8(&output.stdout).unwrap().trim().parse().unwrap()).unwrap();
+        rustix::process::kill_process(child, Signal::KILL).unwrap();
+    }
+
+    #[tokio::test]
+    async fn dropping_a_run_kills_the_programs_children_too() {
+        let folder = tempfile::tempdir().unwrap();
+        let fifo = folder.path().join("fifo");
+        assert!(Command::new("mkfifo").arg(&fifo).status().await.unwrap().success());
+        let script = format!("sleep 200 >'{}' & wait", fifo.display());
+        // The FIFO opens once the child runs, and reaches its end once the child is dead.
+        let mut from_child = tokio::select! {
+            opened = tokio::fs::File::open(&fifo) => opened.unwrap(),
+            ended = shell(&script, b"", PATIENCE) => panic!("{ended:?}"),
+        };
+        tokio::time::timeout(PATIENCE, from_child.read_to_end(&mut Vec::new())).await.unwrap().unwrap();
+    }
+}

@@ -76,3 +76,48 @@ fn plain(word: &'static str, value: String) -> Result<String, TemplateError> {
     let is_plain = value.chars().all(|c| c.is_ascii_alphanumeric() || PLAIN_PUNCTUATION.contains(c));
     if is_plain { Ok(value) } else { Err(TemplateError::NotPlain { word, value }) }
 }
+
+#[cfg(test)]
+mod tests {
+    use nodetide_planner::Resources;
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    fn render(template: &str, size: &Size) -> Result<String, TemplateError> {
+        Template::parse(template)?.render("lab-x-0", size)
+    }
+
+    #[test]
+    fn every_placeholder_is_filled_and_other_braces_pass() {
+        let size = Size {
+            name: "g5.xl".into(),
+            capacity: Resources { scratch_mib: 9, ..Resources::new(4, 100, 1) },
+            features: vec!["a".into(), "b=c".into()],
+            gpu_type: Some("a10".into()),
+            ..Size::default()
+        };
+        let all = "{{name}} {{ size }} {{CPUS}} {{memory_mib}} {{gpus}} {{gpu_type}} {{features}} {{scratch_mib}} {{spot}}";
+        assert_eq!(render(all, &size).unwrap(), "lab-x-0 g5.xl 4 100 1 a10 a,b=c 9 false");
+        assert_eq!(render("{{ v1.region }} ${x:-{{cpus}}}} {{", &size).unwrap(), "{{ v1.region }} ${x:-4}} {{");
+    }
+
+    #[test]
+    fn a_misspelt_placeholder_is_refused_with_its_line() {
+        let error = render("#!/bin/sh\n{{memory}}", &Size::default()).unwrap_err();
+        assert_eq!(error, TemplateError::Unknown { line: 2, word: "memory".to_owned() });
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+
+        #[test]
+        fn a_value_is_refused_or_holds_nothing_that_a_shell_reads(name in "[ -~\né]{1,3}", around in "[{}é \n]{0,6}") {
+            if let Ok(rendered) = render(&format!("{around}{{{{size}}}}{around}"), &Size { name: name.as_str().into(), ..Size::default() }) {
+                prop_assert_eq!(rendered, format!("{around}{name}{around}"));
+                prop_assert!(!name.contains(|c| " \n\"'`$\\;&|<>(){}[]*?#~!".contains(c)));
+            }
+        }
+    }
+}

@@ -5,6 +5,8 @@ mod cluster;
 mod fields;
 mod script;
 mod secrets;
+#[cfg(test)]
+mod tests;
 
 use std::path::PathBuf;
 use std::time::Duration;

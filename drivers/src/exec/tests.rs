@@ -1,0 +1,135 @@
+use std::sync::Arc;
+
+use nodetide_actors::{Batch, Cloud, Cluster, ClusterNodeState, Created, InstanceState, Refusal, RefusalKind};
+use nodetide_planner::{Constraint, Job, Resources, Shape, Size, Time};
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+
+use super::*;
+use crate::user_data::Template;
+
+const INSTANCE: &str =
+    r#"{"id": 7, "name": "n", "size": "s", "owner": "o", "state": "stopped", "created": "1970-01-01T01:00:02+01:00"}"#;
+const QUEUE: &str = r#"{"new": 1, "jobs": [
+    {"id": "a", "cpus": 0.5, "memory_mib": 10.2, "gpus": null},
+    {"id": "none", "cpus": 1, "memory_mib": 1, "count": 0},
+    {"id": 2, "cpus": 4, "memory_mib": 1, "gpus": 2, "scratch_mib": 3, "nodes": 5, "count": 6, "priority": -7,
+     "limit_s": 8, "features": ["ib"], "spot": true, "group": "ann"}],
+    "running": [{"id": "r", "cpus": 1, "memory_mib": 1, "started": "1970-01-01T00:00:09Z", "on": ["n"]}]}"#;
+
+/// Runs `script` in a shell, with `$0` as given.
+fn shell(script: &str, argument: &str) -> ExecSettings {
+    let arguments = ["-c", script, argument].map(str::to_owned).to_vec();
+    ExecSettings { program: "sh".into(), arguments, folder: std::env::temp_dir(), timeout: Duration::from_secs(90) }
+}
+
+fn replying(reply: &str) -> ExecSettings {
+    shell(&format!("cat <<'END'\n{reply}\nEND"), "sh")
+}
+
+fn cloud(reply: &str) -> ExecCloud {
+    ExecCloud::new(replying(reply), Template::default())
+}
+
+fn batch() -> Batch {
+    let names = ["a", "b", "c"].map(Into::into).to_vec();
+    Batch { owner: "o".into(), id: "x".into(), size: Size::default(), tags: Arc::default(), names }
+}
+
+#[tokio::test]
+async fn every_field_of_a_job_is_read() {
+    let queue = ExecCluster::new(replying(QUEUE)).queue().await.unwrap();
+    let small = Job::new("a", Shape::new(Resources { millicpus: 500, memory_mib: 11, ..Resources::NONE }, 1));
+    let need = Resources { scratch_mib: 3, ..Resources::new(4, 1, 2) };
+    let shape = Shape { constraint: Constraint::all_of(["ib".into()]), spot: true, ..Shape::new(need, 5) };
+    let (limit, group) = (Some(Duration::from_secs(8)), Some("ann".into()));
+    assert_eq!(queue.waiting, [small, Job { count: 6, priority: -7, limit, group, ..Job::new("2", shape) }]);
+    assert_eq!((queue.running[0].started, &queue.running[0].on[..]), (Time::from_millis(9000), &["n".into()][..]));
+}
+
+#[tokio::test]
+async fn a_node_has_scratch_for_any_job() {
+    let reply = r#"{"nodes": [{"name": "n", "state": "held", "jobs": 2, "free": {"cpus": 1, "memory_mib": 2.9, "gpus": 3}}]}"#;
+    let node = ExecCluster::new(replying(reply)).nodes().await.unwrap()[0].clone();
+    let free = Resources { scratch_mib: u32::MAX, ..Resources::new(1, 2, 3) };
+    assert_eq!((node.state, node.jobs, node.free), (ClusterNodeState::Held, 2, free));
+}
+
+#[tokio::test]
+async fn empty_tags_are_no_tags() {
+    let reply = format!(r#"{{"instances": [{}]}}"#, INSTANCE.replace('}', r#", "tags": {}}"#));
+    let instance = cloud(&reply).list("o").await.unwrap().remove(0);
+    let read = (&*instance.id, instance.state, instance.created, instance.tags);
+    assert_eq!(read, ("7", InstanceState::Stopped, Time::from_millis(2000), None));
+}
+
+#[tokio::test]
+async fn a_create_is_accepted_refused_or_left_unknown_name_by_name() {
+    let reply = r#"{"results": [{"name": "a", "id": "i-1", "error": null},
+        {"name": "c", "error": {"kind": "throttled", "message": "slow\ndown", "retry_after_s": 1.5}}]}"#;
+    let retry_after = Some(Duration::from_millis(1500));
+    let refusal = Refusal { kind: RefusalKind::Throttled, message: "slow down".to_owned(), retry_after };
+    let expected = [("a", Ok("i-1".into())), ("c", Err(refusal))];
+    let expected = expected.map(|(name, outcome)| Created { name: name.into(), outcome });
+    assert_eq!(cloud(reply).create(&batch()).await.unwrap(), expected);
+}
+
+#[tokio::test]
+async fn a_bad_reply_names_the_verb_and_the_path() {
+    let twice = format!(r#"{{"instances": [{INSTANCE}, {INSTANCE}]}}"#);
+    let undated = format!(r#"{{"instances": [{}]}}"#, INSTANCE.replace("+01:00", ""));
+    let cases = [
+        ("list", "", "standard output is empty"),
+        ("list", "[[]]", "standard output is not one JSON object"),
+        ("list", "{}", "missing field `instances`"),
+        ("list", r#"{"instances": null}"#, "instances: invalid type: null"),
+        ("list", r#"{"instances": []} {}"#, "trailing characters"),
+        ("list", &twice, "instances[1].id: `7` appears twice"),
+        ("list", &undated, "instances[0].created: "),
+        ("create", r#"{"results": [{"name": "a"}]}"#, "results[0]: expected either `id` or `error`"),
+        ("create", r#"{"results": [{"name": "z", "id": "i"}]}"#, "results[0].name: `z` was not asked for"),
+        ("create", r#"{"results": [{"name": "a", "id": ""}]}"#, "results[0].id: invalid value"),
+        ("create", r#"{"results": [{"name": "a", "error": {"kind": "odd"}}]}"#, "results[0].error.kind: unknown"),
+        ("queue", &QUEUE.replace("0.5", "-1"), "jobs[0].cpus: -1 is negative"),
+        ("queue", &QUEUE.replace(r#""nodes": 5"#, r#""nodes": 0"#), "jobs[2].nodes: invalid value"),
+        ("queue", &QUEUE.replace("none", "a"), "jobs[1].id: `a` appears twice"),
+        ("queue", &QUEUE.replace(r#""on""#, r#""at""#), "running[0]: missing field `on`"),
+        ("drain", "done", "standard output is not one JSON object"),
+    ];
+    for (verb, reply, expected) in cases {
+        let error = match verb {
+            "list" => cloud(reply).list("o").await.err(),
+            "create" => cloud(reply).create(&batch()).await.err(),
+            "queue" => ExecCluster::new(replying(reply)).queue().await.err(),
+            _ => ExecCluster::new(replying(reply)).drain(&[]).await.err(),
+        };
+        let message = error.map(|error| error.message).unwrap_or_default();
+        assert!(message.starts_with(&format!("`sh {verb}` gave a bad reply: {expected}")), "{reply}: {message}");
+    }
+}
+
+#[tokio::test]
+async fn a_failure_shows_its_last_line_cut_short_and_without_the_arguments() {
+    let script = r#"echo '{"instances": []}'; printf 'first\nbad %s %01000d\n' "${0#*=}" 0 >&2; exit 4"#;
+    let error = ExecCloud::new(shell(script, "--key=hunter2"), Template::default()).list("o").await.unwrap_err().message;
+    assert!(error.starts_with("`sh list` failed (exit status: 4): bad [hidden] 000") && error.len() < 450, "{error}");
+}
+
+#[tokio::test]
+async fn a_look_up_and_a_forget_send_what_the_protocol_says() {
+    let echo = || shell(r#"echo "$1 $(cat)" >&2; exit 1"#, "sh");
+    let look_up = ExecCloud::new(echo(), Template::default()).look_up("o", &["i".into()]).await.unwrap_err().message;
+    assert!(look_up.ends_with(r#"list {"ids":["i"],"owner":"o","version":1}"#), "{look_up}");
+    let forget = ExecCluster::new(echo()).forget(&["n".into()], true).await.unwrap_err().message;
+    assert!(forget.ends_with(r#"forget {"lost":true,"names":["n"],"version":1}"#), "{forget}");
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { cases: 64, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+
+    #[test]
+    fn a_reply_cut_short_never_reads_as_a_shorter_queue(length in 0..QUEUE.len()) {
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+        prop_assert!(runtime.block_on(ExecCluster::new(replying(&QUEUE[..length])).queue()).is_err());
+    }
+}

@@ -1,0 +1,106 @@
+//! Scripts that fail, hang or talk nonsense.
+
+use crate::lab::{Lab, is_alive};
+use crate::support::{assert_has, fails, succeeds, wait_until};
+use crate::world::Fault;
+
+#[test]
+fn a_create_whose_reply_is_lost_gives_one_instance() {
+    let lab = Lab::new();
+    lab.world().faults.insert("create", Fault::LoseReply);
+    lab.world().submit(1, 2);
+    let daemon = lab.start();
+    daemon.wait_for_status("the error to be counted", |status| status["cloud_errors"] == 1);
+    lab.run_dry();
+    let world = lab.world();
+    assert_eq!((world.finished, world.created), (1, 1));
+}
+
+#[test]
+fn a_create_that_failed_unheard_is_sent_again_under_the_same_name() {
+    let lab = Lab::new();
+    lab.edit_config(r#"listing_lag = "1s""#, "listing_lag = \"1h\"\nmax_create_attempts = 1000");
+    lab.world().faults.insert("create", Fault::Answer(1, "no route to host"));
+    lab.world().submit(1, 2);
+    let _daemon = lab.start();
+    lab.wait_until("a second attempt", |world| world.inputs("create").len() >= 2);
+    lab.world().faults.clear();
+    lab.run_dry();
+    let attempts = lab.world().inputs("create");
+    assert!(attempts.iter().all(|attempt| *attempt == attempts[0]), "{attempts:?}");
+}
+
+#[test]
+fn a_destroy_that_fails_is_repeated() {
+    let lab = Lab::new();
+    lab.edit_config(r#"max_total_price = 1.0"#, "max_total_price = 0.2");
+    lab.world().faults.insert("destroy", Fault::Answer(1, "try later"));
+    lab.world().submit(1, 2);
+    let daemon = lab.start();
+    lab.wait_until("the job to run", |world| world.running() == 1);
+    lab.world().finish_running();
+    let status = daemon.wait_for_status("two errors", |status| status["destroy_node_errors"].as_u64() >= Some(2));
+    assert_eq!(status["total_price"], 0.2);
+    lab.world().faults.clear();
+    lab.run_dry();
+}
+
+#[test]
+fn a_poll_that_hangs_is_killed_and_its_poller_replaced_while_status_answers() {
+    let lab = Lab::new();
+    lab.edit_config("[polling]", "[polling]\nwatchdog = \"2s\"");
+    let daemon = lab.start();
+    lab.world().faults.insert("queue", Fault::HoldReply);
+    let script = lab.wait_for_held_call();
+    let status = daemon.wait_for_status("a restart", |status| status["sources"][0]["restarts"].as_u64() >= Some(1));
+    assert!(status["poller_restarts"].as_u64() >= Some(1) && status["sources"][0]["name"] == "queue", "{status}");
+    wait_until("the script to be killed", || !is_alive(script));
+    lab.world().submit(1, 2);
+    lab.run_dry();
+}
+
+#[test]
+fn a_script_past_its_timeout_is_killed() {
+    let lab = Lab::new();
+    lab.edit_config(r#"timeout = "60m""#, r#"timeout = "2s""#);
+    lab.world().faults.insert("list", Fault::HoldReply);
+    assert_has(&fails(lab.command("check").arg("--connect")), &["cloud:fake: `sh list` ran past its timeout of 2s"]);
+    let script = lab.wait_for_held_call();
+    wait_until("the script to be killed", || !is_alive(script));
+}
+
+#[test]
+fn a_bad_reply_is_named_in_status_and_nothing_is_bought_or_retired_on_it() {
+    let replies = [
+        ("nodes", r#"{"nodes": [{"name": "n", "state": "up"}]}"#, "nodes[0].state: unknown variant `up`"),
+        ("list", r#"{"instance": []}"#, "missing field `instances`"),
+    ];
+    for (verb, reply, complaint) in replies {
+        let lab = Lab::new();
+        lab.edit_config("[polling]", "[polling]\nstale_after = \"1s\"");
+        lab.world().submit(1, 2);
+        let daemon = lab.start();
+        lab.wait_until("the job to run", |world| world.running() == 1);
+        lab.world().faults.insert(verb, Fault::Answer(0, reply));
+        daemon.wait_for_status("an alert", |status| status["alerts"].to_string().contains("stale_source"));
+        let changes = lab.world().changes();
+        lab.world().finish_running();
+        lab.world().submit(1, 8);
+        lab.wait_for_polls();
+
+        assert_has(&succeeds(&mut lab.command("status")), &[&format!("`sh {verb}` gave a bad reply"), complaint, "(stale)"]);
+        assert_has(&daemon.log(), &[complaint]);
+        let paid_for = |changes: &[(String, _)]| changes.iter().filter(|call| call.0 == "create" || call.0 == "destroy").count();
+        assert_eq!(paid_for(&lab.world().changes()), paid_for(&changes));
+        lab.world().faults.clear();
+        lab.run_dry();
+    }
+}
+
+#[test]
+fn a_secret_that_a_script_repeats_is_hidden() {
+    let lab = Lab::new();
+    lab.world().faults.insert("list", Fault::Answer(3, "denied for hunter2-hunter2 \u{1b}[2J"));
+    let error = fails(lab.command("check").arg("--connect").env("CLOUD_API_TOKEN", "hunter2-hunter2"));
+    assert_has(&error, &["`sh list` failed (exit status: 3): denied for [hidden]  [2J"]);
+}
