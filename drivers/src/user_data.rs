@@ -98,7 +98,8 @@ mod tests {
             gpu_type: Some("a10".into()),
             ..Size::default()
         };
-        let all = "{{name}} {{ size }} {{CPUS}} {{memory_mib}} {{gpus}} {{gpu_type}} {{features}} {{scratch_mib}} {{spot}}";
+        let all =
+            "{{name}} {{ size }} {{CPUS}} {{memory_mib}} {{gpus}} {{gpu_type}} {{features}} {{scratch_mib}} {{spot}}";
         assert_eq!(render(all, &size).unwrap(), "lab-x-0 g5.xl 4 100 1 a10 a,b=c 9 false");
         assert_eq!(render("{{ v1.region }} ${x:-{{cpus}}}} {{", &size).unwrap(), "{{ v1.region }} ${x:-4}} {{");
     }

@@ -60,7 +60,12 @@ impl<'a> Ini<'a> {
     }
 
     /// Reads a value through `parse`, and counts its key as carried over.
-    pub fn take<T>(&self, section: &str, key: &str, parse: impl Fn(&str) -> Result<T, &'static str>) -> Result<Option<T>> {
+    pub fn take<T>(
+        &self,
+        section: &str,
+        key: &str,
+        parse: impl Fn(&str) -> Result<T, &'static str>,
+    ) -> Result<Option<T>> {
         let Some(entry) = self.find(section, key) else { return Ok(None) };
         entry.is_taken.set(true);
         let value = self.interpolate(section, &entry.value, &mut { MOST_INTERPOLATIONS });
@@ -89,7 +94,8 @@ impl<'a> Ini<'a> {
     fn interpolate(&self, section: &str, mut value: &str, budget: &mut u32) -> Result<String> {
         let mut filled = String::new();
         while let Some((before, rest)) = value.split_once("%(") {
-            let Some((entry, after)) = rest.split_once(")s").and_then(|(key, after)| Some((self.find(section, key)?, after)))
+            let Some((entry, after)) =
+                rest.split_once(")s").and_then(|(key, after)| Some((self.find(section, key)?, after)))
             else {
                 bail!("a %(key)s in it names no key of its section or of [{DEFAULTS}]");
             };

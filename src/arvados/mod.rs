@@ -57,7 +57,8 @@ fn limits(ini: &Ini<'_>, draft: &mut Draft, dearest: Money) -> Result<()> {
     draft.table("[limits]");
     draft.set("max_nodes", max_nodes);
     if max_total_price.is_none() {
-        draft.to_do("choose max_total_price: there was no cap, so it is max_nodes times the highest price given".into());
+        draft
+            .to_do("choose max_total_price: there was no cap, so it is max_nodes times the highest price given".into());
     }
     draft.set("max_total_price", max_total_price.unwrap_or(dearest * max_nodes).as_f64());
     if min_nodes > max_nodes {
@@ -85,10 +86,13 @@ fn polling(ini: &Ini<'_>, draft: &mut Draft) -> Result<()> {
     draft.table("[polling]");
     draft.comment(r#"Without a period each poller is on "auto", and sets its own pace."#);
     let poll_time = period(ini, "poll_time")?;
-    for (ours, its) in [("queue", "wishlist_poll_time"), ("nodes", "nodelist_poll_time"), ("cloud", "cloudlist_poll_time")] {
+    for (ours, its) in
+        [("queue", "wishlist_poll_time"), ("nodes", "nodelist_poll_time"), ("cloud", "cloudlist_poll_time")]
+    {
         draft.set_some(ours, period(ini, its)?.or(poll_time).map(spelled));
     }
-    for (ours, its) in [("max_backoff", "max_poll_time"), ("stale_after", "poll_stale_after"), ("watchdog", "watchdog")] {
+    for (ours, its) in [("max_backoff", "max_poll_time"), ("stale_after", "poll_stale_after"), ("watchdog", "watchdog")]
+    {
         draft.set_some(ours, period(ini, its)?.map(spelled));
     }
     Ok(())
@@ -130,7 +134,10 @@ fn cluster(ini: &Ini<'_>, draft: &mut Draft) -> Result<()> {
 fn cloud(draft: &mut Draft) {
     draft.table("[[cloud]]");
     draft.set("name", "main");
-    draft.to_do("write cloud.sh, as docs/exec.md describes: there is no EC2, GCE or Azure driver, so this is an exec cloud".into());
+    draft.to_do(
+        "write cloud.sh, as docs/exec.md describes: there is no EC2, GCE or Azure driver, so this is an exec cloud"
+            .into(),
+    );
     draft.set("driver", "exec");
     draft.set("command", vec!["./cloud.sh"]);
 }

@@ -62,7 +62,9 @@ impl Size {
             (Some(_), None) => "price",
             (None, None) => "memory and price",
         };
-        draft.to_do(format!("fill in the {unknown} of {name}, which the file does not give, then delete its max_nodes = 0"));
+        draft.to_do(format!(
+            "fill in the {unknown} of {name}, which the file does not give, then delete its max_nodes = 0"
+        ));
         draft.set("max_nodes", 0);
     }
 }

@@ -31,7 +31,10 @@ fn limits_paces_and_windows_carry_over() {
     assert_eq!((rules.limits.min_nodes, rules.limits.max_nodes, rules.limits.max_total_price), (1, 12, money("4.5")));
     assert_eq!(rules.scaling.shutdown_windows, [3240, 330, 30].map(Duration::from_secs));
     assert_eq!((rules.scaling.consecutive_idle_count, rules.scaling.boot_timeout), (3, Duration::from_mins(30)));
-    assert_eq!([polling.queue, polling.nodes, polling.cloud], [2500, 20_000, 20_000].map(Duration::from_millis).map(Some));
+    assert_eq!(
+        [polling.queue, polling.nodes, polling.cloud],
+        [2500, 20_000, 20_000].map(Duration::from_millis).map(Some)
+    );
     assert_eq!([polling.max_backoff, polling.stale_after, polling.watchdog], [240, 900, 600].map(Duration::from_secs));
     assert_eq!(config.http.listen, Some("127.0.0.1:8990".parse().unwrap()));
     assert_eq!((&*config.log.level, config.log.file), ("warn", Some("/var/log/zzzzz/node-manager.log".into())));
@@ -41,8 +44,12 @@ fn limits_paces_and_windows_carry_over() {
 fn two_sections_on_one_type_are_two_sizes_with_the_memory_they_had() {
     let sizes = imported(SITE).1.settings.rules.sizes;
     let capacity = Resources { scratch_mib: 32_000, ..Resources::new(2, 7600, 0) };
-    let summary: Vec<_> = sizes.iter().take(2).map(|size| (&*size.name, size.capacity, size.price, size.spot)).collect();
-    assert_eq!(summary, [("m4.large", capacity, money("0.1"), false), ("m4.large.spot", capacity, money("0.03"), true)]);
+    let summary: Vec<_> =
+        sizes.iter().take(2).map(|size| (&*size.name, size.capacity, size.price, size.spot)).collect();
+    assert_eq!(
+        summary,
+        [("m4.large", capacity, money("0.1"), false), ("m4.large.spot", capacity, money("0.03"), true)]
+    );
     assert!(sizes[0].has_feature("instancetype=m4.large") && !sizes[1].has_feature("instancetype=m4.large"));
 }
 

@@ -28,7 +28,8 @@ pub struct Args {
 pub fn run(args: Args) -> Result<ExitCode> {
     let rows = if args.all || args.json { usize::MAX } else { ROWS_SHOWN };
     let client = Client::for_config(args.config.as_deref())?;
-    let body = service::block_on(async { Ok(client.fetch(&format!("/status.json?rows={rows}")).await?.bytes().await?) })?;
+    let body =
+        service::block_on(async { Ok(client.fetch(&format!("/status.json?rows={rows}")).await?.bytes().await?) })?;
     let mut out = BufWriter::new(io::stdout().lock());
     if args.json {
         out.write_all(&body)?;

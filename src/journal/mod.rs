@@ -57,7 +57,7 @@ impl Journal for SqliteJournal {
 fn connect(path: &Path) -> anyhow::Result<Connection> {
     let mut connection = Connection::open(path)?;
     let version = usable_version(&connection)?;
-    connection.execute_batch("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON")?;
+    connection.execute_batch("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL")?;
     if version < MIGRATIONS.len() {
         let transaction = connection.transaction()?;
         MIGRATIONS[version..].iter().try_for_each(|migration| transaction.execute_batch(migration))?;

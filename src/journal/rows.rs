@@ -8,13 +8,10 @@ use serde::de::value::{Error, StrDeserializer};
 use serde::{Deserialize, Serialize};
 
 pub fn load_nodes(connection: &Connection) -> Result<Vec<NodeRecord>> {
-    let mut instances = connection.prepare("SELECT id FROM instances WHERE node = ? ORDER BY position")?;
     let mut nodes = connection.prepare("SELECT * FROM nodes ORDER BY created_ms, name")?;
     let records = nodes.query_map([], |row| {
-        let name = text(row, "name")?;
         Ok(NodeRecord {
-            instances: instances.query_map([name.as_str()], |row| text(row, "id"))?.collect::<Result<_>>()?,
-            name,
+            name: text(row, "name")?,
             owner: text(row, "owner")?,
             cluster: text(row, "cluster")?,
             cloud: text(row, "cloud")?,
@@ -22,9 +19,9 @@ pub fn load_nodes(connection: &Connection) -> Result<Vec<NodeRecord>> {
             size: text(row, "size")?,
             price: Money::from_billionths(row.get::<_, i64>("price_billionths")?.cast_unsigned()),
             state: state(row)?,
+            instance: row.get::<_, Option<String>>("instance")?.map(Name::from),
             created: Time::from_millis(row.get::<_, i64>("created_ms")?.cast_unsigned()),
             joined: row.get("joined")?,
-            had_work: row.get("had_work")?,
             lost: row.get("lost")?,
         })
     })?;
@@ -42,13 +39,11 @@ fn state(row: &Row<'_>) -> Result<NodeState> {
 }
 
 pub fn save_nodes(connection: &Connection, records: &[NodeRecord]) -> Result<()> {
-    // Replacing a node deletes its instances too.
     let mut save_node = connection.prepare_cached(
         "REPLACE INTO nodes
-         (name, owner, cluster, cloud, place, size, price_billionths, state, created_ms, joined, had_work, lost)
+         (name, owner, cluster, cloud, place, size, price_billionths, state, instance, created_ms, joined, lost)
          VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
     )?;
-    let mut save_instance = connection.prepare_cached("INSERT INTO instances (node, position, id) VALUES (?, ?, ?)")?;
     for record in records {
         save_node.execute(params![
             record.name.as_str(),
@@ -59,14 +54,11 @@ pub fn save_nodes(connection: &Connection, records: &[NodeRecord]) -> Result<()>
             record.size.as_str(),
             record.price.billionths().cast_signed(),
             record.state.to_string(),
+            record.instance.as_deref(),
             record.created.as_millis().cast_signed(),
             record.joined,
-            record.had_work,
             record.lost,
         ])?;
-        for (position, id) in (0..).zip(&record.instances) {
-            save_instance.execute((record.name.as_str(), position, id.as_str()))?;
-        }
     }
     Ok(())
 }

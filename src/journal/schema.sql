@@ -8,17 +8,10 @@ CREATE TABLE nodes (
     size TEXT NOT NULL,
     price_billionths INTEGER NOT NULL,
     state TEXT NOT NULL,
+    instance TEXT,
     created_ms INTEGER NOT NULL,
     joined INTEGER NOT NULL,
-    had_work INTEGER NOT NULL,
     lost INTEGER NOT NULL
-) STRICT, WITHOUT ROWID;
-
-CREATE TABLE instances (
-    node TEXT NOT NULL REFERENCES nodes ON DELETE CASCADE,
-    position INTEGER NOT NULL,
-    id TEXT NOT NULL,
-    PRIMARY KEY (node, position)
 ) STRICT, WITHOUT ROWID;
 
 CREATE TABLE events (

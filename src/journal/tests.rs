@@ -16,10 +16,9 @@ fn record(name: &str) -> NodeRecord {
         size: "m.large".into(),
         price: Money::from_billionths(96_000_000),
         state: NodeState::Draining,
-        instances: vec!["i-z".into(), "i-a".into()],
+        instance: Some("i-3".into()),
         created: Time::from_millis(1_800_000_000_000),
         joined: true,
-        had_work: true,
         lost: false,
     }
 }
@@ -48,14 +47,15 @@ fn refusal(folder: &TempDir) -> String {
 fn records_are_replaced_and_removed_and_outlast_the_process() {
     let folder = tempdir().unwrap();
     let mut journal = SqliteJournal::open(folder.path()).unwrap();
-    let changed = NodeRecord { instances: vec!["i-b".into()], lost: true, had_work: false, ..record("b") };
+    let changed = NodeRecord { instance: None, lost: true, ..record("b") };
     journal.write(&JournalEntry { saved: &["a", "b", "c"].map(record), ..Default::default() }).unwrap();
-    journal.write(&JournalEntry { saved: std::slice::from_ref(&changed), removed: &["c".into()], events: &[] }).unwrap();
+    journal
+        .write(&JournalEntry { saved: std::slice::from_ref(&changed), removed: &["c".into()], events: &[] })
+        .unwrap();
     std::mem::forget(journal);
 
     let mut journal = SqliteJournal::open(folder.path()).unwrap();
     assert_eq!(journal.load().unwrap(), [record("a"), changed]);
-    assert_eq!(journal.connection.query_row("SELECT count(*) FROM instances", [], |row| row.get(0)), Ok(3));
 }
 
 #[test]

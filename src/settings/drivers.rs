@@ -49,7 +49,7 @@ fn cluster(table: &ClusterTable, folder: &Path) -> Result<ClusterDriver, Problem
         ClusterKind::Slurm => {
             let slurm: SlurmSettings = keys.read()?;
             require(!slurm.timeout.is_zero(), "cluster.timeout", "must be above zero")?;
-            ClusterDriver::Slurm(slurm)
+            ClusterDriver::Slurm(SlurmSettings { bin_dir: slurm.bin_dir.map(|dir| folder.join(dir)), ..slurm })
         }
     })
 }

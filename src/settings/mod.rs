@@ -24,8 +24,8 @@ use tracing_subscriber::EnvFilter;
 use document::{Document, Problem, read_table, require};
 pub use drivers::{CloudDriver, ClusterDriver};
 pub use rules::DEFAULT_NODE_MEM_SCALING;
-pub use values::LONGEST_DURATION;
 use tables::{FileTable, HttpTable, LogTable};
+pub use values::LONGEST_DURATION;
 
 const DEFAULT_LISTEN: SocketAddr = SocketAddr::new(std::net::IpAddr::V4(Ipv4Addr::LOCALHOST), 8989);
 const LARGEST_FILE_MIB: u64 = 4;
@@ -112,7 +112,9 @@ impl Config {
             state_dir: Option<PathBuf>,
         }
         let origin = Origin::read(file)?;
-        origin.document()?.build(|table, _| origin.state_dir(read_table::<OnlyStateDir>("", table)?.state_dir.as_deref()))
+        origin
+            .document()?
+            .build(|table, _| origin.state_dir(read_table::<OnlyStateDir>("", table)?.state_dir.as_deref()))
     }
 
     fn from_origin(origin: &Origin) -> Result<Self> {
@@ -156,14 +158,28 @@ impl Origin {
         let Some(file) = file else {
             let (label, text) = ("the embedded config".to_owned(), EMBEDDED.to_owned());
             let folder = std::env::current_dir().unwrap_or_default();
-            return Ok(Self { file: None, label, text, folder, machine: Some(Machine::detect()), overrides: overrides() });
+            return Ok(Self {
+                file: None,
+                label,
+                text,
+                folder,
+                machine: Some(Machine::detect()),
+                overrides: overrides(),
+            });
         };
         Self::of_file(file, read_text(file)?)
     }
 
     fn of_file(file: &Path, text: String) -> Result<Self> {
         let folder = std::path::absolute(file)?.parent().map(Path::to_owned).unwrap_or_default();
-        Ok(Self { file: Some(file.to_owned()), label: file.display().to_string(), text, folder, machine: None, overrides: overrides() })
+        Ok(Self {
+            file: Some(file.to_owned()),
+            label: file.display().to_string(),
+            text,
+            folder,
+            machine: None,
+            overrides: overrides(),
+        })
     }
 
     fn document(&self) -> Result<Document<'_>> {

@@ -193,7 +193,12 @@ fn variables_override_keys_and_supply_missing_ones() {
 #[test]
 fn a_bad_variable_is_named_and_never_coerced() {
     let values = ["2.6", "-1", "true", "off", ""].map(|value| ("NODETIDE__LIMITS__MAX_NODES", value));
-    let names = ["NODETIDE__LIMITS__MAX_NODE", "NODETIDE__LIMIT__MAX_NODES", "NODETIDE__CLOUD__1__MAX_NODES", "NODETIDE__NAME__X"];
+    let names = [
+        "NODETIDE__LIMITS__MAX_NODE",
+        "NODETIDE__LIMIT__MAX_NODES",
+        "NODETIDE__CLOUD__1__MAX_NODES",
+        "NODETIDE__NAME__X",
+    ];
     for (name, value) in values.into_iter().chain(names.map(|name| (name, "1"))) {
         let error = load(SMALLEST, &[(name, value)]).err().unwrap_or_default();
         assert!(error.starts_with(&format!("{name}: ")), "{name}={value}: {error}");

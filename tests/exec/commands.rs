@@ -33,7 +33,10 @@ fn check_reports_every_source_that_fails() {
     lab.world().faults.insert("queue", Fault::Answer(0, r#"{"jobs": [{"id": "a", "cpus": "two"}]}"#));
     lab.world().faults.insert("list", Fault::Answer(1, "credentials expired"));
     let report = fails(lab.command("check").arg("--connect"));
-    assert_has(&report, &["`sh queue` gave a bad reply: jobs[0].cpus: invalid type", "credentials expired", "2 problems"]);
+    assert_has(
+        &report,
+        &["`sh queue` gave a bad reply: jobs[0].cpus: invalid type", "credentials expired", "2 problems"],
+    );
 }
 
 #[test]
@@ -61,7 +64,10 @@ fn status_gives_a_reason_for_each_node_and_job_and_stays_short() {
     let text = succeeds(&mut lab.command("status"));
     let reasons = [&nodes[0], &jobs[0], &jobs[19]].map(|row| row["reason"].as_str().unwrap());
     assert_has(&text, &reasons);
-    assert_has(&text, &["1 of at most 3, 1 busy", "0.80 of at most 1.00", "and 30 more", nodes[0]["name"].as_str().unwrap()]);
+    assert_has(
+        &text,
+        &["1 of at most 3, 1 busy", "0.80 of at most 1.00", "and 30 more", nodes[0]["name"].as_str().unwrap()],
+    );
     assert!(text.lines().count() < 40 && !text.contains('\u{1b}'), "{text}");
     assert_has(&succeeds(lab.command("status").arg("--all")), &["job50"]);
 }
@@ -72,7 +78,8 @@ fn with_no_config_state_lives_under_xdg_state_home_and_a_taken_port_does_no_harm
     let command = || nodetide(home.path());
     assert_has(&fails(command().arg("status")), &["no daemon is running"]);
     let taken = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
-    let daemon = Daemon::spawn(command().arg("run").env("NODETIDE__HTTP__LISTEN", taken.local_addr().unwrap().to_string()));
+    let daemon =
+        Daemon::spawn(command().arg("run").env("NODETIDE__HTTP__LISTEN", taken.local_addr().unwrap().to_string()));
     daemon.wait_for_log("started");
     assert_has(&succeeds(command().arg("status")), &["local is ", "Cloud    local: "]);
     assert!(home.path().join("nodetide/journal.sqlite").exists());

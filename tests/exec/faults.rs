@@ -88,9 +88,13 @@ fn a_bad_reply_is_named_in_status_and_nothing_is_bought_or_retired_on_it() {
         lab.world().submit(1, 8);
         lab.wait_for_polls();
 
-        assert_has(&succeeds(&mut lab.command("status")), &[&format!("`sh {verb}` gave a bad reply"), complaint, "(stale)"]);
+        assert_has(
+            &succeeds(&mut lab.command("status")),
+            &[&format!("`sh {verb}` gave a bad reply"), complaint, "(stale)"],
+        );
         assert_has(&daemon.log(), &[complaint]);
-        let paid_for = |changes: &[(String, _)]| changes.iter().filter(|call| call.0 == "create" || call.0 == "destroy").count();
+        let paid_for =
+            |changes: &[(String, _)]| changes.iter().filter(|call| call.0 == "create" || call.0 == "destroy").count();
         assert_eq!(paid_for(&lab.world().changes()), paid_for(&changes));
         lab.world().faults.clear();
         lab.run_dry();

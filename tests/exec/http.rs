@@ -134,8 +134,11 @@ fn on_other_addresses_only_the_probes_are_open() {
         ("GET /status.json", &[ADMIN], 200),
     ];
     assert_codes(&start(&with_tokens), cases);
-    let cases: &[(&str, &[&str], u16)] =
-        &[("GET /healthz", &[], 200), ("GET /status.json", &[], 403), ("GET /status.json", &["Authorization: Bearer "], 403)];
+    let cases: &[(&str, &[&str], u16)] = &[
+        ("GET /healthz", &[], 200),
+        ("GET /status.json", &[], 403),
+        ("GET /status.json", &["Authorization: Bearer "], 403),
+    ];
     assert_codes(&start(&without), cases);
 }
 

@@ -46,7 +46,7 @@ fn the_first_signal_waits_for_a_create_in_flight_and_starts_no_other() {
     assert_eq!((daemon.wait().code(), lab.world().created), (Some(0), 1));
 
     let journal = rusqlite::Connection::open(lab.path("state/journal.sqlite")).unwrap();
-    assert_eq!(journal.query_row("SELECT id FROM instances", [], |row| row.get(0)), Ok("i-1".to_owned()));
+    assert_eq!(journal.query_row("SELECT instance FROM nodes", [], |row| row.get(0)), Ok("i-1".to_owned()));
 }
 
 #[test]
@@ -116,7 +116,9 @@ fn a_dry_run_says_what_it_would_buy_and_changes_nothing() {
     let lab = Lab::new();
     lab.world().submit(1, 8);
     let mut daemon = Daemon::start(lab.command("run").arg("--dry-run"));
-    wait_until("the purchase in the log", || daemon.log().lines().any(|line| line.contains("would") && line.contains("large")));
+    wait_until("the purchase in the log", || {
+        daemon.log().lines().any(|line| line.contains("would") && line.contains("large"))
+    });
     daemon.signal(Signal::HUP);
     daemon.wait_for_log("reloaded");
     lab.wait_for_polls();
@@ -154,7 +156,10 @@ fn a_start_that_fails_gives_one_error_and_calls_no_script() {
 #[test]
 fn json_logs_go_to_a_file_that_a_hangup_opens_anew() {
     let lab = Lab::new();
-    lab.edit_config("[cluster]", "[log]\nformat = \"json\"\nfile = \"log\"\nlevel = \"warn,nodetide::service=info\"\n[cluster]");
+    lab.edit_config(
+        "[cluster]",
+        "[log]\nformat = \"json\"\nfile = \"log\"\nlevel = \"warn,nodetide::service=info\"\n[cluster]",
+    );
     let log = || fs::read_to_string(lab.path("log")).unwrap_or_default();
     let mut daemon = Daemon::spawn(&mut lab.command("run"));
     wait_until("the start in the log", || log().contains("started"));
@@ -183,7 +188,8 @@ fn a_daemon_that_is_stuck_fails_healthz_and_then_exits_non_zero() {
     fcntl_setfl(&pipe, OFlags::NONBLOCK).unwrap();
     while pipe.write(b"x").is_ok() {}
     lab.world().submit(1, 2);
-    let body = wait_for("/healthz to fail", || Some(request(address, "GET /healthz", &[])).filter(|reply| reply.0 == 503)).1;
+    let body =
+        wait_for("/healthz to fail", || Some(request(address, "GET /healthz", &[])).filter(|reply| reply.0 == 503)).1;
     assert_has(&body, &["no progress"]);
     assert_eq!(request(address, "GET /status.json", &[]).0, 200);
     assert_eq!(daemon.wait().code(), Some(1));

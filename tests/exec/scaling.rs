@@ -70,7 +70,8 @@ fn instances_of_another_owner_or_cluster_are_left_alone() {
         lab.world().create(&batch, &json!({ "name": format!("{owner}-abc-0"), "size": "small", "cpus": 2 }));
     }
     let daemon = lab.start();
-    let status = daemon.wait_for_status("an alert", |status| status["alerts"][0]["alert"] == "other_clusters_instances");
+    let status =
+        daemon.wait_for_status("an alert", |status| status["alerts"][0]["alert"] == "other_clusters_instances");
     lab.wait_for_polls();
     assert_eq!((lab.world().changes(), &status["total_price"]), (vec![], &json!(0.0)));
 }

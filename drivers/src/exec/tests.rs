@@ -49,7 +49,8 @@ async fn every_field_of_a_job_is_read() {
 
 #[tokio::test]
 async fn a_node_has_scratch_for_any_job() {
-    let reply = r#"{"nodes": [{"name": "n", "state": "held", "jobs": 2, "free": {"cpus": 1, "memory_mib": 2.9, "gpus": 3}}]}"#;
+    let reply =
+        r#"{"nodes": [{"name": "n", "state": "held", "jobs": 2, "free": {"cpus": 1, "memory_mib": 2.9, "gpus": 3}}]}"#;
     let node = ExecCluster::new(replying(reply)).nodes().await.unwrap()[0].clone();
     let free = Resources { scratch_mib: u32::MAX, ..Resources::new(1, 2, 3) };
     assert_eq!((node.state, node.jobs, node.free), (ClusterNodeState::Held, 2, free));
@@ -111,7 +112,8 @@ async fn a_bad_reply_names_the_verb_and_the_path() {
 #[tokio::test]
 async fn a_failure_shows_its_last_line_cut_short_and_without_the_arguments() {
     let script = r#"echo '{"instances": []}'; printf 'first\nbad %s %01000d\n' "${0#*=}" 0 >&2; exit 4"#;
-    let error = ExecCloud::new(shell(script, "--key=hunter2"), Template::default()).list("o").await.unwrap_err().message;
+    let error =
+        ExecCloud::new(shell(script, "--key=hunter2"), Template::default()).list("o").await.unwrap_err().message;
     assert!(error.starts_with("`sh list` failed (exit status: 4): bad [hidden] 000") && error.len() < 450, "{error}");
 }
 
