@@ -1,5 +1,7 @@
 //! Promise 1: the caps hold.
 
+use nodetide_actors::{Instance, InstanceState};
+
 use crate::lab::*;
 
 #[test]
@@ -153,4 +155,23 @@ fn a_dry_run_plans_and_changes_nothing() {
     lab.run(HOUR);
     assert_eq!(lab.snapshot().quote.purchases.iter().map(|node| &node.size).collect::<Vec<_>>(), ["big"]);
     assert_eq!((lab.state_of(&pool[0]), lab.pool()), (Some(ClusterNodeState::Open), pool));
+}
+
+#[test]
+fn stopped_and_half_deleted_instances_count_until_they_are_gone() {
+    let states: [fn(&mut Instance); 2] =
+        [|own| own.state = InstanceState::Stopped, |own| own.state = InstanceState::Deleting];
+    for state in states {
+        let lab = Lab::with(|settings| settings.rules.limits.max_nodes = 1);
+        let pool = lab.idle_nodes(1);
+        lab.excuse(&pool);
+        lab.set_condition(&pool, Some(ClusterNodeState::Down));
+        lab.inject(Call::List(0), Fault::Show(state), ALWAYS);
+        lab.inject(Call::Destroy(0), Fault::Empty, ALWAYS);
+        lab.submit_small(1, MINUTE);
+        lab.run(HOUR);
+        assert_eq!((lab.pool(), lab.snapshot().total_price), (pool, price(1)));
+        lab.heal();
+        lab.settle();
+    }
 }

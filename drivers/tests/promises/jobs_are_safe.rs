@@ -2,6 +2,7 @@
 
 use std::rc::Rc;
 
+use nodetide_actors::InstanceState;
 use nodetide_planner::{Job, Shape, Size};
 
 use crate::lab::*;
@@ -90,6 +91,19 @@ fn three_nodes_down_in_a_large_pool_are_many() {
 }
 
 #[test]
+fn nodes_that_go_down_one_after_another_are_not_down_alone() {
+    let lab = Lab::new();
+    let pool = lab.busy_nodes(5, HOUR * 4);
+    for node in pool.chunks(1) {
+        lab.set_condition(node, Some(ClusterNodeState::Down));
+        lab.run(MINUTE * 11);
+    }
+    lab.run(HOUR * 2);
+    assert_eq!(lab.pool(), pool);
+    assert!(lab.alerts(AlertKind::ManyNodesDown));
+}
+
+#[test]
 fn a_busy_node_down_alone_gets_six_times_the_down_timeout_and_its_job_runs_again() {
     let lab = Lab::new();
     let pool = lab.busy_nodes(5, HOUR * 2);
@@ -157,4 +171,13 @@ fn spot_nodes_are_bought_only_for_jobs_that_opted_in() {
     lab.submit(Job::new("", Shape { spot: true, ..small_job().shape }), HOUR);
     lab.settle();
     assert_eq!(lab.bought_sizes(), ["firm", "firm", "spot"]);
+}
+
+#[test]
+fn a_node_that_the_cloud_calls_stopped_stays_while_the_cluster_shows_it_working() {
+    let lab = Lab::new();
+    let pool = lab.busy_nodes(3, HOUR);
+    lab.inject(Call::List(0), Fault::Show(|instance| instance.state = InstanceState::Stopped), 1);
+    lab.run(MINUTE * 30);
+    assert_eq!(lab.pool(), pool);
 }

@@ -2,6 +2,9 @@
 
 use std::time::Duration;
 
+use nodetide_drivers::sim::{NodeLife, Submission, replay};
+use nodetide_planner::{Job, Time};
+
 use crate::lab::*;
 
 const SOURCES: [(Call, &str); 3] = [(Call::Queue, "queue"), (Call::Nodes, "nodes"), (Call::List(0), "cloud:east")];
@@ -140,4 +143,31 @@ fn a_reader_that_leaves_or_never_reads_holds_up_nobody() {
     let _never_read = (lab.handle().events(), lab.handle().snapshots());
     lab.submit_small(20, MINUTE);
     lab.settle();
+}
+
+#[test]
+fn a_replay_that_skips_polls_decides_as_a_daemon_that_makes_them_all() {
+    let mut lab = Lab::unstarted(|settings| settings.rules.scaling.idle_timeout = None);
+    let (mut random, mut at) = (fastrand::Rng::with_seed(1), lab.now());
+    let submission = |id: u32| {
+        let job = Job { id: id.to_string().into(), ..job(random.u32(1..=4), 1) };
+        let submission = Submission { job, at, run: SECOND * random.u32(1..900) };
+        let longest_gap = if random.u32(0..10) == 0 { 1800 } else { 90 };
+        at = at + SECOND * random.u32(0..longest_gap);
+        submission
+    };
+    let (jobs, settings): (Vec<_>, _) = ((0..60).map(submission).collect(), lab.settings.clone());
+    lab.outside.world.act(|state| jobs.iter().for_each(|job| state.submit(job.clone())));
+    lab.start();
+    lab.run(HOUR * 2);
+    lab.settle();
+    let replayed = std::thread::spawn(move || replay(&settings, BOOT, jobs, |_| ()).unwrap()).join().unwrap();
+    let lives = |nodes: &[NodeLife]| -> Vec<_> {
+        let since_start = |time: Time| (time - replayed.began).as_millis();
+        nodes
+            .iter()
+            .map(|node| (node.size.name.clone(), since_start(node.created), node.destroyed.map(since_start)))
+            .collect()
+    };
+    assert_eq!(lives(&replayed.history.nodes), lives(&lab.bought()));
 }

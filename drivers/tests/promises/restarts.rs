@@ -120,6 +120,36 @@ fn nodes_of_a_size_removed_while_the_daemon_was_down_count_at_their_tagged_price
 }
 
 #[test]
+fn an_instance_listed_without_tags_is_adopted_by_its_owner() {
+    let mut lab = Lab::new();
+    lab.busy_nodes(1, MINUTE * 20);
+    lab.plant("theirs-0-0", "theirs");
+    lab.inject(Call::List(0), Fault::Show(|instance| instance.tags = None), ALWAYS);
+    restart(&mut lab, false);
+    lab.settle();
+    assert!(lab.exists("theirs-0-0"));
+}
+
+#[test]
+fn a_node_given_up_before_a_crash_that_went_to_work_meanwhile_keeps_its_job() {
+    let mut lab = Lab::new();
+    lab.inject(Call::Destroy(0), Fault::Fail, ALWAYS);
+    lab.submit_small(1, HOUR);
+    lab.until("a node was bought", |lab| lab.pool().len() == 1);
+    let late = lab.pool();
+    lab.set_condition(&late, Some(ClusterNodeState::Down));
+    lab.excuse(&late);
+    lab.until("it was given up", |lab| !lab.calls(Call::Destroy(0)).is_empty());
+    lab.crash();
+    lab.heal();
+    lab.set_condition(&late, None);
+    lab.run(MINUTE * 20);
+    lab.start();
+    lab.settle();
+    assert_eq!(lab.job(0).kills, 0);
+}
+
+#[test]
 fn a_stop_leaves_nodes_running_and_decides_nothing_more() {
     let lab = Lab::new();
     let pool = lab.idle_nodes(2);

@@ -4,7 +4,7 @@ use std::cell::{Ref, RefCell};
 use std::rc::Rc;
 use std::time::Duration;
 
-use nodetide_actors::{Batch, DriverError, DriverResult, RefusalKind};
+use nodetide_actors::{Batch, DriverError, DriverResult, Instance, RefusalKind};
 use nodetide_planner::{Name, Time};
 
 use super::Outside;
@@ -50,6 +50,8 @@ pub enum Fault {
     Hide(Vec<Name>),
     /// A cloud's listing leaves out instances younger than this.
     Lag(Duration),
+    /// A cloud's listing shows each instance as this leaves it.
+    Show(fn(&mut Instance)),
     /// A create fails, and takes effect this much later all the same.
     Late(Duration),
     /// A create is refused, if it is for this size or none is named.

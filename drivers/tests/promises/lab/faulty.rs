@@ -55,6 +55,7 @@ impl Cloud for FaultyCloud {
             let mut instances = outside.world.cloud(*cloud).list(owner).await?;
             match fault {
                 Some(Fault::Hide(names)) => instances.retain(|instance| !names.contains(&instance.name)),
+                Some(Fault::Show(edit)) => instances.iter_mut().for_each(edit),
                 Some(Fault::Lag(lag)) => instances.retain(|instance| instance.created + *lag <= outside.clock.now()),
                 _ => {}
             }
