@@ -26,6 +26,7 @@ fn parse(text: &str, node_mem_scaling: f64) -> Result<Vec<Size>> {
         let nominal = needs.read(row)?;
         let size = Size {
             name: row.text(name).into(),
+            instance_type: None,
             cloud: 0,
             capacity: Resources { memory_mib: usable_memory_mib(nominal.memory_mib, node_mem_scaling), ..nominal },
             price: Money::try_from(row.need(price, Table::number)?)?,
@@ -64,6 +65,7 @@ impl ResourceColumns {
             memory_mib: row.need(memory_mib, Table::whole)?,
             gpus: row.whole(gpus)?.unwrap_or(0),
             scratch_mib: row.whole(scratch_mib)?.unwrap_or(0),
+            pods: 0,
         })
     }
 }
@@ -81,6 +83,7 @@ mod tests {
         );
         let expected = Size {
             name: "g5".into(),
+            instance_type: None,
             cloud: 0,
             capacity: Resources { scratch_mib: 50, ..Resources::new(4, 950, 1) },
             price: "1.006".parse().unwrap(),

@@ -15,6 +15,10 @@ pub const CLUSTER_TAG: &str = "nodetide-cluster";
 pub const BATCH_TAG: &str = "nodetide-batch";
 pub const SIZE_TAG: &str = "nodetide-size";
 pub const PRICE_TAG: &str = "nodetide-price";
+/// Only where the cloud has [`zones`](crate::CloudSettings::zones).
+pub const ZONE_TAG: &str = "nodetide-zone";
+/// Only where the cloud has a [`version`](crate::CloudSettings::version).
+pub const VERSION_TAG: &str = "nodetide-version";
 
 pub type Tags = BTreeMap<Name, Name>;
 
@@ -34,6 +38,12 @@ pub trait Cloud {
 
     /// Gone already is success.
     async fn destroy(&self, instances: &[InstanceRef]) -> DriverResult<()>;
+
+    /// Deletes disks, interfaces and addresses that carry both of these tags and that no instance has or will have.
+    /// Called about once an hour.
+    async fn sweep(&self, _owner: &str, _cluster: &str) -> DriverResult<()> {
+        Ok(())
+    }
 
     /// How long one call may take before the daemon drops it.
     fn timeout(&self) -> Duration;
@@ -78,6 +88,10 @@ pub struct Batch {
     pub size: Size,
     pub tags: Arc<Tags>,
     pub names: Vec<Name>,
+    /// The same for every attempt. After a refusal for capacity, the daemon tries the next zone under new names.
+    pub zone: Option<Name>,
+    /// The nodes serve jobs of several nodes: all or none where the cloud can, and in a placement group if asked.
+    pub together: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

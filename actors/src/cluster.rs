@@ -6,7 +6,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use nodetide_planner::{Money, Name, Queue, Resources};
 
-use crate::{Changes, DriverResult};
+use crate::{Changes, DriverError, DriverResult};
 
 /// The daemon passes only names of nodes that pair with its own instances.
 ///
@@ -44,6 +44,17 @@ pub trait Cluster {
     /// they did not leave drained and empty, so their jobs should be requeued.
     async fn forget(&self, names: &[Name], lost: bool) -> DriverResult<()>;
 
+    /// Asks the work on drained nodes to leave. Only an operator's forced drain does this.
+    async fn evict(&self, _names: &[Name]) -> DriverResult<()> {
+        Err(DriverError::new("this scheduler cannot evict jobs"))
+    }
+
+    /// What each configured size, in their order, really offers to jobs, if the scheduler knows better than the config.
+    /// Read with each listing: the same `Arc` says that nothing changed.
+    fn capacities(&self) -> Option<Arc<[Resources]>> {
+        None
+    }
+
     /// How long one call may take before the daemon drops it.
     fn timeout(&self) -> Duration;
 
@@ -61,7 +72,7 @@ pub struct ClusterNode {
     pub jobs: u32,
     /// A scheduler that does not count scratch reports `u32::MAX` of it.
     pub free: Resources,
-    /// Read only for nodes that are not ours, whose room counts too.
+    /// Beyond those of its size, if it is ours. The room on nodes that are not ours counts too.
     pub features: Option<Arc<[Name]>>,
     /// A waiting job or a reservation names it, so it stays open.
     pub named: bool,

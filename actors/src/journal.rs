@@ -32,6 +32,7 @@ pub struct NodeRecord {
     pub cloud: Name,
     /// See [`CloudSettings::place`](crate::CloudSettings::place).
     pub place: Name,
+    pub zone: Option<Name>,
     pub size: Name,
     pub price: Money,
     pub state: NodeState,

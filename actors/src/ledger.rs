@@ -15,6 +15,7 @@ pub(crate) struct Entry {
     pub state: NodeState,
     pub reason: NodeReason,
     pub size_name: Name,
+    pub zone: Option<Name>,
     pub instance: Option<Name>,
     /// The one operation that the node waits for.
     pub task: Option<Task>,
@@ -89,6 +90,7 @@ impl Entry {
             state,
             reason,
             size_name,
+            zone: None,
             instance: None,
             task: None,
             backoff: Backoff::default(),

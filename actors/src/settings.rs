@@ -20,6 +20,10 @@ pub struct Settings {
 pub struct CloudSettings {
     /// Where the driver looks, such as its kind and region. It may not change while instances live there.
     pub place: Name,
+    /// Zones or subnets, the preferred first.
+    pub zones: Vec<Name>,
+    /// Changes with the image and the user data. Instances tagged with another version are drained and replaced.
+    pub version: Option<Name>,
     /// Calls in flight, each one batch.
     pub max_concurrent_creates: usize,
     pub max_concurrent_destroys: usize,
@@ -33,6 +37,8 @@ impl Default for CloudSettings {
     fn default() -> Self {
         Self {
             place: Name::default(),
+            zones: Vec::new(),
+            version: None,
             max_concurrent_creates: 4,
             max_concurrent_destroys: 4,
             max_create_attempts: 5,

@@ -56,11 +56,13 @@ pub struct Shape {
     pub spot: bool,
     /// It shares no node.
     pub exclusive: bool,
+    /// It shares no node with another waiting job that has this too: it has a host port or an anti-affinity.
+    pub apart: bool,
 }
 
 impl Shape {
     pub fn new(need: Resources, nodes: u32) -> Self {
-        Self { need, nodes, constraint: None, spot: false, exclusive: false }
+        Self { need, nodes, constraint: None, spot: false, exclusive: false, apart: false }
     }
 }
 

@@ -12,13 +12,16 @@ pub struct Resources {
     pub memory_mib: u32,
     pub gpus: u32,
     pub scratch_mib: u32,
+    /// Kubernetes limits the pods on a node. Other schedulers' jobs need none of these.
+    #[serde(default)]
+    pub pods: u32,
 }
 
 impl Resources {
     pub const NONE: Self = Self::new(0, 0, 0);
 
     pub const fn new(cpus: u32, memory_mib: u32, gpus: u32) -> Self {
-        Self { millicpus: cpus.saturating_mul(1000), memory_mib, gpus, scratch_mib: 0 }
+        Self { millicpus: cpus.saturating_mul(1000), memory_mib, gpus, scratch_mib: 0, pods: 0 }
     }
 
     /// Whole CPUs, rounded up.
@@ -32,13 +35,14 @@ impl Resources {
             & (self.memory_mib >= need.memory_mib)
             & (self.gpus >= need.gpus)
             & (self.scratch_mib >= need.scratch_mib)
+            & (self.pods >= need.pods)
     }
 
     /// How many times `need` fits.
     #[inline]
     pub fn slots(self, need: Self) -> u32 {
         let each = self.combine(need, |have, need| have.checked_div(need).unwrap_or(u32::MAX));
-        each.millicpus.min(each.memory_mib).min(each.gpus).min(each.scratch_mib)
+        each.millicpus.min(each.memory_mib).min(each.gpus).min(each.scratch_mib).min(each.pods)
     }
 
     #[inline]
@@ -58,6 +62,7 @@ impl Resources {
             memory_mib: with(self.memory_mib, other.memory_mib),
             gpus: with(self.gpus, other.gpus),
             scratch_mib: with(self.scratch_mib, other.scratch_mib),
+            pods: with(self.pods, other.pods),
         }
     }
 }

@@ -14,6 +14,8 @@ pub const GPU_TYPE_FEATURE: &str = "gputype=";
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
 pub struct Size {
     pub name: Name,
+    /// What the cloud calls it, if not `name`: a type's spot and on-demand sizes need two names.
+    pub instance_type: Option<Name>,
     /// The place of its cloud in the list of clouds.
     pub cloud: usize,
     /// Memory is as usable: see [`usable_memory_mib`].

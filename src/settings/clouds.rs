@@ -45,6 +45,8 @@ pub fn settings(cloud: &CloudTable) -> CloudSettings {
     let count = |given: Option<NonZeroU32>, default| given.map_or(default, |count| count.get() as usize);
     CloudSettings {
         place: place.into(),
+        zones: Vec::new(),
+        version: None,
         max_concurrent_creates: count(cloud.max_concurrent_creates, default.max_concurrent_creates),
         max_concurrent_destroys: count(cloud.max_concurrent_destroys, default.max_concurrent_destroys),
         max_create_attempts: cloud.max_create_attempts.map_or(default.max_create_attempts, NonZeroU32::get),
@@ -104,6 +106,7 @@ fn size(table: &SizeTable, key: &str, node_mem_scaling: f64) -> Result<Size, Pro
     let scratch_mib = table.scratch.map_or(0, |scratch| scratch.0);
     Ok(Size {
         name: table.name.clone(),
+        instance_type: None,
         cloud: 0,
         capacity: Resources { scratch_mib, ..Resources::new(table.cpus.get(), memory_mib, table.gpus) },
         price: table.price,

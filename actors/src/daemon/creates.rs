@@ -62,7 +62,7 @@ impl Daemon {
             (PRICE_TAG.into(), size.price.to_string().into()),
         ]);
         let names = members.iter().map(|&index| self.ledger.nodes[index].name.clone()).collect();
-        Some(Batch { owner, id, size, tags: Arc::new(tags), names })
+        Some(Batch { owner, id, size, tags: Arc::new(tags), names, zone: None, together: false })
     }
 
     pub(super) fn take_created(&mut self, cloud: usize, batch: &Batch, reply: DriverResult<&[Created]>) {

@@ -254,6 +254,7 @@ impl Daemon {
             cluster: self.cluster_id.clone().unwrap_or_default(),
             cloud: self.settings.rules.clouds[node.cloud].name.clone(),
             place: self.settings.clouds[node.cloud].place.clone(),
+            zone: entry.zone.clone(),
             size: entry.size_name.clone(),
             price: node.price,
             state: entry.state,

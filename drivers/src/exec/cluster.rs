@@ -100,6 +100,7 @@ impl From<ListedJob> for Job {
             memory_mib: listed.memory_mib.rounded_up(),
             gpus: listed.gpus.unwrap_or_default().rounded_up(),
             scratch_mib: listed.scratch_mib.unwrap_or_default().rounded_up(),
+            pods: 0,
         };
         let shape = Shape {
             constraint: Constraint::all_of(listed.features.unwrap_or_default()),
@@ -129,6 +130,7 @@ impl From<ListedNode> for ClusterNode {
             memory_mib: free.memory_mib.rounded_down(),
             gpus: free.gpus.rounded_down(),
             scratch_mib: u32::MAX,
+            pods: 0,
         };
         Self { name, state, jobs, free, features: None, named: false }
     }

@@ -27,8 +27,15 @@ fn sizes() -> Vec<Size> {
 }
 
 fn create(state: &mut State, node: usize, size: &Size) -> Name {
-    let batch =
-        Batch { owner: "a".into(), id: "b".into(), size: size.clone(), tags: Arc::default(), names: Vec::new() };
+    let batch = Batch {
+        owner: "a".into(),
+        id: "b".into(),
+        size: size.clone(),
+        tags: Arc::default(),
+        names: Vec::new(),
+        zone: None,
+        together: false,
+    };
     state.create(&batch, &node.to_string().into())
 }
 
