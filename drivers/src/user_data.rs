@@ -117,7 +117,7 @@ mod tests {
         fn a_value_is_refused_or_holds_nothing_that_a_shell_reads(name in "[ -~\né]{1,3}", around in "[{}é \n]{0,6}") {
             if let Ok(rendered) = render(&format!("{around}{{{{size}}}}{around}"), &Size { name: name.as_str().into(), ..Size::default() }) {
                 prop_assert_eq!(rendered, format!("{around}{name}{around}"));
-                prop_assert!(!name.contains(|c| " \n\"'`$\\;&|<>(){}[]*?#~!".contains(c)));
+                prop_assert!(!name.contains(|c| " \n\"'`$\\;&|<>(){}[]*?#~!".contains(c)), "{:?}", name);
             }
         }
     }
