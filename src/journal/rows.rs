@@ -19,7 +19,8 @@ pub fn load_nodes(connection: &Connection) -> Result<Vec<NodeRecord>> {
             size: text(row, "size")?,
             price: Money::from_billionths(row.get::<_, i64>("price_billionths")?.cast_unsigned()),
             state: state(row)?,
-            instance: row.get::<_, Option<String>>("instance")?.map(Name::from),
+            instance: optional_text(row, "instance")?,
+            zone: optional_text(row, "zone")?,
             created: Time::from_millis(row.get::<_, i64>("created_ms")?.cast_unsigned()),
             joined: row.get("joined")?,
             lost: row.get("lost")?,
@@ -32,6 +33,10 @@ fn text(row: &Row<'_>, column: &str) -> Result<Name> {
     row.get::<_, String>(column).map(Name::from)
 }
 
+fn optional_text(row: &Row<'_>, column: &str) -> Result<Option<Name>> {
+    Ok(row.get::<_, Option<String>>(column)?.map(Name::from))
+}
+
 fn state(row: &Row<'_>) -> Result<NodeState> {
     let column = row.as_ref().column_index("state")?;
     NodeState::deserialize(StrDeserializer::<Error>::new(&text(row, "state")?))
@@ -41,8 +46,8 @@ fn state(row: &Row<'_>) -> Result<NodeState> {
 pub fn save_nodes(connection: &Connection, records: &[NodeRecord]) -> Result<()> {
     let mut save_node = connection.prepare_cached(
         "REPLACE INTO nodes
-         (name, owner, cluster, cloud, place, size, price_billionths, state, instance, created_ms, joined, lost)
-         VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+         (name, owner, cluster, cloud, place, size, price_billionths, state, instance, zone, created_ms, joined, lost)
+         VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
     )?;
     for record in records {
         save_node.execute(params![
@@ -55,6 +60,7 @@ pub fn save_nodes(connection: &Connection, records: &[NodeRecord]) -> Result<()>
             record.price.billionths().cast_signed(),
             record.state.to_string(),
             record.instance.as_deref(),
+            record.zone.as_deref(),
             record.created.as_millis().cast_signed(),
             record.joined,
             record.lost,

@@ -9,6 +9,7 @@ CREATE TABLE nodes (
     price_billionths INTEGER NOT NULL,
     state TEXT NOT NULL,
     instance TEXT,
+    zone TEXT,
     created_ms INTEGER NOT NULL,
     joined INTEGER NOT NULL,
     lost INTEGER NOT NULL

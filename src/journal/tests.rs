@@ -17,6 +17,7 @@ fn record(name: &str) -> NodeRecord {
         price: Money::from_billionths(96_000_000),
         state: NodeState::Draining,
         instance: Some("i-3".into()),
+        zone: Some("zone-a".into()),
         created: Time::from_millis(1_800_000_000_000),
         joined: true,
         lost: false,

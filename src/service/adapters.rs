@@ -9,7 +9,7 @@ use nodetide_actors::{
     Batch, Changes, Cloud, Cluster, ClusterNode, Created, DriverError, DriverResult, Instance, InstanceRef, Opening,
 };
 use nodetide_drivers::local::Access;
-use nodetide_planner::{Name, Queue};
+use nodetide_planner::{Name, Queue, Resources};
 
 fn read_only() -> DriverError {
     DriverError::new("a dry run changes nothing")
@@ -59,7 +59,9 @@ impl ConfiguredCluster {
     }
 }
 
+// A default method that is not passed on would silently replace the driver's own.
 #[async_trait(?Send)]
+#[deny(clippy::missing_trait_methods)]
 impl Cluster for ConfiguredCluster {
     async fn identity(&self) -> DriverResult<Name> {
         match &self.id {
@@ -80,6 +82,10 @@ impl Cluster for ConfiguredCluster {
         self.writable()?.open(nodes).await
     }
 
+    async fn greet(&self, nodes: &[Opening]) -> DriverResult<()> {
+        self.writable()?.greet(nodes).await
+    }
+
     async fn drain(&self, names: &[Name]) -> DriverResult<()> {
         self.writable()?.drain(names).await
     }
@@ -90,6 +96,14 @@ impl Cluster for ConfiguredCluster {
 
     async fn forget(&self, names: &[Name], lost: bool) -> DriverResult<()> {
         self.writable()?.forget(names, lost).await
+    }
+
+    async fn evict(&self, names: &[Name]) -> DriverResult<()> {
+        self.writable()?.evict(names).await
+    }
+
+    fn capacities(&self) -> Option<Arc<[Resources]>> {
+        self.driver.capacities()
     }
 
     fn timeout(&self) -> Duration {

@@ -86,13 +86,13 @@ fn every_key_reaches_its_setting() {
     };
     let size = Size {
         name: "m.large".into(),
-        cloud: 0,
         capacity: Resources { scratch_mib: 1024, ..Resources::new(2, 8192, 1) },
         price: "0.096".parse().unwrap(),
         features: vec!["ib".into()],
         gpu_type: Some("a100".into()),
         spot: true,
         max_nodes: Some(2),
+        ..Size::default()
     };
     let cloud = CloudSettings {
         place: "exec".into(),
@@ -100,6 +100,7 @@ fn every_key_reaches_its_setting() {
         max_concurrent_destroys: 6,
         max_create_attempts: 7,
         listing_lag: s(8),
+        ..CloudSettings::default()
     };
     let terms = CloudTerms { name: "main".into(), max_nodes: Some(3), billing_minimum: s(9), billing_period: s(10) };
     assert_eq!((rules.scaling, rules.sizes, rules.clouds, clouds), (scaling, vec![size], vec![terms], vec![cloud]));

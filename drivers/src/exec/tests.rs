@@ -33,7 +33,15 @@ fn cloud(reply: &str) -> ExecCloud {
 
 fn batch() -> Batch {
     let names = ["a", "b", "c"].map(Into::into).to_vec();
-    Batch { owner: "o".into(), id: "x".into(), size: Size::default(), tags: Arc::default(), names }
+    Batch {
+        owner: "o".into(),
+        id: "x".into(),
+        size: Size::default(),
+        tags: Arc::default(),
+        names,
+        zone: None,
+        together: false,
+    }
 }
 
 #[tokio::test]
