@@ -9,7 +9,8 @@ use crate::http::Tokens;
 use crate::settings::{CloudDriver, Config};
 
 impl Service {
-    pub(super) async fn reload_until_ended(self, mut hangups: Signal, logs: &Logs) -> Result<()> {
+    pub(super) async fn reload_until_ended(mut self, mut hangups: Signal, logs: &Logs) -> Result<()> {
+        let handle = self.handle.clone();
         let reloads = async {
             loop {
                 hangups.recv().await;
@@ -17,13 +18,13 @@ impl Service {
             }
         };
         tokio::select! {
-            _ = self.handle.ended() => {}
+            _ = handle.ended() => {}
             _ = reloads => {}
         }
         self.ended().await
     }
 
-    async fn reload(&self, logs: &Logs) {
+    async fn reload(&mut self, logs: &Logs) {
         let refusal = self.try_reload(logs).await.err().map(|error| format!("{error:#}"));
         if let Some(refusal) = &refusal {
             tracing::error!("the config was not reloaded, and the old one stays: {refusal}");
@@ -31,7 +32,7 @@ impl Service {
         self.board.reload_error.send_replace(refusal);
     }
 
-    async fn try_reload(&self, logs: &Logs) -> Result<()> {
+    async fn try_reload(&mut self, logs: &Logs) -> Result<()> {
         let file = self.config.file.clone();
         let read = move || {
             let config = Config::load(file.as_deref())?;
@@ -42,11 +43,13 @@ impl Service {
             bail!("{what} cannot change while nodetide runs");
         }
         config.settings.dry_run = self.config.settings.dry_run;
-        self.handle.reload(config.settings.clone()).await?;
+        // The drivers go first, because the daemon may buy before its answer gets here.
         self.drivers.reload(&config);
+        self.handle.reload(config.settings.clone()).await.inspect_err(|_| self.drivers.reload(&self.config))?;
         self.board.tokens.send_replace(tokens);
         logs.switch_to(log);
         announce(&config, "reloaded the config");
+        self.config = config;
         Ok(())
     }
 }

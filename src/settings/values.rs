@@ -77,7 +77,8 @@ pub struct CommandLine {
 
 impl<'de> Deserialize<'de> for CommandLine {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        match Vec::<String>::deserialize(deserializer).unwrap_or_default().split_first() {
+        let words: Vec<String> = toml::Value::deserialize(deserializer)?.try_into().unwrap_or_default();
+        match words.split_first() {
             Some((program, arguments)) if !program.is_empty() => {
                 Ok(Self { program: program.clone(), arguments: arguments.to_vec() })
             }

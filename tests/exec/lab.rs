@@ -93,7 +93,7 @@ impl Lab {
     }
 
     pub fn world(&self) -> MutexGuard<'_, World> {
-        self.world.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.world)
     }
 
     #[track_caller]
@@ -146,6 +146,11 @@ impl Drop for Lab {
     }
 }
 
+/// A test that fails while it holds the world still has a daemon to stop.
+fn lock(world: &Mutex<World>) -> MutexGuard<'_, World> {
+    world.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
 /// Open for reading and writing, which never blocks.
 pub fn make_fifo(path: &Path) -> File {
     succeeds(Command::new("mkfifo").arg(path));
@@ -158,7 +163,7 @@ fn serve(bell: File, calls: &Path, world: &Mutex<World>) {
         // A daemon that is killed may leave half an input.
         let input = serde_json::from_slice(&fs::read(calls.join(format!("{caller}.input"))).unwrap());
         let reply = match input {
-            Ok(input) => world.lock().unwrap().answer(caller.parse().unwrap(), verb, &input),
+            Ok(input) => lock(world).answer(caller.parse().unwrap(), verb, &input),
             Err(error) => Some(format!("1 {error}")),
         };
         if let Some(reply) = reply {
