@@ -75,6 +75,8 @@ pub(crate) struct Request {
     pub refused: bool,
     /// No job counts on it now.
     pub withdrawn: bool,
+    /// See [`Batch::together`](crate::Batch::together).
+    pub together: bool,
 }
 
 #[derive(Clone, Copy, Debug)]

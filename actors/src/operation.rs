@@ -14,6 +14,7 @@ pub(crate) enum Operation {
     Create { cloud: usize, batch: Batch },
     Destroy { cloud: usize, names: Vec<Name>, instances: Vec<InstanceRef> },
     LookUp { cloud: usize, owner: Name, ids: Vec<Name> },
+    Sweep { cloud: usize, owner: Name, cluster: Name },
     Open(Vec<Opening>),
     Greet(Vec<Opening>),
     Drain(Vec<Name>),
@@ -42,6 +43,7 @@ pub(crate) struct Answer {
 pub(crate) enum Lane {
     Cloud(usize, Verb),
     LookUp(usize),
+    Sweep(usize),
     Cluster(Verb),
     Greet,
     Forget,
@@ -59,6 +61,7 @@ impl Operation {
             Self::Create { cloud, .. } => Lane::Cloud(*cloud, Verb::Create),
             Self::Destroy { cloud, .. } => Lane::Cloud(*cloud, Verb::Destroy),
             Self::LookUp { cloud, .. } => Lane::LookUp(*cloud),
+            Self::Sweep { cloud, .. } => Lane::Sweep(*cloud),
             Self::Open(_) => Lane::Cluster(Verb::Open),
             Self::Drain(_) => Lane::Cluster(Verb::Drain),
             Self::Release(_) => Lane::Cluster(Verb::Release),
@@ -73,6 +76,7 @@ impl Operation {
             Self::Destroy { .. } => "destroy",
             Self::LookUp { .. } => "look-up",
             Self::Open(_) | Self::Greet(_) => "open",
+            Self::Sweep { .. } => "sweep",
             Self::Drain(_) => "drain",
             Self::Release(_) => "release",
             Self::Forget { .. } => "forget",
@@ -85,7 +89,7 @@ impl Operation {
         let shared = operation.clone();
         let call = tokio::task::spawn_local(async move {
             let timeout = match shared.lane() {
-                Lane::Cloud(cloud, _) | Lane::LookUp(cloud) => drivers.clouds[cloud].timeout(),
+                Lane::Cloud(cloud, _) | Lane::LookUp(cloud) | Lane::Sweep(cloud) => drivers.clouds[cloud].timeout(),
                 Lane::Cluster(_) | Lane::Greet | Lane::Forget => drivers.cluster.timeout(),
             };
             within(timeout, shared.call(&drivers)).await
@@ -108,6 +112,7 @@ impl Operation {
             Self::Create { cloud, batch } => reply.created = clouds[*cloud].create(batch).await?,
             Self::Destroy { cloud, instances, .. } => clouds[*cloud].destroy(instances).await?,
             Self::LookUp { cloud, owner, ids } => reply.found = clouds[*cloud].look_up(owner, ids).await?,
+            Self::Sweep { cloud, owner, cluster } => clouds[*cloud].sweep(owner, cluster).await?,
             Self::Open(nodes) => cluster.open(nodes).await?,
             Self::Greet(nodes) => cluster.greet(nodes).await?,
             Self::Drain(names) => cluster.drain(names).await?,

@@ -8,6 +8,7 @@ use nodetide_planner::{Bar, BarCause, Name, Node, Rules, Time};
 use crate::backoff::Backoff;
 
 const FIRST_BAR: Duration = Duration::from_secs(30);
+const ZONE_BAR: Duration = Duration::from_mins(3);
 /// Boots that must fail in a row before a size's breaker opens.
 const BREAKER_THRESHOLD: u32 = 3;
 /// The breaker stays open for one `boot_timeout`, then twice as long each time, up to this many.
@@ -34,6 +35,8 @@ struct Breaker {
 pub(crate) struct Supply {
     refused: BTreeMap<SizeKey, Refused>,
     breakers: BTreeMap<SizeKey, Breaker>,
+    /// Until when a zone is taken to have no capacity for a size.
+    full_zones: BTreeMap<(SizeKey, Name), Time>,
 }
 
 impl Supply {
@@ -53,6 +56,23 @@ impl Supply {
             backoff.obey(now, retry_after);
         }
         self.refused.insert(size, Refused { cause, message: message.to_owned(), backoff });
+    }
+
+    /// Returns whether one of `zones` is left to try.
+    pub fn fill_zone(&mut self, size: SizeKey, zone: Name, zones: &[Name], now: Time) -> bool {
+        self.full_zones.retain(|_, until| now < *until);
+        self.full_zones.insert((size.clone(), zone), now + ZONE_BAR);
+        zones.iter().any(|zone| self.zone_full_until(&size, zone, now) == now)
+    }
+
+    /// `now` if it is not full.
+    pub fn zone_full_until(&self, size: &SizeKey, zone: &Name, now: Time) -> Time {
+        self.full_zones.get(&(size.clone(), zone.clone())).map_or(now, |&until| until.max(now))
+    }
+
+    /// Clouds, each with a zone.
+    pub fn full_zones(&self, now: Time) -> impl Iterator<Item = (usize, &Name)> {
+        self.full_zones.iter().filter(move |(_, until)| now < **until).map(|((size, zone), _)| (size.0, zone))
     }
 
     /// A batch that is accepted in part leaves the bar that its refusals have just raised.

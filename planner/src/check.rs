@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashMap;
 
-use crate::{Action, Host, Money, Name, Node, NodeReason, Plan, Resources, Rules, Stage, World};
+use crate::{Action, Host, Money, Name, Node, NodeReason, Order, Plan, Resources, Rules, Stage, World};
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Violation {
@@ -38,6 +38,11 @@ pub fn check(rules: &Rules, world: &World<'_>, plan: &Plan) -> Result<(), Violat
 }
 
 fn forbids(rules: &Rules, world: &World<'_>, node: &Node, action: Action) -> Option<&'static str> {
+    match (node.order, action) {
+        (Some(Order::Destroy), Action::Destroy) => return None,
+        (Some(Order::Hold), Action::Drain | Action::Destroy) => return Some("an operator holds it"),
+        _ => {}
+    }
     let Some(listed) = world.nodes_listed else { return Some("the cluster's nodes are not known") };
     if matches!(action, Action::Drain | Action::Destroy) && world.stale_clouds.contains(&node.cloud) {
         return Some("its cloud is stale");
@@ -98,7 +103,7 @@ fn check_knowledge(rules: &Rules, world: &World<'_>, plan: &Plan) -> Result<(), 
         let size = &rules.sizes[create.size];
         let why = if world.nodes_listed.is_none() {
             "the cluster's nodes are not known"
-        } else if world.pause.is_some() {
+        } else if world.pause.is_some() || world.wind_down.is_some() {
             "buying is paused"
         } else if world.stale_clouds.contains(&size.cloud) {
             "its cloud is stale"

@@ -64,6 +64,11 @@ impl Shape {
     pub fn new(need: Resources, nodes: u32) -> Self {
         Self { need, nodes, constraint: None, spot: false, exclusive: false, apart: false }
     }
+
+    /// No two jobs of this shape share a node.
+    pub(crate) fn is_solitary(&self) -> bool {
+        self.exclusive || self.apart
+    }
 }
 
 /// A condition on a node's features.

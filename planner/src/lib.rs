@@ -33,7 +33,7 @@ pub use resources::Resources;
 pub use rules::{CloudTerms, Limits, Rules, Scaling};
 pub use size::{GPU_TYPE_FEATURE, INSTANCE_TYPE_FEATURE, Size, usable_memory_mib};
 pub use time::Time;
-pub use world::{Bar, BarCause, ForeignNode, Node, Pause, Stage, World};
+pub use world::{Bar, BarCause, ForeignNode, Node, Order, Pause, Site, Stage, World};
 
 /// A name or id: cheap to clone, and inline when short.
 pub type Name = smol_str::SmolStr;

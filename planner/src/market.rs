@@ -19,6 +19,7 @@ pub(crate) struct ShapeId(pub u32);
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Fit {
     pub size: usize,
+    pub cloud: usize,
     /// Jobs of the shape that one node holds.
     pub slots: u32,
     pub price: Money,
@@ -153,12 +154,12 @@ impl Market {
                 most_by_cloud.resize(size.cloud + 1, 0);
             }
             let most = &mut most_by_cloud[size.cloud];
-            let is_beaten = (shape.exclusive && *most > 0) || !size.capacity.holds(shape.need * (*most + 1));
+            let is_beaten = (shape.is_solitary() && *most > 0) || !size.capacity.holds(shape.need * (*most + 1));
             if is_beaten || !suits(size, shape) {
                 continue;
             }
-            let slots = if shape.exclusive { 1 } else { size.capacity.slots(shape.need) };
-            fits.push(Fit { size: index, slots, price: size.price });
+            let slots = if shape.is_solitary() { 1 } else { size.capacity.slots(shape.need) };
+            fits.push(Fit { size: index, cloud: size.cloud, slots, price: size.price });
             // A size with a limit of its own may run out, so it hides no other.
             if size.max_nodes.is_none() {
                 *most = slots.min(u32::MAX - 1);

@@ -3,6 +3,7 @@
 //! Nodes are filled one at a time, led by the dearest shape left. Each size that fits the lead is filled on trial, and
 //! the one with the lowest expected cost for what it holds is bought.
 
+use std::borrow::Cow;
 use std::collections::VecDeque;
 
 use rustc_hash::FxHashMap;
@@ -10,7 +11,7 @@ use rustc_hash::FxHashMap;
 use crate::market::{Fit, Market, ShapeId, suits};
 use crate::outlook::Outlook;
 use crate::usage::Usage;
-use crate::{Money, Resources, Shape};
+use crate::{Money, Resources, Shape, Size};
 
 /// Other shapes tried as company when sizes are compared, and when the chosen node is filled.
 const SHAPES_COMPARED: usize = 16;
@@ -25,6 +26,8 @@ pub(crate) struct Shortfall {
     pub shape: ShapeId,
     pub copies: u32,
     pub nodes: u32,
+    /// They must come from this one.
+    pub cloud: Option<usize>,
     /// The first row of its job, if that has several: they may not share a node.
     pub whole: Option<u32>,
     pub outlook: Outlook,
@@ -74,7 +77,8 @@ impl Unseated {
 /// The unseated jobs of one shape.
 struct Pile<'a> {
     shape: &'a Shape,
-    fits: &'a [Fit],
+    cloud: Option<usize>,
+    fits: Cow<'a, [Fit]>,
     outlook: Outlook,
     rows: VecDeque<Unseated>,
     /// How many of them could share one node.
@@ -88,8 +92,16 @@ impl Pile<'_> {
         self.fits[0].price
     }
 
+    /// Only a node's lead may be one that shuns company.
+    fn may_join(&self, size: &Size, free: Resources) -> bool {
+        free.holds(self.shape.need)
+            && !self.shape.is_solitary()
+            && self.cloud.is_none_or(|cloud| cloud == size.cloud)
+            && suits(size, self.shape)
+    }
+
     fn seats_in(&self, free: Resources) -> u32 {
-        let slots = if self.shape.exclusive { 1 } else { free.slots(self.shape.need) };
+        let slots = if self.shape.is_solitary() { 1 } else { free.slots(self.shape.need) };
         self.width.min(slots.into()) as u32
     }
 }
@@ -114,12 +126,23 @@ pub(crate) fn pack(market: &Market, shortfalls: &[Shortfall], usage: &mut Usage<
 /// The dearest last.
 fn piles<'a>(market: &'a Market, shortfalls: &[Shortfall]) -> Vec<Pile<'a>> {
     let mut piles: Vec<Pile<'a>> = Vec::new();
-    let mut index_of: FxHashMap<ShapeId, usize> = FxHashMap::default();
+    let mut index_of: FxHashMap<(ShapeId, Option<usize>), usize> = FxHashMap::default();
     for short in shortfalls {
-        let index = *index_of.entry(short.shape).or_insert(piles.len());
+        let index = *index_of.entry((short.shape, short.cloud)).or_insert(piles.len());
         if index == piles.len() {
-            let (shape, fits) = (market.shape(short.shape), market.on_sale(short.shape));
-            piles.push(Pile { shape, fits, outlook: short.outlook, rows: VecDeque::new(), width: 0, worth: 0.0 });
+            let (shape, mut fits) = (market.shape(short.shape), Cow::Borrowed(market.on_sale(short.shape)));
+            if let Some(cloud) = short.cloud {
+                fits.to_mut().retain(|fit| fit.cloud == cloud);
+            }
+            piles.push(Pile {
+                shape,
+                cloud: short.cloud,
+                fits,
+                outlook: short.outlook,
+                rows: VecDeque::new(),
+                width: 0,
+                worth: 0.0,
+            });
         }
         let seats = u64::from(short.copies) * u64::from(short.nodes);
         piles[index].width += u64::from(short.copies);
@@ -179,25 +202,17 @@ impl Packer<'_> {
         best.map(|(_, size)| size)
     }
 
-    /// The piles that may go on a node of `size`: the lead, then at most `count` others.
-    fn company(&self, size: usize, count: usize) -> impl Iterator<Item = usize> {
-        let lead = self.piles.len() - 1;
-        let others = if self.piles[lead].shape.exclusive { 0 } else { count.min(lead) };
-        let may_share = move |shape: &Shape| !shape.exclusive && suits(self.market.size(size), shape);
-        (lead - others..=lead).rev().filter(move |&pile| pile == lead || may_share(self.piles[pile].shape))
-    }
-
     fn try_filling(&self, size: usize) -> Trial {
         let mut free = self.market.size(size).capacity;
-        let mut trial = Trial::default();
-        for pile in self.company(size, SHAPES_COMPARED).map(|pile| &self.piles[pile]) {
-            if free.holds(pile.shape.need) {
-                let seats = pile.seats_in(free);
-                free = free - pile.shape.need * seats;
-                trial.jobs += seats;
-                trial.worth += pile.worth * f64::from(seats);
-                trial.alone += price_of(pile.alone()) * f64::from(seats);
-            }
+        let (mut trial, mut below) = (Trial::default(), self.piles.len());
+        while let Some(index) = self.next_guest(size, free, below, SHAPES_COMPARED) {
+            let pile = &self.piles[index];
+            let seats = pile.seats_in(free);
+            free = free - pile.shape.need * seats;
+            trial.jobs += seats;
+            trial.worth += pile.worth * f64::from(seats);
+            trial.alone += price_of(pile.alone()) * f64::from(seats);
+            below = index;
         }
         trial
     }
@@ -210,7 +225,7 @@ impl Packer<'_> {
         let mut wholes: Vec<u32> = Vec::new();
         let mut emptied: Vec<usize> = Vec::new();
         let mut below = self.piles.len();
-        while let Some(index) = self.next_guest(size, free, below) {
+        while let Some(index) = self.next_guest(size, free, below, SHAPES_FILLED) {
             let pile = &mut self.piles[index];
             let seated = seat(pile, pile.seats_in(free), node, &mut wholes, &mut self.packing.seats);
             free = free - pile.shape.need * seated;
@@ -225,8 +240,8 @@ impl Packer<'_> {
         emptied.is_empty()
     }
 
-    /// The dearest pile under `below` that fits the room left on a node.
-    fn next_guest(&self, size: usize, free: Resources, below: usize) -> Option<usize> {
+    /// The dearest pile under `below` that fits the room left on a node, among the lead and `reach` others.
+    fn next_guest(&self, size: usize, free: Resources, below: usize, reach: usize) -> Option<usize> {
         let lead = self.piles.len() - 1;
         if below > lead {
             return Some(lead);
@@ -234,10 +249,7 @@ impl Packer<'_> {
         if free.millicpus == 0 || self.piles[lead].shape.exclusive {
             return None;
         }
-        (lead.saturating_sub(SHAPES_FILLED)..below).rev().find(|&pile| {
-            let shape = self.piles[pile].shape;
-            free.holds(shape.need) && !shape.exclusive && suits(self.market.size(size), shape)
-        })
+        (lead.saturating_sub(reach)..below).rev().find(|&pile| self.piles[pile].may_join(self.market.size(size), free))
     }
 }
 

@@ -97,6 +97,16 @@ impl Verdict {
 }
 
 impl Plan {
+    /// The places of jobs that need several nodes at once.
+    pub fn wide_places(&self) -> impl Iterator<Item = &Place> {
+        let rows = &self.queue.waiting;
+        self.places.iter().filter(|place| {
+            let (row, job) = (place.job as usize, &rows[place.job as usize]);
+            let neighbours = [row.wrapping_sub(1), row + 1].map(|row| rows.get(row));
+            job.shape.nodes > 1 || neighbours.iter().flatten().any(|other| other.id == job.id)
+        })
+    }
+
     pub fn purchases(&self, rules: &Rules) -> Vec<Purchase> {
         let describe = |create: &Create| {
             let size = &rules.sizes[create.size];

@@ -107,6 +107,12 @@ pub enum NodeReason {
     MakesRoom { job: Name },
     #[error("the pool is above {cap}")]
     OverCap { cap: Cap },
+    #[error("the pool is being emptied: {pause}")]
+    WindDown { pause: Pause },
+    #[error("its image or user data has changed")]
+    Outdated,
+    #[error("an operator has asked for it to go")]
+    Ordered,
     #[error("a person holds it")]
     Held,
     #[error("the scheduler took it out for a fault")]

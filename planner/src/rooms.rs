@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashMap;
 
-use crate::market::{ShapeId, suits};
+use crate::market::ShapeId;
 use crate::{Host, Name, Resources, Shape, Size};
 
 /// Rooms are skipped this many at a time where none of them is large enough.
@@ -17,40 +17,56 @@ pub(crate) enum Readiness {
     New,
 }
 
-/// What a room offers besides resources.
-#[derive(Clone, Copy, Debug)]
-pub(crate) enum Kind<'a> {
-    Sized(&'a Size),
-    Featured(&'a [Name]),
-}
-
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Room<'a> {
     pub host: Host,
     pub readiness: Readiness,
-    pub kind: Kind<'a>,
+    size: Option<&'a Size>,
+    features: &'a [Name],
     pub free: Resources,
-    pub is_empty: bool,
+    is_empty: bool,
+    has_job_apart: bool,
 }
 
-impl Room<'_> {
+impl<'a> Room<'a> {
+    pub fn new(
+        host: Host,
+        readiness: Readiness,
+        size: Option<&'a Size>,
+        features: Option<&'a [Name]>,
+        free: Resources,
+        jobs: u32,
+    ) -> Self {
+        Self {
+            host,
+            readiness,
+            size,
+            features: features.unwrap_or_default(),
+            free,
+            is_empty: jobs == 0,
+            has_job_apart: false,
+        }
+    }
+
     fn accepts(&self, shape: &Shape) -> bool {
+        let has = |wanted: &str| {
+            self.size.is_some_and(|size| size.has_feature(wanted)) || self.features.iter().any(|own| own == wanted)
+        };
         self.free.holds(shape.need)
             && (self.is_empty || !shape.exclusive)
-            && match self.kind {
-                Kind::Sized(size) => suits(size, shape),
-                Kind::Featured(features) => (shape.constraint.as_ref())
-                    .is_none_or(|constraint| constraint.is_met(&|wanted| features.iter().any(|own| own == wanted))),
-            }
+            && !(self.has_job_apart && shape.apart)
+            && (shape.spot || self.size.is_none_or(|size| !size.spot))
+            && shape.constraint.as_ref().is_none_or(|constraint| constraint.is_met(&has))
     }
 
     pub fn slots(&self, shape: &Shape) -> u32 {
-        if shape.exclusive { 1 } else { self.free.slots(shape.need) }
+        if shape.is_solitary() { 1 } else { self.free.slots(shape.need) }
     }
 
     pub fn take(&mut self, shape: &Shape, copies: u32) {
         self.free = if shape.exclusive { Resources::NONE } else { self.free - shape.need * copies };
         self.is_empty = false;
+        self.has_job_apart |= shape.apart;
     }
 }
 
@@ -85,9 +101,9 @@ impl<'a> Rooms<'a> {
     }
 
     /// Puts a room back as it was before a `take`.
-    pub fn restore(&mut self, index: usize, free: Resources, is_empty: bool) {
-        self.rooms[index] = Room { free, is_empty, ..self.rooms[index] };
-        self.ceilings[index / BLOCK] = self.ceilings[index / BLOCK].max(free);
+    pub fn restore(&mut self, index: usize, room: Room<'a>) {
+        self.rooms[index] = room;
+        self.ceilings[index / BLOCK] = self.ceilings[index / BLOCK].max(room.free);
         if !self.first_open.is_empty() {
             self.first_open = FxHashMap::default();
         }

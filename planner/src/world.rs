@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::{Money, Name, Resources, Time};
 
@@ -21,12 +21,45 @@ pub struct World<'a> {
     /// Sizes that may not be bought now, in the order of the sizes.
     pub bars: &'a [Bar],
     pub pause: Option<Pause>,
+    /// Every node is to be drained and retired. This pauses buying too.
+    pub wind_down: Option<Pause>,
+    /// Some cloud has more than one.
+    pub has_zones: bool,
+    /// Zones that have just refused a create for capacity.
+    pub full_sites: &'a [Site],
+}
+
+/// A cloud and a zone of it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Site {
+    pub cloud: usize,
+    pub zone: Option<u16>,
+}
+
+impl Site {
+    pub(crate) fn undecided(cloud: usize) -> Self {
+        Self { cloud, zone: None }
+    }
+}
+
+/// What an operator has asked for one node.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Order {
+    /// Never drain or destroy it.
+    Hold,
+    /// Retire it once it is empty.
+    Drain,
+    /// Destroy it now, whatever runs there.
+    Destroy,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Node {
     pub name: Name,
     pub cloud: usize,
+    /// The place of its zone in its cloud's list.
+    pub zone: Option<u16>,
     /// `None` if the config no longer has its size.
     pub size: Option<usize>,
     pub price: Money,
@@ -41,6 +74,11 @@ pub struct Node {
     pub idle_listings: u32,
     /// A waiting job or a reservation names it.
     pub named: bool,
+    /// Beyond those of its size.
+    pub features: Option<Arc<[Name]>>,
+    /// It booted from an image or user data that has since changed.
+    pub outdated: bool,
+    pub order: Option<Order>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -117,6 +155,12 @@ pub enum Pause {
     JournalLost,
     #[error("the journal cannot be written")]
     JournalFailing,
+    #[error("an operator has paused it")]
+    Operator,
+    #[error("an operator is taking the pool down")]
+    Down,
+    #[error("the budget would not last")]
+    Budget,
 }
 
 impl Node {
@@ -135,6 +179,10 @@ impl Node {
             idle_since: now,
             idle_listings: 0,
             named: false,
+            zone: None,
+            features: None,
+            outdated: false,
+            order: None,
         }
     }
 
@@ -143,12 +191,20 @@ impl Node {
         matches!(self.stage, Stage::Open | Stage::Closing | Stage::Closed)
     }
 
+    pub fn site(&self) -> Site {
+        Site { cloud: self.cloud, zone: self.zone }
+    }
+
     pub fn is_on_its_way(&self) -> bool {
         matches!(self.stage, Stage::Requested | Stage::Booting { .. })
     }
 }
 
 impl World<'_> {
+    pub fn why_not_buy(&self) -> Option<Pause> {
+        self.wind_down.or(self.pause)
+    }
+
     pub fn cloud_is_stale(&self, cloud: usize) -> bool {
         self.stale_clouds.contains(&cloud)
     }

@@ -1,68 +1,43 @@
-//! A create from its reservation to its outcome: accepted, refused, or unknown until asked again or listed.
+//! A create from its sending to its outcome: accepted, refused, or unknown until asked again or listed.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use nodetide_planner::{BarCause, Create, Name, Node, Size, Time};
+use nodetide_planner::{BarCause, Name, Size, Time};
 use rustc_hash::FxHashMap;
 
 use super::Daemon;
 use crate::backoff::{Backoff, FIRST_RETRY};
-use crate::ledger::{Entry, Progress, Task, Verb};
+use crate::ledger::{Progress, Task, Verb};
 use crate::{
     BATCH_TAG, Batch, CLUSTER_TAG, Created, DriverResult, NodeState, OWNER_TAG, PRICE_TAG, Refusal, RefusalKind,
-    SIZE_TAG, Tags, naming,
+    SIZE_TAG, Tags, VERSION_TAG, ZONE_TAG, naming,
 };
 
 /// Listings begun after `listing_lag` that must lack an unknown create before it no longer counts. It has no id to
 /// look up, and one listing may be wrongly empty.
 pub(super) const ABSENCES_TO_SETTLE: u32 = 3;
-/// Keeps a call's input small, and within what clouds take at once.
-const LARGEST_BATCH: usize = 1000;
 /// Sizes that may be refused one after another before the cloud as a whole is asked less often.
 const FREE_REFUSALS: u32 = 3;
 
 impl Daemon {
-    /// Counts the nodes against the caps. They are sent once the journal has them.
-    pub(super) fn reserve(&mut self, creates: &[Create]) {
-        let mut by_size: BTreeMap<usize, Vec<&Create>> = BTreeMap::new();
-        for create in creates {
-            by_size.entry(create.size).or_default().push(create);
-        }
-        for (index, mut creates) in by_size {
-            let Size { name: size_name, cloud, price, .. } = self.settings.rules.sizes[index].clone();
-            if self.supply.on_probation().any(|key| key.0 == cloud && key.1 == size_name) {
-                creates.truncate(1);
-                self.wake_at(self.just_after_now());
-            }
-            for batch in creates.chunks(LARGEST_BATCH) {
-                let batch_id = naming::new_batch_id(&mut self.random);
-                for (place, create) in batch.iter().enumerate() {
-                    let name = naming::node_name(&self.settings.owner, &batch_id, place);
-                    let mut entry =
-                        Entry::new(NodeState::Requested, create.reason.clone(), size_name.clone(), self.now);
-                    entry.ask(Verb::Create);
-                    let added = self.ledger.add(Node::requested(name, Some(index), cloud, price, self.now), entry);
-                    self.enter(added, NodeState::Requested, &create.reason);
-                }
-            }
-        }
-    }
-
     /// `members` are nodes of one batch, whose size the config still has.
     pub(super) fn batch(&self, members: &[usize]) -> Option<Batch> {
         let first = &self.ledger.nodes[members[0]];
         let size = Size { price: first.price, ..self.settings.rules.sizes[first.size?].clone() };
         let (owner, id) = (self.settings.owner.clone(), Name::from(naming::batch_id(&first.name)));
-        let tags = Tags::from([
+        let mut tags = Tags::from([
             (OWNER_TAG.into(), owner.clone()),
             (CLUSTER_TAG.into(), self.cluster_id.clone()?),
             (BATCH_TAG.into(), id.clone()),
             (SIZE_TAG.into(), size.name.clone()),
             (PRICE_TAG.into(), size.price.to_string().into()),
         ]);
+        let entry = &self.ledger.entries[members[0]];
+        let (zone, version) = (entry.zone.clone(), self.settings.clouds[first.cloud].version.clone());
+        tags.extend(zone.clone().map(|zone| (ZONE_TAG.into(), zone)));
+        tags.extend(version.map(|version| (VERSION_TAG.into(), version)));
         let names = members.iter().map(|&index| self.ledger.nodes[index].name.clone()).collect();
-        Some(Batch { owner, id, size, tags: Arc::new(tags), names, zone: None, together: false })
+        Some(Batch { owner, id, size, tags: Arc::new(tags), names, zone, together: entry.request.together })
     }
 
     pub(super) fn take_created(&mut self, cloud: usize, batch: &Batch, reply: DriverResult<&[Created]>) {
@@ -129,7 +104,12 @@ impl Daemon {
             RefusalKind::Invalid => BarCause::Invalid,
             RefusalKind::Auth => BarCause::Auth,
         };
-        self.bar(index, cause, &refusal.message, refusal.retry_after);
+        let zones = &self.settings.clouds[self.ledger.nodes[index].cloud].zones;
+        let full_zone = self.ledger.entries[index].zone.clone().filter(|_| cause == BarCause::Capacity);
+        let size = self.size_key(index);
+        if !full_zone.is_some_and(|zone| self.supply.fill_zone(size, zone, zones, self.now)) {
+            self.bar(index, cause, &refusal.message, refusal.retry_after);
+        }
         let entry = &mut self.ledger.entries[index];
         if entry.request.unknown_attempts == 0 {
             return self.enter(index, NodeState::Failed, format_args!("{cause}: {}", refusal.message));

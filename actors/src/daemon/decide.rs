@@ -1,6 +1,6 @@
 //! Asks the planner, has the plan checked, and enters it in the ledger.
 
-use nodetide_planner::{Action, Pause, Plan, Time, Verdict, World, check};
+use nodetide_planner::{Action, Pause, Plan, Site, Time, Verdict, World, check};
 
 use super::Daemon;
 use super::members::Agreement;
@@ -29,7 +29,7 @@ impl Daemon {
             self.apply(index, verdict);
         }
         if !self.settings.dry_run {
-            self.reserve(&plan.creates);
+            self.reserve(&plan);
         }
         self.ledger.sweep();
         self.last_plan = Some(plan);
@@ -41,11 +41,16 @@ impl Daemon {
         if std::mem::replace(&mut self.were_nodes_unknown, are_nodes_unknown) && !are_nodes_unknown {
             self.restart_watches();
         }
+        self.take_capacities();
         self.ledger.derive_stages();
         let (bars, bars_end) = self.supply.bars(&self.settings.rules, &self.ledger.nodes, now);
         self.wake_at(bars_end);
         let stale_clouds: Vec<usize> =
             (0..self.clouds.len()).filter(|&cloud| self.feeds.clouds[cloud].is_unknown(now)).collect();
+        let full_zones = self.supply.full_zones(now);
+        let full_sites: Vec<Site> = full_zones
+            .filter_map(|(cloud, zone)| Some(Site { cloud, zone: Some(self.find_zone(cloud, Some(zone))?) }))
+            .collect();
         let pause = self.pause();
         let world = World {
             now,
@@ -56,10 +61,25 @@ impl Daemon {
             stale_clouds: &stale_clouds,
             bars: &bars,
             pause,
+            wind_down: None,
+            has_zones: self.settings.clouds.iter().any(|cloud| cloud.zones.len() > 1),
+            full_sites: &full_sites,
         };
         let plan = self.planner.plan(&world);
-        self.rejection = check(&self.settings.rules, &world, &plan).err().map(|violation| violation.to_string());
+        self.rejection = check(self.planner.rules(), &world, &plan).err().map(|violation| violation.to_string());
         self.rejection.is_none().then_some(plan)
+    }
+
+    fn take_capacities(&mut self) {
+        let capacities = self.drivers.cluster.capacities();
+        if capacities != self.capacities {
+            let mut rules = self.settings.rules.clone();
+            if let Some(capacities) = capacities.as_ref().filter(|capacities| capacities.len() == rules.sizes.len()) {
+                rules.sizes.iter_mut().zip(capacities.iter()).for_each(|(size, capacity)| size.capacity = *capacity);
+            }
+            self.planner.set_rules(rules);
+            self.capacities = capacities;
+        }
     }
 
     fn pause(&mut self) -> Option<Pause> {

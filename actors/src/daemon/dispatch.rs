@@ -13,6 +13,7 @@ use crate::operation::{Answer, Lane, Operation};
 use crate::{InstanceRef, naming};
 
 const CLUSTER_CALLS_PER_LANE: usize = 4;
+const SWEEP_PERIOD: Duration = Duration::from_hours(1);
 const LARGEST_CLOUD_CALL: usize = 1000;
 
 impl Daemon {
@@ -23,6 +24,15 @@ impl Daemon {
                     self.mark_sent(lane, call);
                     self.send(operation, answers);
                 }
+            }
+        }
+        for cloud in 0..self.clouds.len() {
+            if self.now >= self.clouds[cloud].next_sweep
+                && !self.feeds.clouds[cloud].is_unknown(self.now)
+                && let Some(cluster) = self.cluster_id.clone()
+            {
+                self.clouds[cloud].next_sweep = self.now + SWEEP_PERIOD;
+                self.send(Operation::Sweep { cloud, owner: self.settings.owner.clone(), cluster }, answers);
             }
         }
         if !self.to_greet.is_empty() && self.has_room(Lane::Greet) {
@@ -87,7 +97,7 @@ impl Daemon {
         let batch = |index: &usize| naming::batch_id(&self.ledger.nodes[*index].name);
         match lane {
             Lane::Cloud(_, Verb::Create) => members.chunk_by(|a, b| batch(a) == batch(b)).collect(),
-            Lane::Cloud(..) | Lane::LookUp(_) => members.chunks(LARGEST_CLOUD_CALL).collect(),
+            Lane::Cloud(..) | Lane::LookUp(_) | Lane::Sweep(_) => members.chunks(LARGEST_CLOUD_CALL).collect(),
             Lane::Cluster(_) | Lane::Greet | Lane::Forget => vec![members],
         }
     }
@@ -96,7 +106,7 @@ impl Daemon {
         let limit = match lane {
             Lane::Cloud(cloud, Verb::Create) => self.settings.clouds[cloud].max_concurrent_creates,
             Lane::Cloud(cloud, _) => self.settings.clouds[cloud].max_concurrent_destroys,
-            Lane::LookUp(_) => 1,
+            Lane::LookUp(_) | Lane::Sweep(_) => 1,
             Lane::Cluster(_) | Lane::Greet | Lane::Forget => CLUSTER_CALLS_PER_LANE,
         };
         self.in_flight.get(&lane).copied().unwrap_or(0) < limit
@@ -119,7 +129,7 @@ impl Daemon {
             Lane::Cluster(Verb::Open) => Operation::Open(members.iter().map(|&index| self.opening(index)).collect()),
             Lane::Cluster(Verb::Drain) => Operation::Drain(names()),
             Lane::Cluster(_) => Operation::Release(names()),
-            Lane::Greet | Lane::Forget => return None,
+            Lane::Greet | Lane::Forget | Lane::Sweep(_) => return None,
         })
     }
 
@@ -158,7 +168,7 @@ impl Daemon {
             Operation::Forget { names, .. } => {
                 self.tombs.take_answer(names, reply.is_err(), self.now, self.settings.polling.max_backoff);
             }
-            Operation::Greet(_) => {}
+            Operation::Greet(_) | Operation::Sweep { .. } => {}
         }
         self.ledger.sweep();
     }

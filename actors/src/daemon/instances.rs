@@ -6,7 +6,10 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::Daemon;
 use crate::backoff::FIRST_RETRY;
 use crate::ledger::Entry;
-use crate::{CLUSTER_TAG, DriverResult, Instance, InstanceState, NodeState, OWNER_TAG, PRICE_TAG, SIZE_TAG, naming};
+use crate::{
+    CLUSTER_TAG, DriverResult, Instance, InstanceState, NodeState, OWNER_TAG, PRICE_TAG, SIZE_TAG, VERSION_TAG,
+    ZONE_TAG, naming,
+};
 
 #[derive(PartialEq, Eq)]
 enum Whose {
@@ -110,6 +113,10 @@ impl Daemon {
         if self.ledger.entries[index].state == NodeState::Requested {
             self.accept(index, instance.id.clone(), "the cloud lists it");
         }
+        let node = &mut self.ledger.nodes[index];
+        node.outdated = self.settings.clouds[node.cloud].version.as_ref().is_some_and(|current| {
+            instance.tags.as_ref().and_then(|tags| tags.get(VERSION_TAG)).is_some_and(|version| version != current)
+        });
         let entry = &mut self.ledger.entries[index];
         (entry.seen_in_cloud, entry.missing) = (true, false);
         entry.halted = matches!(instance.state, InstanceState::Stopped | InstanceState::Deleting);
@@ -145,10 +152,11 @@ impl Daemon {
         let node = Node::requested(name, size, cloud, price, instance.created.min(self.now));
         let entry = Entry {
             instance: Some(instance.id.clone()),
+            zone: tag(ZONE_TAG).cloned(),
             inherited: true,
             ..Entry::new(NodeState::Booting, NodeReason::Unknown, size_name, self.now)
         };
-        let index = self.ledger.add(node, entry);
+        let index = self.enrol(node, entry);
         self.see(index, instance);
         self.enter(index, NodeState::Booting, "it was found in the cloud, and is ours");
         index

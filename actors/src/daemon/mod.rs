@@ -12,6 +12,7 @@ mod members;
 mod outages;
 mod publish;
 mod recall;
+mod reservations;
 mod teardown;
 mod wishes;
 
@@ -20,13 +21,13 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use actix::{Addr, SpawnHandle};
-use nodetide_planner::{ForeignNode, Money, Name, Plan, Planner, Queue, Time};
+use nodetide_planner::{ForeignNode, Money, Name, Node, Plan, Planner, Queue, Resources, Time};
 use tokio::sync::watch;
 
 pub(crate) use self::actor::{Heard, Ping, Publish, Reload, Stop};
 pub(crate) use self::publish::first_snapshot;
 use crate::backoff::Backoff;
-use crate::ledger::Ledger;
+use crate::ledger::{Entry, Ledger};
 use crate::operation::{Drivers, Lane};
 use crate::poller::{Post, Slot};
 use crate::recorder::Recorder;
@@ -97,6 +98,7 @@ struct CloudState {
     /// Holds back every create after throttling, or while one size after another is refused.
     creates: Backoff,
     look_ups: Backoff,
+    next_sweep: Time,
     /// Instances with our owner's tag and another cluster's, in the last listing.
     of_other_clusters: usize,
 }
@@ -128,6 +130,8 @@ pub(crate) struct Daemon {
     lag_ends: Option<Time>,
 
     planner: Planner,
+    /// The cluster's word on what the sizes offer, as the planner has it.
+    capacities: Option<Arc<[Resources]>>,
     last_plan: Option<Plan>,
     ledger: Ledger,
     foreign: Vec<ForeignNode>,
@@ -186,6 +190,7 @@ impl Daemon {
             cluster_id: None,
             began_blank: true,
             lag_ends: None,
+            capacities: None,
             last_plan: None,
             ledger: Ledger::default(),
             foreign: Vec::new(),
@@ -227,6 +232,14 @@ impl Daemon {
 
     fn find_size(&self, cloud: usize, name: &str) -> Option<usize> {
         self.settings.rules.sizes.iter().position(|size| size.cloud == cloud && size.name == name)
+    }
+
+    fn find_zone(&self, cloud: usize, zone: Option<&Name>) -> Option<u16> {
+        self.settings.clouds[cloud].zones.iter().position(|known| Some(known) == zone).map(|place| place as u16)
+    }
+
+    fn enrol(&mut self, node: Node, entry: Entry) -> usize {
+        self.ledger.add(Node { zone: self.find_zone(node.cloud, entry.zone.as_ref()), ..node }, entry)
     }
 
     /// Every change of a node's state goes through here, and is one event.

@@ -1,14 +1,19 @@
 //! Nodes that are down or have vanished from the cluster, and whether they went alone.
 
-use nodetide_planner::Time;
+use nodetide_planner::{Name, Queue};
 use rustc_hash::FxHashSet;
 
 use super::Daemon;
 use crate::NodeState;
 use crate::ledger::Outage;
 
-/// This many nodes going down together point to the controller or the network. So does half of a pool of two or more.
+/// This many nodes down at once point to the controller or the network. So does half of a pool of two or more.
 const MANY: usize = 3;
+
+/// The nodes on which the queue shows running jobs.
+pub(super) fn hosts(queue: &Queue) -> FxHashSet<&Name> {
+    queue.running.iter().flat_map(|job| &job.on).collect()
+}
 
 impl Daemon {
     /// Returns whether the node has only now gone down, which takes its room away.
@@ -38,20 +43,15 @@ impl Daemon {
         if down.is_empty() {
             return;
         }
-        let running = &self.planner.queue().running;
-        let hosts: FxHashSet<&str> = running.iter().flat_map(|job| &job.on).map(|name| name.as_str()).collect();
-        let mut starts: Vec<Time> = down.iter().filter_map(|&index| Some(self.outage(index)?.since)).collect();
-        starts.sort_unstable();
+        let hosts = hosts(self.planner.queue());
         let pool =
             self.ledger.entries.iter().filter(|entry| matches!(entry.state, NodeState::Ready | NodeState::Draining));
         let pool = pool.count();
-        let window = self.settings.rules.scaling.down_timeout;
+        let are_many = down.len() >= MANY || (pool >= 2 && 2 * down.len() >= pool);
         for index in down {
             let Some(outage) = &mut self.ledger.entries[index].outage else { continue };
-            outage.had_work |= hosts.contains(self.ledger.nodes[index].name.as_str());
-            let together = starts.partition_point(|&since| since <= outage.since + window)
-                - starts.partition_point(|&since| since < outage.since - window);
-            if together >= MANY || (pool >= 2 && 2 * together >= pool) {
+            outage.had_work |= hosts.contains(&self.ledger.nodes[index].name);
+            if are_many {
                 outage.with_others = true;
             } else if outage.with_others && has_one_recovered {
                 *outage = Outage { since: self.now, with_others: false, ..*outage };

@@ -48,6 +48,7 @@ impl Daemon {
             Node { idle_since: self.now, ..Node::requested(record.name, size, cloud, record.price, record.created) };
         let mut entry = Entry {
             instance: record.instance,
+            zone: record.zone,
             inherited: true,
             joined: record.joined,
             lost: record.lost,
@@ -67,7 +68,7 @@ impl Daemon {
             entry.accepted = record.created;
         }
         self.cluster_id = Some(record.cluster);
-        self.ledger.add(node, entry);
+        self.enrol(node, entry);
     }
 
     pub(super) fn take_identity(&mut self, identity: Name) -> Result<(), DaemonError> {
@@ -95,11 +96,18 @@ impl Daemon {
         }
         self.feeds.posts().for_each(|post| post.polling.set(settings.polling));
         self.planner.set_rules(settings.rules.clone());
+        self.capacities = None;
+        for (cloud, feed) in self.feeds.clouds.iter_mut().enumerate() {
+            if settings.clouds[cloud].version != self.settings.clouds[cloud].version {
+                feed.want_at(self.clock.now());
+            }
+        }
         self.settings = Settings { dry_run: self.settings.dry_run, ..settings };
         self.last_plan = None;
         for index in 0..self.ledger.len() {
-            self.ledger.nodes[index].size =
-                self.find_size(self.ledger.nodes[index].cloud, &self.ledger.entries[index].size_name);
+            let (cloud, entry) = (self.ledger.nodes[index].cloud, &self.ledger.entries[index]);
+            let (size, zone) = (self.find_size(cloud, &entry.size_name), self.find_zone(cloud, entry.zone.as_ref()));
+            (self.ledger.nodes[index].size, self.ledger.nodes[index].zone) = (size, zone);
         }
         Ok(())
     }

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use rustc_hash::FxHashMap;
 
-use super::serve::Found;
+use super::find::{Found, Lacking};
 use super::{Pass, close, retire};
 use crate::market::{Fit, ShapeId, suits};
 use crate::usage::{Limit, Usage};
@@ -71,13 +71,13 @@ impl<'a> Pass<'a> {
         let kept_for = self.contention.first_in_line.filter(|&(first, from_equals)| {
             from_equals || self.demand.row(rows.start).priority < self.demand.row(first).priority
         });
-        if limit.is_none() && kept_for.is_none() && self.world.pause.is_none() {
+        if limit.is_none() && kept_for.is_none() && self.world.why_not_buy().is_none() {
             return None;
         }
         if let Some(reason) = self.why_never(rows, found).or_else(|| self.why_barred(found)) {
             return Some(Obstacle::Other(reason));
         }
-        Some(match (limit, kept_for, self.world.pause) {
+        Some(match (limit, kept_for, self.world.why_not_buy()) {
             (Some(limit), _, None) => Obstacle::Limit(limit),
             (_, Some((first, _)), None) => {
                 Obstacle::Other(JobReason::Behind { job: self.demand.row(first).id.clone() })
@@ -86,17 +86,18 @@ impl<'a> Pass<'a> {
         })
     }
 
-    fn on_sale(&self, row: u32) -> &'a [Fit] {
-        self.market.on_sale(self.demand.shape(row))
+    pub(super) fn on_sale(&self, row: u32, cloud: Option<usize>) -> impl Iterator<Item = &'a Fit> + use<'a> {
+        let fits = self.market.on_sale(self.demand.shape(row));
+        fits.iter().filter(move |fit| cloud.is_none_or(|cloud| cloud == fit.cloud))
     }
 
-    fn buy_for_one_copy(&self, usage: &mut Usage<'a>, lacking: &[(u32, u32)]) -> Result<(), Limit> {
-        lacking.iter().try_for_each(|&(row, nodes)| usage.buy_any(self.on_sale(row).iter().map(|fit| fit.size), nodes))
+    fn buy_for_one_copy(&self, usage: &mut Usage<'a>, Lacking { rows, cloud }: &Lacking) -> Result<(), Limit> {
+        rows.iter().try_for_each(|&(row, nodes)| usage.buy_any(self.on_sale(row, *cloud).map(|fit| fit.size), nodes))
     }
 
-    fn first_limit(&self, usage: &Usage<'a>, lacking: &[(u32, u32)]) -> Option<Limit> {
-        if let &[(row, nodes)] = lacking
-            && self.on_sale(row).first().is_some_and(|fit| usage.allows(fit.size).0 >= nodes)
+    pub(super) fn first_limit(&self, usage: &Usage<'a>, lacking: &Lacking) -> Option<Limit> {
+        if let &[(row, nodes)] = &lacking.rows[..]
+            && self.on_sale(row, lacking.cloud).next().is_some_and(|fit| usage.allows(fit.size).0 >= nodes)
         {
             return None;
         }
@@ -127,7 +128,7 @@ impl<'a> Pass<'a> {
     /// Whether only sizes that are barred for now could serve it.
     fn why_barred(&self, found: &Found) -> Option<JobReason> {
         self.first_limit(&Usage::empty(self.rules), &found.lacking)?;
-        let mut fits = found.lacking.iter().flat_map(|&(row, _)| self.market.fits(self.demand.shape(row)));
+        let mut fits = found.lacking.rows.iter().flat_map(|&(row, _)| self.market.fits(self.demand.shape(row)));
         fits.find_map(|fit| {
             Some(JobReason::SizesBarred {
                 cause: self.market.bar(fit.size)?,
@@ -144,7 +145,7 @@ impl<'a> Pass<'a> {
                 let cap = limit.describe(self.rules);
                 if self.clear_idle(rows, found, limit) {
                     // The node that it waits for may hold more copies than one.
-                    let slots = self.on_sale(found.lacking[0].0)[0].slots;
+                    let slots = self.on_sale(found.lacking.rows[0].0, None).next().map_or(1, |fit| fit.slots);
                     self.refuse(rows, left.min(slots), JobReason::AwaitsTeardown { cap });
                     return left.min(slots);
                 }
@@ -214,9 +215,11 @@ impl<'a> Pass<'a> {
             loop {
                 let index = candidates.pop()?;
                 let node = &self.world.nodes[index];
-                if let Some(part) = lacking.iter().position(|&(row, _)| node.jobs > 0 && self.would_hold(node, row)) {
-                    lacking[part].1 -= 1;
-                    lacking.retain(|&(_, nodes)| nodes > 0);
+                if let Some(part) =
+                    lacking.rows.iter().position(|&(row, _)| node.jobs > 0 && self.would_hold(node, row))
+                {
+                    lacking.rows[part].1 -= 1;
+                    lacking.rows.retain(|&(_, nodes)| nodes > 0);
                     clearance.kept.push(index);
                     break;
                 } else if limit.counts(node) {
@@ -236,12 +239,12 @@ impl<'a> Pass<'a> {
         self.found_nodes(found).for_each(|index| is_found[index] = true);
         let mut candidates: Vec<usize> = (self.unsettled())
             .filter(|&(index, node)| node.is_in_service() && eligible(node) && !self.claimed[index] && !is_found[index])
-            .filter(|(_, node)| !node.named && !self.world.cloud_is_stale(node.cloud))
+            .filter(|(_, node)| !node.named && node.order.is_none() && !self.world.cloud_is_stale(node.cloud))
             .map(|(index, _)| index)
             .collect();
         candidates.sort_by_cached_key(|&index| {
             let node = &self.world.nodes[index];
-            let misfits = !self.would_hold(node, found.lacking[0].0);
+            let misfits = !self.would_hold(node, found.lacking.rows[0].0);
             Reverse((node.jobs > 0, misfits, node.stage == Stage::Open, node.jobs, Reverse(node.price)))
         });
         candidates

@@ -4,7 +4,7 @@ use super::Pass;
 use super::serve::Position;
 use crate::outlook::Outlook;
 use crate::packing::{Aim, Packing, Shortfall, pack};
-use crate::rooms::{Kind, Readiness, Room};
+use crate::rooms::{Readiness, Room};
 use crate::usage::Usage;
 use crate::{Create, Host, NodeReason, Place};
 
@@ -16,6 +16,7 @@ pub(super) struct Lack {
     pub row: u32,
     pub copies: u32,
     pub nodes: u32,
+    pub cloud: Option<usize>,
 }
 
 fn by_job(lacks: &[Lack]) -> impl Iterator<Item = &[Lack]> {
@@ -70,6 +71,7 @@ impl<'a> Pass<'a> {
                 shape: self.demand.shape(lack.row),
                 copies: taken,
                 nodes: lack.nodes,
+                cloud: lack.cloud,
                 whole: (job.len() > 1).then_some(job[0].row),
                 outlook: Outlook::default(),
             }));
@@ -85,7 +87,7 @@ impl<'a> Pass<'a> {
         let (mut packing, mut usage) = (Packing::default(), self.usage.clone());
         for lack in by_job(lacks).take(1).flatten() {
             let mut lacking = lack.nodes;
-            for fit in self.market.on_sale(self.demand.shape(lack.row)) {
+            for fit in self.on_sale(lack.row, lack.cloud) {
                 let count = usage.allows(fit.size).0.min(lacking);
                 usage.buy(fit.size, count);
                 lacking -= count;
@@ -116,6 +118,6 @@ impl<'a> Pass<'a> {
         let host = Host::New(self.plan.creates.len() as u32);
         self.plan.creates.push(Create { size, reason });
         let size = self.market.size(size);
-        Room { host, readiness: Readiness::New, kind: Kind::Sized(size), free: size.capacity, is_empty: true }
+        Room::new(host, Readiness::New, Some(size), None, size.capacity, 0)
     }
 }

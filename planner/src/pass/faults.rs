@@ -1,10 +1,10 @@
-//! Nodes that serve no job whatever the queue holds: the failed, the held, and those above a lowered cap.
+//! Nodes that serve no job whatever the queue holds: the failed, the held, the dismissed, and those above a lowered cap.
 
 use std::cmp::Reverse;
 
 use super::{Pass, retire};
 use crate::usage::Usage;
-use crate::{Action, Node, NodeReason, Stage, Time, Verdict};
+use crate::{Action, Node, NodeReason, Order, Stage, Time, Verdict};
 
 /// A node that had jobs gets this many times `down_timeout` to come back.
 pub(crate) const PATIENCE_WITH_WORK: u32 = 6;
@@ -12,7 +12,17 @@ pub(crate) const PATIENCE_WITH_WORK: u32 = 6;
 impl<'a> Pass<'a> {
     pub(super) fn settle_faults(&mut self, listed: Time) {
         for (index, node) in self.world.nodes.iter().enumerate() {
-            self.verdicts[index] = self.judge_fault(node, listed);
+            self.verdicts[index] =
+                self.judge_fault(node, listed).or_else(|| Some(retire(node, self.why_dismissed(node)?)));
+        }
+    }
+
+    fn why_dismissed(&self, node: &Node) -> Option<NodeReason> {
+        match (node.order, self.world.wind_down) {
+            (Some(Order::Hold), _) => None,
+            (Some(Order::Drain | Order::Destroy), _) => Some(NodeReason::Ordered),
+            (None, Some(pause)) => Some(NodeReason::WindDown { pause }),
+            (None, None) => (node.outdated && !node.named).then_some(NodeReason::Outdated),
         }
     }
 
@@ -67,7 +77,7 @@ impl<'a> Pass<'a> {
             return;
         }
         let mut usage = self.usage_after_teardowns();
-        let mut candidates: Vec<(usize, &Node)> = self.unsettled().collect();
+        let mut candidates: Vec<(usize, &Node)> = self.unsettled().filter(|(_, node)| node.order.is_none()).collect();
         candidates.sort_by_key(|(_, node)| (node.jobs > 0, node.stage == Stage::Open, node.jobs, Reverse(node.price)));
         for (index, node) in candidates {
             if let Some(limit) = usage.excess_of(node) {

@@ -32,7 +32,7 @@ impl Pass<'_> {
             self.settle(index, open(node, NodeReason::MinNodes));
             missing -= 1;
         }
-        if self.world.pause.is_some() || self.contention.keeps_headroom() {
+        if self.world.why_not_buy().is_some() || self.contention.keeps_headroom() {
             return;
         }
         let (spot, steady): (Vec<_>, Vec<_>) =

@@ -3,17 +3,18 @@
 mod blocked;
 mod buy;
 mod faults;
+mod find;
 mod idle;
 mod serve;
 
 use crate::demand::Demand;
 use crate::market::Market;
-use crate::rooms::{Kind, Readiness, Room, Rooms};
+use crate::rooms::{Readiness, Room, Rooms};
 use crate::stalls::Offer;
 use crate::usage::Usage;
 use crate::{
-    Action, Host, JobReason, Node, NodeReason, Pause, Plan, Planner, Queue, Resources, Rules, Stage, Time, Verdict,
-    World,
+    Action, Host, JobReason, Node, NodeReason, Order, Pause, Plan, Planner, Queue, Resources, Rules, Stage, Time,
+    Verdict, World,
 };
 
 pub(crate) struct Pass<'a> {
@@ -30,7 +31,7 @@ pub(crate) struct Pass<'a> {
     verdicts: Vec<Option<Verdict>>,
     /// Whether a job served so far has a place on it.
     claimed: Vec<bool>,
-    claims: Vec<serve::Claim>,
+    claims: Vec<serve::Claim<'a>>,
     contention: blocked::Contention<'a>,
     plan: Plan,
 }
@@ -82,6 +83,16 @@ impl<'a> Pass<'a> {
             self.plan.reasons.fill(JobReason::Paused { pause: Pause::NodesStale });
         }
         let finish = |(verdict, node): (Option<Verdict>, &Node)| match verdict {
+            _ if node.order == Some(Order::Destroy)
+                && !matches!(node.stage, Stage::Requested | Stage::Leaving { .. }) =>
+            {
+                Verdict::act(Action::Destroy, NodeReason::Ordered)
+            }
+            Some(Verdict { action: None | Some(Action::Drain | Action::Destroy), .. })
+                if node.order == Some(Order::Hold) =>
+            {
+                Verdict::keep(NodeReason::Held)
+            }
             Some(Verdict { action: Some(Action::Drain | Action::Destroy), .. })
                 if self.world.cloud_is_stale(node.cloud) =>
             {
@@ -116,13 +127,8 @@ impl<'a> Pass<'a> {
         let stalls = &self.planner.stalls;
         for (index, node) in self.world.foreign.iter().enumerate() {
             if node.free.millicpus > 0 && !stalls.shuns(&node.name, node.free) {
-                self.rooms.push(Room {
-                    host: Host::Foreign(index as u32),
-                    readiness: Readiness::Open,
-                    kind: Kind::Featured(node.features.as_deref().unwrap_or_default()),
-                    free: node.free,
-                    is_empty: node.jobs == 0,
-                });
+                let (host, features) = (Host::Foreign(index as u32), node.features.as_deref());
+                self.rooms.push(Room::new(host, Readiness::Open, None, features, node.free, node.jobs));
             }
         }
         let with_room =
@@ -134,7 +140,7 @@ impl<'a> Pass<'a> {
         }
     }
 
-    fn room_on(&self, index: usize, node: &Node) -> Option<Room<'a>> {
+    fn room_on(&self, index: usize, node: &'a Node) -> Option<Room<'a>> {
         if node.unusable || (node.jobs > 0 && node.free.millicpus == 0) {
             return None;
         }
@@ -150,9 +156,8 @@ impl<'a> Pass<'a> {
             Some(size) => Resources { scratch_mib: node.free.scratch_mib.min(size.capacity.scratch_mib), ..node.free },
             None => node.free,
         };
-        let kind = size.map_or(Kind::Featured(&[]), Kind::Sized);
-        let room = Room { host: Host::Ours(index as u32), readiness, kind, free, is_empty: node.jobs == 0 };
-        (room.is_empty || !self.planner.stalls.shuns(&node.name, node.free)).then_some(room)
+        let room = Room::new(Host::Ours(index as u32), readiness, size, node.features.as_deref(), free, node.jobs);
+        (node.jobs == 0 || !self.planner.stalls.shuns(&node.name, node.free)).then_some(room)
     }
 }
 

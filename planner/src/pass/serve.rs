@@ -3,17 +3,17 @@
 use std::ops::Range;
 
 use super::buy::Lack;
+use super::find::Found;
 use super::{Pass, open};
-use crate::rooms::Readiness;
+use crate::rooms::{Readiness, Room};
 use crate::stalls::Rations;
-use crate::{Host, JobReason, NodeReason, Place, Resources, Verdict};
+use crate::{Host, JobReason, NodeReason, Place, Verdict};
 
 /// A place on a room, with what is needed to give it back.
-pub(super) struct Claim {
+pub(super) struct Claim<'a> {
     pub place: Place,
     room: usize,
-    free_before: Resources,
-    was_empty: bool,
+    before: Room<'a>,
     was_claimed: bool,
     /// Some of the job's other nodes are not up yet.
     awaits_peers: bool,
@@ -24,13 +24,6 @@ pub(super) struct Claim {
 pub(super) struct Position {
     pub job: usize,
     pub copies: u32,
-}
-
-/// The rooms found for one copy of a job, and the nodes that each of its rows still lacks.
-#[derive(Default)]
-pub(super) struct Found {
-    pub rooms: Vec<(u32, usize)>,
-    pub lacking: Vec<(u32, u32)>,
 }
 
 impl Pass<'_> {
@@ -84,7 +77,7 @@ impl Pass<'_> {
             return Some(left);
         }
         self.find(rows, found);
-        if found.lacking.is_empty() {
+        if found.lacking.rows.is_empty() {
             return Some(self.claim_whole(rows, left, found));
         }
         // With no room at all, every further copy lacks the same.
@@ -93,7 +86,8 @@ impl Pass<'_> {
             None => {
                 let first_claim = self.claims.len();
                 self.claim(found, 1, true);
-                lacks.extend(found.lacking.iter().map(|&(row, nodes)| Lack { at, first_claim, row, copies, nodes }));
+                let (lacking, cloud) = (found.lacking.rows.iter(), found.lacking.cloud);
+                lacks.extend(lacking.map(|&(row, nodes)| Lack { at, first_claim, row, copies, nodes, cloud }));
                 self.explain(rows, &JobReason::Buying);
                 Some(copies)
             }
@@ -104,28 +98,6 @@ impl Pass<'_> {
 
     pub(super) fn explain(&mut self, rows: &Range<u32>, reason: &JobReason) {
         self.plan.reasons[rows.start as usize..rows.end as usize].fill(reason.clone());
-    }
-
-    fn find(&mut self, rows: &Range<u32>, found: &mut Found) {
-        found.rooms.clear();
-        found.lacking.clear();
-        for row in rows.clone() {
-            let id = self.demand.shape(row);
-            let shape = self.market.shape(id);
-            let of_other_rows = found.rooms.len();
-            let mut lacking = shape.nodes;
-            let mut next = self.rooms.first(id, shape);
-            while let Some(room) = next {
-                if found.rooms[..of_other_rows].iter().all(|&(_, taken)| taken != room) {
-                    found.rooms.push((row, room));
-                    lacking -= 1;
-                }
-                next = if lacking > 0 { self.rooms.after(room, shape) } else { None };
-            }
-            if lacking > 0 {
-                found.lacking.push((row, lacking));
-            }
-        }
     }
 
     /// Places as many of `left` copies as all of the found rooms hold.
@@ -159,8 +131,7 @@ impl Pass<'_> {
             self.claims.push(Claim {
                 place: Place { job: row, copies, host: room.host },
                 room: index,
-                free_before: room.free,
-                was_empty: room.is_empty,
+                before: room,
                 was_claimed,
                 awaits_peers,
             });
@@ -170,7 +141,7 @@ impl Pass<'_> {
 
     pub(super) fn give_back_claims(&mut self, first: usize) {
         for claim in self.claims.drain(first..).rev() {
-            self.rooms.restore(claim.room, claim.free_before, claim.was_empty);
+            self.rooms.restore(claim.room, claim.before);
             if let Host::Ours(node) = claim.place.host {
                 self.claimed[node as usize] = claim.was_claimed;
             }

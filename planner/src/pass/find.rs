@@ -1,0 +1,92 @@
+//! Looks for the rooms that one copy of a job would get, without taking them.
+
+use std::ops::Range;
+
+use super::Pass;
+use crate::rooms::Readiness;
+use crate::usage::Usage;
+use crate::{Host, Site};
+
+#[derive(Clone, Default)]
+pub(super) struct Found {
+    /// Each with the row that it is for.
+    pub rooms: Vec<(u32, usize)>,
+    pub lacking: Lacking,
+}
+
+/// The nodes that are yet to be bought.
+#[derive(Clone, Default)]
+pub(super) struct Lacking {
+    /// Rows, each with a number of nodes.
+    pub rows: Vec<(u32, u32)>,
+    /// They must all come from this one.
+    pub cloud: Option<usize>,
+}
+
+impl Pass<'_> {
+    pub(super) fn find(&mut self, rows: &Range<u32>, found: &mut Found) {
+        self.find_at(rows, None, found);
+        let is_wide = rows.len() > 1 || self.demand.row(rows.start).shape.nodes > 1;
+        if is_wide && (self.world.has_zones || self.rules.clouds.len() > 1) {
+            let starts_anyway = found.rooms.iter().all(|&(_, room)| self.rooms.get(room).readiness == Readiness::Open);
+            if !(starts_anyway && found.lacking.rows.is_empty()) {
+                *found = self.find_at_one_site(rows);
+            }
+        }
+    }
+
+    fn find_at(&mut self, rows: &Range<u32>, site: Option<Site>, found: &mut Found) {
+        found.rooms.clear();
+        found.lacking.rows.clear();
+        found.lacking.cloud = site.map(|site| site.cloud);
+        for row in rows.clone() {
+            let id = self.demand.shape(row);
+            let shape = self.market.shape(id);
+            let of_other_rows = found.rooms.len();
+            let mut lacking = shape.nodes;
+            let mut next = self.rooms.first(id, shape);
+            while let Some(room) = next {
+                let is_taken = found.rooms[..of_other_rows].iter().any(|&(_, taken)| taken == room);
+                if !is_taken && site.is_none_or(|site| self.site_of(room) == Some(site)) {
+                    found.rooms.push((row, room));
+                    lacking -= 1;
+                }
+                next = if lacking > 0 { self.rooms.after(room, shape) } else { None };
+            }
+            if lacking > 0 {
+                found.lacking.rows.push((row, lacking));
+            }
+        }
+    }
+
+    /// The daemon puts a pass's new nodes for wide jobs into one zone, which is not known yet.
+    fn site_of(&self, room: usize) -> Option<Site> {
+        match self.rooms.get(room).host {
+            Host::Ours(index) => Some(self.world.nodes[index as usize].site()),
+            Host::New(index) => Some(Site::undecided(self.rules.sizes[self.plan.creates[index as usize].size].cloud)),
+            Host::Foreign(_) => None,
+        }
+    }
+
+    /// A wide job's nodes come from one cloud and zone: where it can be completed, with the least left to buy.
+    fn find_at_one_site(&mut self, rows: &Range<u32>) -> Found {
+        let fresh = (0..self.rules.clouds.len()).map(Site::undecided);
+        let mut sites: Vec<Site> = self.world.nodes.iter().map(|node| node.site()).chain(fresh).collect();
+        sites.sort_unstable();
+        sites.dedup();
+        let options = sites.into_iter().filter_map(|site| {
+            let mut found = Found::default();
+            self.find_at(rows, Some(site), &mut found);
+            if !found.lacking.rows.is_empty() && self.world.full_sites.contains(&site) {
+                return None;
+            }
+            let is_blocked = self.first_limit(&self.usage, &found.lacking).is_some();
+            let is_hopeless = is_blocked && self.first_limit(&Usage::empty(self.rules), &found.lacking).is_some();
+            let cheapest =
+                |&(row, nodes): &(u32, u32)| Some(self.on_sale(row, found.lacking.cloud).next()?.price * nodes);
+            let price: crate::Money = found.lacking.rows.iter().filter_map(cheapest).sum();
+            Some(((is_hopeless, is_blocked, price, std::cmp::Reverse(found.rooms.len())), found))
+        });
+        options.min_by_key(|(rank, _)| *rank).map(|(_, found)| found).unwrap_or_default()
+    }
+}
