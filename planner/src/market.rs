@@ -45,7 +45,8 @@ impl Market {
     pub fn new(rules: &Rules) -> Self {
         let sizes = rules.sizes.clone();
         let mut by_price: Vec<usize> = (0..sizes.len()).collect();
-        by_price.sort_by_key(|&size| sizes[size].price);
+        // A spot size's price is the most that it can cost, so of two alike it is the cheaper.
+        by_price.sort_by_key(|&size| (sizes[size].price, !sizes[size].spot));
         Self {
             sizes,
             by_price,

@@ -45,13 +45,7 @@ impl Daemon {
             reply.iter().copied().flatten().map(|created| (&created.name, &created.outcome)).collect();
         let (mut accepted, mut refusal) = (0, None);
         for name in &batch.names {
-            // A listing may have shown it meanwhile.
-            let Some(index) =
-                self.ledger.find(name).filter(|&index| self.ledger.entries[index].state == NodeState::Requested)
-            else {
-                accepted += 1;
-                continue;
-            };
+            let Some(index) = self.ledger.find(name) else { continue };
             match outcomes.get(name) {
                 Some(Ok(id)) => {
                     self.accept(index, id.clone(), "the cloud has accepted it");

@@ -110,7 +110,8 @@ impl Daemon {
     }
 
     fn see(&mut self, index: usize, instance: &Instance) {
-        if self.ledger.entries[index].state == NodeState::Requested {
+        // A create under way may yet fail and be rolled back, so its answer has the last word.
+        if self.ledger.entries[index].state == NodeState::Requested && !self.ledger.entries[index].is_in_flight() {
             self.accept(index, instance.id.clone(), "the cloud lists it");
         }
         let node = &mut self.ledger.nodes[index];
