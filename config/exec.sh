@@ -4,6 +4,7 @@
 #
 # To need nothing installed, it picks fields out of its input with grep. In a real script, use a JSON parser.
 set -eu
+umask 077
 
 toy=${TOY_DIR:-$(dirname "$0")/state/toy}
 mkdir -p "$toy/instances" "$toy/nodes" "$toy/waiting" "$toy/running"

@@ -6,7 +6,7 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 
 const DEFAULTS: &str = "DEFAULT";
 const MOST_INTERPOLATIONS: u32 = 20;
-const MOST_LINES: usize = 20_000;
+const MOST_LINES: usize = 10_000;
 
 pub struct Ini<'a> {
     label: &'a str,

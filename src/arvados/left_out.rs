@@ -9,6 +9,7 @@ pub fn describe(entry: &Entry) -> String {
         ("daemon", "node_stale_after") => "there are no node records; see [scaling] down_timeout",
         ("arvados", _) | ("daemon", "certs_file") => "nodetide reads Slurm, and never calls the Arvados API",
         ("manage", "managementtoken") => "a secret: put it in a file, and name that as [http] token_file",
+        ("default", _) => "filled in wherever a key that was carried over refers to it",
         ("logging", _) => "a Python logger",
         ("cloud", "provider" | "driver_class") => "the cloud is reached through your script",
         ("cloud", "ping_host") => "nodes join Slurm themselves, and ping nobody",

@@ -6,7 +6,6 @@ use std::time::Duration;
 
 use anyhow::{Result, anyhow, bail};
 use reqwest::{Method, RequestBuilder, Response};
-use serde::de::DeserializeOwned;
 
 use super::socket::SocketName;
 use crate::settings::Config;
@@ -52,10 +51,6 @@ impl Client {
     /// A `GET` under a timeout.
     pub async fn fetch(&self, path: &str) -> Result<Response> {
         self.send(self.request(Method::GET, path).timeout(READ_TIMEOUT)).await
-    }
-
-    pub async fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T> {
-        Ok(self.fetch(path).await?.json().await?)
     }
 
     fn explain(&self, error: reqwest::Error) -> anyhow::Error {

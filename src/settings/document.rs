@@ -53,7 +53,10 @@ impl<'a> Document<'a> {
     pub fn parse(origin: &'a str, text: &'a str, environment: &config::Environment) -> anyhow::Result<Self> {
         // The parser's own report quotes the line, which may hold a secret.
         let mut table = text.parse().map_err(|error: toml::de::Error| {
-            anyhow!("{origin}:{}: {}", line_at(text, error.span().unwrap_or_default().start), error.message())
+            let start = |error: &toml::de::Error| error.span().map_or(text.len(), |span| span.start);
+            // After an unclosed string, the error that it returns is a later consequence.
+            let first = DeTable::parse_recoverable(text).1.into_iter().min_by_key(start).unwrap_or(error);
+            anyhow!("{origin}:{}: {}", line_at(text, start(&first)), first.message())
         })?;
         let mut overrides = Vec::new();
         for (path, value) in environment.collect()?.into_iter().collect::<std::collections::BTreeMap<_, _>>() {

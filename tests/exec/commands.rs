@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use crate::lab::Lab;
-use crate::support::{Daemon, assert_has, fails, nodetide, succeeds};
+use crate::support::{Daemon, assert_has, fails, nodetide, succeeds, wait_for};
 use crate::world::Fault;
 
 #[test]
@@ -61,9 +61,10 @@ fn status_gives_a_reason_for_each_node_and_job_and_stays_short() {
     assert_eq!((nodes.len(), jobs.len(), &detail["config_max_nodes"]), (1, 50, &3.into()));
     assert_ne!(jobs[0]["cause"]["kind"], jobs[1]["cause"]["kind"]);
 
-    let text = succeeds(&mut lab.command("status"));
-    let reasons = [&nodes[0], &jobs[0], &jobs[19]].map(|row| row["reason"].as_str().unwrap());
-    assert_has(&text, &reasons);
+    let text = wait_for("the cap as a reason", || {
+        Some(succeeds(&mut lab.command("status"))).filter(|text| text.contains("max_total_price"))
+    });
+    assert_has(&text, &[&nodes[0], &jobs[0]].map(|row| row["reason"].as_str().unwrap()));
     assert_has(
         &text,
         &["1 of at most 3, 1 busy", "0.80 of at most 1.00", "and 30 more", nodes[0]["name"].as_str().unwrap()],

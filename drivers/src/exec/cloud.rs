@@ -9,6 +9,7 @@ use nodetide_actors::{
     Batch, Cloud, Created, DriverResult, Instance, InstanceRef, InstanceState, Refusal, RefusalKind, Tags,
 };
 use nodetide_planner::{Name, Size};
+use rustc_hash::FxHashSet;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -90,8 +91,9 @@ impl ExecCloud {
 
     fn outcomes(&self, batch: &Batch, results: Vec<CreateResult>) -> Result<Vec<Created>, String> {
         distinct("results", "name", results.iter().map(|result| &result.name))?;
+        let asked: FxHashSet<&Name> = batch.names.iter().collect();
         let created = results.into_iter().enumerate().map(|(index, CreateResult { name: Id(name), id, error })| {
-            if !batch.names.contains(&name) {
+            if !asked.contains(&name) {
                 return Err(format!("results[{index}].name: `{name}` was not asked for"));
             }
             match (id, error) {
