@@ -21,12 +21,13 @@ fn parse(text: &str, node_mem_scaling: f64) -> Result<Vec<Size>> {
     let needs = ResourceColumns::of(&table)?;
     let [name, price, features] = [table.column("name")?, table.column("price")?, table.column("features")?];
     let [gpu_type, spot, max_nodes] = [table.column("gpu_type")?, table.column("spot")?, table.column("max_nodes")?];
+    let instance_type = table.column("instance_type")?;
     let mut names = FxHashSet::default();
     let sizes = table.collect(|row| {
         let nominal = needs.read(row)?;
         let size = Size {
             name: row.text(name).into(),
-            instance_type: None,
+            instance_type: row.value(instance_type).map(Name::from),
             cloud: 0,
             capacity: Resources { memory_mib: usable_memory_mib(nominal.memory_mib, node_mem_scaling), ..nominal },
             price: Money::try_from(row.need(price, Table::number)?)?,
@@ -79,11 +80,11 @@ mod tests {
     #[test]
     fn optional_columns_are_read_and_unknown_ones_ignored() {
         let text = format!(
-            "{HEADER},region,scratch_mib,features,gpu_type,spot,max_nodes\ng5,4,1000,1,1.006,eu,50,ib ssd,a10,TRUE,3"
+            "{HEADER},region,scratch_mib,features,gpu_type,spot,max_nodes,instance_type\ng5,4,1000,1,1.006,eu,50,ib ssd,a10,TRUE,3,g5.xlarge"
         );
         let expected = Size {
             name: "g5".into(),
-            instance_type: None,
+            instance_type: Some("g5.xlarge".into()),
             cloud: 0,
             capacity: Resources { scratch_mib: 50, ..Resources::new(4, 950, 1) },
             price: "1.006".parse().unwrap(),

@@ -2,13 +2,15 @@
 
 use std::fmt::Write;
 
-use super::format::{count, number, time_unit};
+use super::format::{count, number, time, time_unit};
 
 // The plot's edges within the template's view box, which is 920 by 250.
 const LEFT: f64 = 64.0;
 const RIGHT: f64 = 890.0;
 const TOP: f64 = 22.0;
 const BOTTOM: f64 = 220.0;
+const ROUND_SECONDS: [f64; 13] =
+    [1.0, 3.0, 10.0, 30.0, 60.0, 180.0, 600.0, 1800.0, 3600.0, 10_800.0, 43_200.0, 259_200.0, 2_592_000.0];
 
 #[derive(Default)]
 pub struct Chart {
@@ -81,8 +83,16 @@ impl Chart {
         self.labels.push(label(x, BOTTOM + 20.0, text));
     }
 
-    fn mark_time(&mut self, across: &Axis, unit: &str) {
-        across.ticks().for_each(|(value, text)| self.label_below(across.x(value), format!("{text} {unit}")));
+    /// A logarithmic axis around `seconds`, since a tight cap multiplies waits. Returns what places a time on it.
+    fn mark_powers_of_time(&mut self, seconds: Vec<f64>) -> impl Fn(f64) -> f64 + use<> {
+        let least = seconds.iter().copied().fold(f64::MAX, f64::min) / 2.0;
+        let most = seconds.iter().copied().fold(0.0, f64::max) * 2.0;
+        let axis = Axis::ending_at((most / least).ln());
+        let across = move |second: f64| axis.x((second.max(1.0) / least).ln());
+        for mark in ROUND_SECONDS.into_iter().filter(|mark| (least..=most).contains(mark)) {
+            self.label_below(across(mark), time(mark));
+        }
+        across
     }
 
     /// Each of `series` is a name, a style, and values for equal slices of `span_s`.
@@ -90,7 +100,8 @@ impl Chart {
         let up = Axis::covering(series.iter().flat_map(|(.., values)| values.iter().copied()));
         let (unit_s, unit) = time_unit(span_s);
         let mut chart = Self::framed(title, &up);
-        chart.mark_time(&Axis::ending_at(span_s / unit_s), unit);
+        let times = Axis::ending_at(span_s / unit_s);
+        times.ticks().for_each(|(value, text)| chart.label_below(times.x(value), format!("{text} {unit}")));
         for &(name, style, values) in series {
             let across = Axis::ending_at(values.len() as f64);
             let mut path = format!("M{LEFT} {:.1}", if style.contains("area") { BOTTOM } else { up.y(values[0]) });
@@ -121,15 +132,13 @@ impl Chart {
 
     /// Each of `points` is a label, seconds across, and an amount upwards.
     pub fn against_time(title: &str, name: &'static str, points: &[(String, f64, f64)]) -> Self {
-        let (unit_s, unit) = time_unit(points.iter().map(|point| point.1).fold(0.0, f64::max));
-        let across = Axis::covering(points.iter().map(|point| point.1 / unit_s));
         let up = Axis::covering(points.iter().map(|point| point.2));
         let mut chart = Self::framed(title, &up);
-        chart.mark_time(&across, unit);
+        let across = chart.mark_powers_of_time(points.iter().map(|point| point.1.max(1.0)).collect());
         let mut path = String::new();
         let mut placed: Vec<Label> = Vec::new();
         for (text, seconds, amount) in points {
-            let (x, y) = (across.x(seconds / unit_s), up.y(*amount));
+            let (x, y) = (across(*seconds), up.y(*amount));
             let _ = write!(path, "M{x:.1} {y:.1}h0");
             let mut own = label(x, y + 20.0, text.clone());
             while placed.iter().any(|other| other.x.abs_diff(own.x) < 56 && other.y.abs_diff(own.y) < 14) {

@@ -47,7 +47,7 @@ mod tests {
     #[test]
     fn thousands_are_marked_before_the_point_only() {
         assert_eq!(
-            [number(999.0, 0), number(1000.0, 0), number(1_234_567.8912, 4)],
+            [number(999.0, 0), number(1000.0, 0), number(1_234_567.891_2, 4)],
             ["999", "1,000", "1,234,567.8912"]
         );
     }

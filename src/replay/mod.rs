@@ -9,6 +9,6 @@ mod summary;
 pub mod text;
 mod timeline;
 
-pub use format::counted;
+pub use format::{count, counted};
 pub use summary::Summary;
 pub use timeline::Timeline;

@@ -48,7 +48,7 @@ fn compare<'a>(summaries: impl Iterator<Item = &'a Summary>) -> (Chart, Grid) {
         })
         .unzip();
     (
-        Chart::against_time("The bill against the mean wait", "a cap per hour", &points),
+        Chart::against_time("The bill against the mean wait, which is on a log scale", "a cap per hour", &points),
         Grid { header: &CAP_COLUMNS, rows },
     )
 }

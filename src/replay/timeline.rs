@@ -12,13 +12,13 @@ const SLICES: u32 = 400;
 /// Each band's name, and the seconds that its waits stay below.
 const WAIT_BANDS: [(&str, u64); 9] = [
     ("none", 1),
-    ("< 30 s", 30),
-    ("< 1 min", 60),
-    ("< 2 min", 120),
-    ("< 5 min", 300),
-    ("< 15 min", 900),
-    ("< 1 h", 3600),
-    ("< 6 h", 21_600),
+    ("1–30 s", 30),
+    ("30–60 s", 60),
+    ("1–2 min", 120),
+    ("2–5 min", 300),
+    ("5–15 min", 900),
+    ("15–60 min", 3600),
+    ("1–6 h", 21_600),
     ("longer", u64::MAX),
 ];
 

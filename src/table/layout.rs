@@ -17,7 +17,7 @@ enum Layout {
         separator: u8,
         quoting: bool,
     },
-    /// The characters at which columns start, from a rule of dashes under the header.
+    /// The bytes at which columns start, from a rule of dashes under the header.
     Fixed(Vec<usize>),
     Spaced,
 }
@@ -73,10 +73,9 @@ impl Header {
 
     pub fn is_filler(&self, cells: &StringRecord) -> bool {
         let all = cells.as_slice();
-        let is_comment = all.starts_with('#') && cells.iter().skip(2).all(str::is_empty);
+        let is_comment = all.starts_with("# ") || all.starts_with('#') && cells.iter().skip(2).all(str::is_empty);
         is_comment
-            || all.starts_with("# ")
-            || all.chars().all(|letter| letter.is_whitespace() || "-=:\u{1a}".contains(letter))
+            || all.chars().all(|letter| letter.is_whitespace() || "-=:`\u{1a}".contains(letter))
             || cells.get(0) == Some(&self.first_cell) && cells.iter().map(key).eq(self.keys.iter().cloned())
     }
 

@@ -20,6 +20,7 @@ use layout::{Header, Records};
 
 const MAX_TEXT_MIB: u64 = 1024;
 const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
+const TOTALS: [&str; 4] = ["total", "totals", "grandtotal", "sum"];
 /// What people and programs write for "no value".
 const BLANKS: [&str; 8] = ["-", "n/a", "#n/a", "na", "nan", "none", "null", "(null)"];
 
@@ -108,10 +109,19 @@ impl<'a> Table<'a> {
     pub fn collect<T>(mut self, mut read: impl FnMut(&Self) -> Result<T>) -> Result<Vec<T>> {
         let mut values = Vec::new();
         while self.advance() {
+            if self.is_totals() {
+                continue;
+            }
             let value = self.check_quotes().and_then(|()| self.check_width()).and_then(|()| read(&self));
             values.push(value.with_context(|| format!("line {}", self.line()))?);
         }
         Ok(values)
+    }
+
+    /// A spreadsheet's closing row of sums.
+    pub fn is_totals(&self) -> bool {
+        self.text[self.records.span().end..].trim_start_matches(['\r', '\n', ' ', '\t', ',', ';']).is_empty()
+            && self.records.cells().get(0).is_some_and(|cell| TOTALS.contains(&layout::key(cell).as_str()))
     }
 
     /// Counted on demand, so for messages only.

@@ -29,6 +29,7 @@ fn a_table_reads_the_same_however_it_was_saved() {
         "\"name\",\"memory_mib\"\n\"a\",\"1,024\"\n# a comment, with a comma\nb, $0.50 ,,\n",
         "name,memory_mib\na,1.024E+03\nname,memory_mib\nb,0.5\n",
         "| name | memory_mib |\n|---|---:|\n| a | 1 024 |\n| b | 0.5 |\n",
+        "name,memory_mib\na,1024\nb,0.5\nTotal,1024.5\n,\n",
         "name  memory_mib\na  1024\nb     0.5\n",
         " name note memory_mib\n----- ---- ----------\n    a            1024\n    b x y         0.5\n",
     ] {

@@ -13,7 +13,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use nodetide_drivers::sim::Submission;
-use nodetide_planner::{Job, Resources, Size, Time};
+use nodetide_planner::{Job, Name, Resources, Size, Time};
 use rustc_hash::FxHashMap;
 
 use crate::table::{self, Table};
@@ -54,13 +54,18 @@ fn parse(text: &str, assumptions: Assumptions) -> Result<Trace> {
     let mut rows = Rows::default();
     if swf::is_swf(text) {
         swf::read(text, assumptions, &mut rows)?;
-    } else if let Some(table) = sacct::find(text) {
-        let columns = sacct::Columns::of(&table)?;
-        rows.read_table(table, |row| columns.read(row, assumptions))?;
-    } else {
-        let table = Table::find(text, &csv::TRACE_COLUMNS).context("not SWF, sacct output or a table of jobs")?;
-        let columns = csv::TraceColumns::of(&table)?;
-        rows.read_table(table, |row| columns.read(row))?;
+        return rows.finish();
+    }
+    match Table::find(text, &csv::TRACE_COLUMNS) {
+        Ok(table) => {
+            let columns = csv::TraceColumns::of(&table)?;
+            rows.read_table(table, |row| columns.read(row))?;
+        }
+        Err(fault) => {
+            let table = sacct::find(text).ok_or(fault).context("not SWF, sacct output or a table of jobs")?;
+            let columns = sacct::Columns::of(&table)?;
+            rows.read_table(table, |row| columns.read(row, assumptions))?;
+        }
     }
     rows.finish()
 }
@@ -77,7 +82,7 @@ struct Rows {
     skipped: Tallies,
     assumed: Tallies,
     /// The first job with each id, and how many have had it.
-    ids: FxHashMap<nodetide_planner::Name, (usize, u32)>,
+    ids: FxHashMap<Name, (usize, u32)>,
     nodes_asked: u64,
 }
 
@@ -85,7 +90,12 @@ impl Rows {
     fn read_table(&mut self, mut table: Table, read: impl Fn(&Table) -> Result<Row>) -> Result<()> {
         while table.advance() {
             table.check_quotes().with_context(|| format!("line {}", table.line()))?;
-            self.add(table.check_width().and_then(|()| read(&table)), || table.line())?;
+            let row = if table.is_totals() {
+                Ok(Row::Skipped("holds totals"))
+            } else {
+                table.check_width().and_then(|()| read(&table))
+            };
+            self.add(row, || table.line())?;
         }
         Ok(())
     }

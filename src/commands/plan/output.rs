@@ -6,7 +6,7 @@ use std::io::{self, BufWriter, StdoutLock, Write};
 use nodetide_planner::{Job, JobReason, Money, Purchase, Quote};
 use serde::Serialize;
 
-use crate::replay::{counted, text};
+use crate::replay::{count, counted, text};
 use crate::table::printable;
 
 /// Up to this many nodes are shown one by one, and as many jobs of each.
@@ -49,7 +49,7 @@ pub fn write_text(out: &mut impl Write, quote: &Quote) -> io::Result<()> {
         0 => write!(out, "Would buy nothing.")?,
         nodes => write!(out, "Would buy {} at {} an hour.", counted(nodes, "node"), total_price(quote))?,
     }
-    writeln!(out, " Of {}, {placed} would have a place.", counted(waiting, "waiting job"))?;
+    writeln!(out, " Of {}, {} would have a place.", counted(waiting, "waiting job"), count(placed))?;
     match quote.purchases.len() {
         0 => {}
         1..=SHOWN => text::write_list(out, "Nodes", &quote.purchases.iter().map(describe).collect::<Vec<_>>())?,
