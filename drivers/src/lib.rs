@@ -1,5 +1,6 @@
 //! A folder per cloud and per cluster. Drivers translate; they have no sizing or retry policy of their own.
 
+pub mod api;
 pub mod exec;
 pub mod local;
 pub mod process;

@@ -60,6 +60,15 @@ impl Template {
         Ok(Self(pieces))
     }
 
+    /// The template's text, with its placeholders in one spelling.
+    pub fn source(&self) -> String {
+        let text = |piece: &Piece| match piece {
+            Piece::Text(text) => text.clone(),
+            Piece::Value(word, _) => format!("{{{{{word}}}}}"),
+        };
+        self.0.iter().map(text).collect()
+    }
+
     pub fn render(&self, name: &str, size: &Size) -> Result<String, TemplateError> {
         let mut rendered = String::new();
         for piece in &self.0 {

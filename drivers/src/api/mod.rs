@@ -1,0 +1,19 @@
+//! What the drivers of real clouds share: HTTP within the documented rates, paging, and their common keys.
+
+mod client;
+mod expiring;
+mod fault;
+mod offer;
+mod provider;
+mod rate;
+mod sequence;
+mod settings;
+
+pub use client::{Anonymous, Api, Credentials, Reply};
+pub use expiring::Expiring;
+pub use fault::{Fault, outcomes};
+pub use offer::{Architecture, Offer};
+pub use provider::{Account, BadKey, Provider, RealCloud, RealSettings};
+pub use rate::{Call, Rate};
+pub use sequence::{Page, Step, all_pages, follow, link_within};
+pub use settings::{CommonSettings, Gibibytes, LOCAL_DISK_FEATURE, Launch, instance_type};

@@ -1,0 +1,5 @@
+//! Every cloud driver against one conformance suite, and each against what is particular to its cloud.
+
+#[macro_use]
+mod conformance;
+mod support;
