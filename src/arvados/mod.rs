@@ -57,12 +57,13 @@ fn limits(ini: &Ini<'_>, draft: &mut Draft, dearest: Money) -> Result<()> {
     draft.table("[limits]");
     draft.set("max_nodes", max_nodes);
     if max_total_price.is_none() {
-        draft
-            .to_do("choose max_total_price: there was no cap, so it is max_nodes times the highest price given".into());
+        draft.remind(
+            "choose max_total_price: there was no cap, so it is max_nodes times the highest price given".into(),
+        );
     }
     draft.set("max_total_price", max_total_price.unwrap_or(dearest * max_nodes).as_f64());
     if min_nodes > max_nodes {
-        draft.to_do(format!("min_nodes was {min_nodes}, and is lowered to max_nodes"));
+        draft.remind(format!("min_nodes was {min_nodes}, and is lowered to max_nodes"));
     }
     draft.set("min_nodes", min_nodes.min(max_nodes));
     Ok(())
@@ -103,7 +104,7 @@ fn http(ini: &Ini<'_>, draft: &mut Draft) -> Result<()> {
     let listen = ini.take("Manage", "port", values::port)?.flatten().map(|port| SocketAddr::new(address, port));
     draft.table("[http]");
     if listen.is_some() && !address.is_loopback() {
-        draft.to_do("set [http] token_file: outside loopback, /status.json needs a token".into());
+        draft.remind("set [http] token_file: outside loopback, /status.json needs a token".into());
     }
     draft.set("listen", listen.map_or("off".to_owned(), |listen| listen.to_string()));
     Ok(())
@@ -121,10 +122,10 @@ fn cluster(ini: &Ini<'_>, draft: &mut Draft) -> Result<()> {
     let reads_slurm = ini.take("Arvados", "slurm_queue", values::flag)?.unwrap_or(true);
     draft.table("[cluster]");
     if drains_slurm || reads_slurm {
-        draft.to_do("prepare Slurm for nodes that join by themselves, as docs/slurm.md describes".into());
+        draft.remind("prepare Slurm for nodes that join by themselves, as docs/slurm.md describes".into());
         draft.set("driver", "slurm");
     } else {
-        draft.to_do("write cluster.sh for your scheduler, as docs/exec.md describes: Slurm was not in use".into());
+        draft.remind("write cluster.sh for your scheduler, as docs/exec.md describes: Slurm was not in use".into());
         draft.set("driver", "exec");
         draft.set("command", vec!["./cluster.sh"]);
     }
@@ -134,7 +135,7 @@ fn cluster(ini: &Ini<'_>, draft: &mut Draft) -> Result<()> {
 fn cloud(draft: &mut Draft) {
     draft.table("[[cloud]]");
     draft.set("name", "main");
-    draft.to_do(
+    draft.remind(
         "write cloud.sh, as docs/exec.md describes: there is no EC2, GCE or Azure driver, so this is an exec cloud"
             .into(),
     );
@@ -181,7 +182,7 @@ impl Draft {
         self.text += &format!("# {}\n", printable(text));
     }
 
-    fn to_do(&mut self, what: String) {
+    fn remind(&mut self, what: String) {
         self.comment(&format!("TODO: {what}"));
         self.to_do.push(what);
     }

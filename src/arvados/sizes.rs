@@ -53,7 +53,7 @@ impl Size {
         draft.set("price", self.price.unwrap_or_default().as_f64());
         draft.set_some("scratch", self.scratch.map(|scratch| format!("{scratch}MiB")));
         if self.preemptible {
-            draft.to_do(format!("{name} is a spot size, which serves only jobs that opt in"));
+            draft.remind(format!("{name} is a spot size, which serves only jobs that opt in"));
             draft.set("spot", true);
         }
         let unknown = match (self.ram, self.price) {
@@ -62,7 +62,7 @@ impl Size {
             (Some(_), None) => "price",
             (None, None) => "memory and price",
         };
-        draft.to_do(format!(
+        draft.remind(format!(
             "fill in the {unknown} of {name}, which the file does not give, then delete its max_nodes = 0"
         ));
         draft.set("max_nodes", 0);
