@@ -11,7 +11,7 @@ use rustix::fs::Access;
 use rustix::process::{Pid, Signal};
 use serde::{Deserialize, Serialize};
 
-use super::mounts::{OwnCgroup, own_cgroups};
+use super::mounts::{OWN_CGROUPS, OwnCgroup};
 use super::teardown::Processes;
 use super::{Quota, read, tree};
 use crate::local::{at, if_present};
@@ -42,7 +42,7 @@ impl Cgroups {
             true => own.v1_controllers.is_empty(),
             false => own.v1_controllers.iter().any(|controller| controller == "freezer"),
         };
-        let (holders, others): (Vec<_>, Vec<_>) = own_cgroups().into_iter().partition(holds);
+        let (holders, others): (Vec<&OwnCgroup>, Vec<_>) = OWN_CGROUPS.iter().partition(|own| holds(own));
         let own = holders.first().ok_or_else(|| io::Error::other("no such cgroup hierarchy is mounted"))?;
         let holder = Cgroup::beneath(own, name)?;
         let limiters = others.iter().filter(|own| !limiting(own.v1_controllers.iter().map(String::as_str)).is_empty());
@@ -217,8 +217,12 @@ fn claim_controllers(own: &Path) -> io::Result<Vec<String>> {
         make_folder(&leaf)?;
         write(&leaf, "cgroup.procs", 0)?;
     }
-    // Refused while `own` holds others' processes, as a terminal's does. Nodes then have no limits, and status says so.
-    let _ = pass_down(own, &offered);
+    // With others' processes in `own`, as in a terminal's, the kernel would refuse, or turn it into a threaded cgroup
+    // whose children take no process. Nodes then have no limits, and status says so. The root has no such rule.
+    let is_root = !own.join("cgroup.type").exists();
+    if is_alone || is_root {
+        let _ = pass_down(own, &offered);
+    }
     listed("cgroup.subtree_control")
 }
 

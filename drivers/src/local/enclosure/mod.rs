@@ -11,13 +11,14 @@ mod teardown;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command};
-use std::{fmt, fs, io, thread};
+use std::{fmt, fs, io};
 
 use serde::{Deserialize, Serialize};
 
 use self::cgroups::Cgroups;
 pub use self::mounts::own_memory_limit;
 use self::process_groups::ProcessGroups;
+pub use self::procfs::session_of;
 use self::teardown::Processes;
 use super::{Isolation, at, if_present};
 
@@ -111,7 +112,7 @@ impl Enclosure {
     }
 
     pub fn freeze(&self) -> io::Result<()> {
-        teardown::freeze(self.processes(), thread::sleep)
+        teardown::freeze(self.processes(), teardown::real_sleep())
     }
 
     pub fn thaw(&self) -> io::Result<()> {
@@ -120,7 +121,7 @@ impl Enclosure {
 
     /// Ends every process inside and removes the enclosure. After an error it may be called again.
     pub fn tear_down(&self) -> io::Result<()> {
-        teardown::tear_down(self.processes(), thread::sleep)
+        teardown::tear_down(self.processes(), teardown::real_sleep())
     }
 
     /// Removes the enclosure around this one, unless it still holds another.

@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::path::{Component, Path, PathBuf};
+use std::sync::LazyLock;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct OwnCgroup {
@@ -10,15 +11,15 @@ pub struct OwnCgroup {
     pub v1_controllers: Vec<String>,
 }
 
-pub fn own_cgroups() -> Vec<OwnCgroup> {
+/// As they were at first: the daemon may move itself into a leaf.
+pub static OWN_CGROUPS: LazyLock<Vec<OwnCgroup>> = LazyLock::new(|| {
     let text = |file| String::from_utf8_lossy(&fs::read(file).unwrap_or_default()).into_owned();
     locate(&text("/proc/self/cgroup"), &text("/proc/self/mountinfo"))
-}
+});
 
 /// In bytes: the tightest limit on our cgroup or one above it.
 pub fn own_memory_limit() -> Option<u64> {
-    let own = own_cgroups();
-    let folders = own.iter().flat_map(|cgroup| cgroup.folder.ancestors());
+    let folders = OWN_CGROUPS.iter().flat_map(|cgroup| cgroup.folder.ancestors());
     let files = folders.flat_map(|folder| ["memory.max", "memory.limit_in_bytes"].map(|file| folder.join(file)));
     files.filter_map(|file| fs::read_to_string(file).ok()?.trim().parse().ok()).min()
 }

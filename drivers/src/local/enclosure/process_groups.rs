@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io::{self, Write};
-use std::os::unix::ffi::OsStringExt;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
 use std::process::{self, Child, Command};
 use std::sync::OnceLock;
@@ -22,7 +22,7 @@ use crate::local::{at, if_present};
 
 /// Holds the folder of the enclosure.
 const MARK: &str = "NODETIDE_ENCLOSURE";
-/// A line for each group: its leader's id and birth.
+/// A line for each group: its leader's id, and what tells that leader from any other process with the id.
 const LEADERS: &str = "leaders";
 /// Too short for process ids to go all the way round.
 const YOUTH: Duration = Duration::from_millis(250);
@@ -66,7 +66,7 @@ impl ProcessGroups {
         self.first_use.get_or_init(|| (Instant::now(), procfs::newest_id()));
         let mut child = command.env(MARK, &self.folder).spawn()?;
         let leader = Pid::from_child(&child);
-        if let Err(error) = leaders.write_all(format!("{leader} {}\n", birth(leader)).as_bytes()) {
+        if let Err(error) = leaders.write_all(format!("{leader} {}\n", identity(leader, &self.folder)).as_bytes()) {
             let _ = kill_process_group(leader, Signal::KILL);
             child.wait()?;
             return Err(at(&file)(error));
@@ -76,12 +76,12 @@ impl ProcessGroups {
 
     /// Only those whose id has not passed to another process. A leader that is not reaped keeps its id.
     fn leaders(&self) -> io::Result<Vec<Pid>> {
-        let verified = |line: &str| {
-            let (id, born) = line.split_once(' ')?;
-            Pid::from_raw(id.parse().ok()?).filter(|&leader| birth(leader) == born)
-        };
         let mut leaders = Vec::new();
         for folder in tree(&self.folder)? {
+            let verified = |line: &str| {
+                let (id, recorded) = line.split_once(' ')?;
+                Pid::from_raw(id.parse().ok()?).filter(|&leader| identity(leader, &folder) == recorded)
+            };
             leaders.extend(read(&folder.join(LEADERS))?.lines().filter_map(verified));
         }
         Ok(leaders)
@@ -92,31 +92,32 @@ impl ProcessGroups {
         procfs::living_since(before)
     }
 
-    fn members(&self, leaders: &[Pid]) -> Vec<Process> {
-        let is_member = |process: &Process| {
+    fn members(&self, leaders: &[Pid]) -> impl Iterator<Item = Process> {
+        self.candidates().filter(|process| {
             leaders.iter().any(|leader| leader.as_raw_pid() == process.session)
                 || mark_of(process).is_some_and(|mark| mark.starts_with(&self.folder))
-        };
-        self.candidates().filter(is_member).collect()
+        })
     }
 
-    /// Returns the members as they were just before. One that cannot be signalled shows by not obeying.
-    fn signal(&self, signal: Signal) -> io::Result<Vec<Process>> {
+    /// Says whether all were at rest before. One that cannot be signalled shows by not obeying.
+    fn signal(&self, signal: Signal) -> io::Result<bool> {
         let leaders = self.leaders()?;
         for &leader in &leaders {
             let _ = kill_process_group(leader, signal);
         }
-        let members = self.members(&leaders);
-        for member in members.iter().filter_map(|member| Pid::from_raw(member.id)) {
-            let _ = kill_process(member, signal);
+        // Each is signalled as soon as it is found, before it can move on to another id.
+        let mut were_at_rest = true;
+        for member in self.members(&leaders) {
+            let _ = Pid::from_raw(member.id).map(|member| kill_process(member, signal));
+            were_at_rest &= member.is_at_rest();
         }
-        Ok(members)
+        Ok(were_at_rest)
     }
 }
 
 impl Processes for ProcessGroups {
     fn freeze(&self) -> io::Result<bool> {
-        Ok(self.signal(Signal::STOP)?.iter().all(Process::is_at_rest))
+        self.signal(Signal::STOP)
     }
 
     fn thaw(&self) -> io::Result<()> {
@@ -135,7 +136,7 @@ impl Processes for ProcessGroups {
         let leaders = self.leaders()?;
         // Linux counts an unreaped leader as a member of its group, and macOS does not.
         Ok(match cfg!(target_os = "linux") {
-            true => self.members(&leaders).is_empty(),
+            true => self.members(&leaders).next().is_none(),
             false => leaders.into_iter().all(|leader| test_kill_process_group(leader).is_err()),
         })
     }
@@ -149,7 +150,13 @@ fn mark_of(process: &Process) -> Option<PathBuf> {
     process.variable(MARK).map(|mark| OsString::from_vec(mark).into())
 }
 
-/// Where the system does not say, only the daemon that started a leader will recognise it.
-fn birth(leader: Pid) -> String {
-    Process::find(leader.as_raw_pid()).map_or_else(|| format!("child-of-{}", process::id()), |found| found.birth())
+/// Where the system does not give a birth, only the daemon that started a leader will recognise it. The folder is part
+/// of it so that a copy of the state folder names none.
+fn identity(leader: Pid, folder: &Path) -> String {
+    let birth = Process::find(leader.as_raw_pid()).map(|found| found.birth());
+    format!(
+        "{} {}",
+        birth.unwrap_or_else(|| format!("child-of-{}", process::id())),
+        folder.as_os_str().as_bytes().escape_ascii()
+    )
 }

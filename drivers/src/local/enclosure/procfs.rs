@@ -1,12 +1,15 @@
 //! Linux's table of processes. On other systems it is empty.
 
 use std::sync::LazyLock;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 use std::{fs, thread};
 
 /// How often, a millisecond apart, to look again at a process in the middle of `exec`.
 const LOOKS_DURING_EXEC: u32 = 1000;
-const PASSES: u32 = 4;
+/// Passes get shorter until one is empty, unless the machine forks faster than we can look.
+const LONGEST_CHASE: Duration = Duration::from_millis(500);
+/// How many of the newest processes are looked at before a long pass.
+const GLANCE: usize = 32;
 
 static BOOT: LazyLock<String> =
     LazyLock::new(|| fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default().trim().to_owned());
@@ -77,18 +80,31 @@ impl Process {
 }
 
 /// At least the living processes that are newer than `before`, which must be a recent id; without it, all.
+///
+/// A process may fork and exit while we look. Going oldest first, and then over those born meanwhile, finds its child.
 pub fn living_since(before: Option<i32>) -> impl Iterator<Item = Process> {
-    // A process may fork and exit while we look, so each further pass takes those born during the last.
-    let passes = (0..PASSES).scan(before, |seen, pass| {
+    let mut first_pass_ended = None;
+    let passes = (0..).scan(before, move |seen, pass| {
         let (before, newest) = (*seen, newest_id());
         *seen = newest;
-        match before.zip(newest) {
-            Some((before, newest)) if before == newest && pass > 0 => None,
-            Some((before, newest)) if before <= newest => Some((before + 1..=newest).collect()),
-            _ => Some(all_ids()),
+        if pass > 0 && (before == newest || first_pass_ended.get_or_insert_with(Instant::now).elapsed() > LONGEST_CHASE)
+        {
+            return None;
         }
+        let ids = match before.zip(newest) {
+            Some((before, newest)) if before <= newest => (before + 1..=newest).collect(),
+            _ => all_ids(),
+        };
+        // One that does so all the time has moved on before a long pass reaches it.
+        let glance = newest.filter(|_| ids.len() > GLANCE).map(|newest| (1..=newest).rev().take(GLANCE));
+        Some(glance.into_iter().flatten().chain(ids))
     });
     passes.flatten().filter_map(Process::find).filter(Process::is_alive)
+}
+
+/// Unlike `getsid`, it can give 0: a session that began outside our namespace, or with the kernel.
+pub fn session_of(id: u32) -> Option<i32> {
+    Some(Process::find(id.try_into().ok()?)?.session)
 }
 
 fn all_ids() -> Vec<i32> {

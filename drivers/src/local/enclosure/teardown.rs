@@ -1,7 +1,7 @@
 //! Freeze, kill everything, thaw, wait, remove. Frozen processes cannot fork, so none escapes the kill.
 
-use std::io;
-use std::time::Duration;
+use std::time::{Duration, Instant};
+use std::{io, thread};
 
 /// A freeze can hang on a process with a signal pending. Thawing lets it take the signal.
 const REFREEZE_AFTER: Duration = Duration::from_secs(10);
@@ -22,7 +22,19 @@ pub trait Processes {
     fn remove(&self) -> io::Result<()>;
 }
 
-pub fn freeze(processes: &dyn Processes, sleep: impl FnMut(Duration)) -> io::Result<()> {
+/// Sleeps, and gives the time since the work began.
+pub trait Sleep: FnMut(Duration) -> Duration {}
+impl<S: FnMut(Duration) -> Duration> Sleep for S {}
+
+pub fn real_sleep() -> impl Sleep {
+    let began = Instant::now();
+    move |pause| {
+        thread::sleep(pause);
+        began.elapsed()
+    }
+}
+
+pub fn freeze(processes: &dyn Processes, sleep: impl Sleep) -> io::Result<()> {
     let mut waiter = Waiter { sleep, waited: Duration::ZERO };
     while !waiter.until(REFREEZE_AFTER, || processes.freeze())? {
         if waiter.waited >= GIVE_UP_AFTER {
@@ -34,7 +46,7 @@ pub fn freeze(processes: &dyn Processes, sleep: impl FnMut(Duration)) -> io::Res
     Ok(())
 }
 
-pub fn tear_down(processes: &dyn Processes, sleep: impl FnMut(Duration)) -> io::Result<()> {
+pub fn tear_down(processes: &dyn Processes, sleep: impl Sleep) -> io::Result<()> {
     let mut waiter = Waiter { sleep, waited: Duration::ZERO };
     loop {
         match attempt(processes, &mut waiter) {
@@ -46,7 +58,7 @@ pub fn tear_down(processes: &dyn Processes, sleep: impl FnMut(Duration)) -> io::
     }
 }
 
-fn attempt(processes: &dyn Processes, waiter: &mut Waiter<impl FnMut(Duration)>) -> io::Result<bool> {
+fn attempt(processes: &dyn Processes, waiter: &mut Waiter<impl Sleep>) -> io::Result<bool> {
     if !processes.is_empty()? {
         if processes.kills_without_freezing() {
             processes.kill()?;
@@ -71,10 +83,9 @@ struct Waiter<S> {
     waited: Duration,
 }
 
-impl<S: FnMut(Duration)> Waiter<S> {
+impl<S: Sleep> Waiter<S> {
     fn pause(&mut self, pause: Duration) {
-        (self.sleep)(pause);
-        self.waited += pause;
+        self.waited = (self.sleep)(pause);
     }
 
     fn until(&mut self, limit: Duration, mut is_done: impl FnMut() -> io::Result<bool>) -> io::Result<bool> {
@@ -111,8 +122,12 @@ mod tests {
             Self { hanging_freezes: times.into(), ..Self::default() }
         }
 
-        fn sleep(&self) -> impl FnMut(Duration) {
-            |pause| self.now.set(self.now.get() + pause)
+        fn sleep(&self) -> impl Sleep {
+            let began = self.now.get();
+            move |pause| {
+                self.now.update(|now| now + pause);
+                self.now.get() - began
+            }
         }
 
         fn note(&self, step: &'static str) {

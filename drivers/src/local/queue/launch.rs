@@ -13,9 +13,9 @@ use rustix::io::FdFlags;
 use rustix::process::{Pid, Signal};
 
 use super::board::Placement;
-use super::input;
 use super::job::Stream;
 use super::outcome::{Fault, Outcome};
+use super::{input, orphans};
 use crate::local::enclosure::{Enclosure, Quota};
 use crate::local::{at, if_present};
 
@@ -68,6 +68,7 @@ impl Launch {
                 let (ours, theirs) = UnixStream::pair()?;
                 ours.set_nonblocking(true)?;
                 let task = enclosure.spawn(self.next_command(theirs, &output_end, &error_end)?)?;
+                orphans::spare(&task);
                 wires.tasks.push((Pid::from_child(&task), ours));
                 self.tasks.push(task);
             }
@@ -119,10 +120,11 @@ impl Launch {
             }
             thread::sleep(TEARDOWN_RETRY);
         }
-        for mut task in self.tasks {
+        for task in self.tasks {
             // A task with the right to do so may have moved itself out of its cgroup.
             let _ = rustix::process::kill_process_group(Pid::from_child(&task), Signal::KILL);
-            let _ = task.wait();
+            orphans::reap_task(task);
         }
+        orphans::reap();
     }
 }

@@ -6,6 +6,7 @@ mod follower;
 mod input;
 mod job;
 mod launch;
+mod orphans;
 mod outcome;
 mod output;
 mod pmi;
@@ -103,6 +104,7 @@ impl LocalQueue {
         }
         if access == Access::Owner {
             engine.runtime.spawn(engine.clone().expire_finished(settings.keep_finished));
+            engine.runtime.spawn(orphans::adopt_and_reap());
         }
         Ok(queue)
     }
