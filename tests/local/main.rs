@@ -1,0 +1,14 @@
+//! The embedded cloud and queue, through the real binary. They read `/proc`.
+#![cfg(target_os = "linux")]
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod demo;
+mod jobs;
+mod mpi;
+mod nodes;
+mod pool;
+mod restarts;
+mod streams;
+mod teardown;
