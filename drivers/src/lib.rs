@@ -2,6 +2,7 @@
 
 pub mod api;
 pub mod exec;
+pub mod kubernetes;
 pub mod local;
 pub mod process;
 pub mod sim;

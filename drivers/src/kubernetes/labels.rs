@@ -1,0 +1,183 @@
+//! Labels and taints, and the selectors and tolerations that meet them.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use nodetide_planner::Name;
+use serde::Deserialize;
+
+pub const HOSTNAME: &str = "kubernetes.io/hostname";
+const EFFECTS: [&str; 3] = ["NoSchedule", "NoExecute", "PreferNoSchedule"];
+
+/// Kept as the one string `a=b,c=d`, since every pod has some. Neither mark can occur in a key or a value.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(from = "BTreeMap<Name, Name>")]
+pub struct Labels(Box<str>);
+
+impl From<BTreeMap<Name, Name>> for Labels {
+    fn from(labels: BTreeMap<Name, Name>) -> Self {
+        let parts: Vec<&str> = labels.iter().flat_map(|(key, value)| [",", key, "=", value]).skip(1).collect();
+        Self(parts.concat().into())
+    }
+}
+
+impl Labels {
+    pub fn get(&self, key: &str) -> Option<&str> {
+        self.0.split(',').find_map(|label| label.strip_prefix(key)?.strip_prefix('='))
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Deserialize)]
+pub struct Requirement {
+    pub key: Name,
+    operator: Name,
+    #[serde(default)]
+    values: Vec<Name>,
+}
+
+impl Requirement {
+    pub fn equals((key, value): (Name, Name)) -> Self {
+        Self { key, operator: "In".into(), values: vec![value] }
+    }
+
+    pub fn is_met_by(&self, labels: &Labels) -> bool {
+        self.accepts(labels.get(&self.key))
+    }
+
+    pub fn accepts(&self, value: Option<&str>) -> bool {
+        let is_listed = || value.is_some_and(|value| self.values.iter().any(|listed| listed == value));
+        let order = || Some(value?.parse::<i64>().ok()?.cmp(&self.values.first()?.parse().ok()?));
+        match &*self.operator {
+            "In" => is_listed(),
+            "NotIn" => !is_listed(),
+            "Exists" => value.is_some(),
+            "DoesNotExist" => value.is_none(),
+            "Gt" => order().is_some_and(|order| order.is_gt()),
+            "Lt" => order().is_some_and(|order| order.is_lt()),
+            _ => false,
+        }
+    }
+}
+
+impl fmt::Display for Requirement {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match (&*self.operator, &self.values[..]) {
+            ("In", [value]) => write!(f, "{}={value}", self.key),
+            (operator, []) => write!(f, "{} {operator}", self.key),
+            (operator, values) => write!(f, "{} {operator} ({})", self.key, values.join(", ")),
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(default)]
+pub struct Taint {
+    pub key: Name,
+    pub value: Name,
+    pub effect: Name,
+}
+
+impl Taint {
+    pub fn is_binding(&self) -> bool {
+        self.effect != "PreferNoSchedule"
+    }
+}
+
+impl fmt::Display for Taint {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { key, value, effect } = self;
+        write!(f, "{key}{}{value}:{effect}", if value.is_empty() { "" } else { "=" })
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
+#[serde(default)]
+pub struct Toleration {
+    key: Name,
+    operator: Name,
+    value: Name,
+    effect: Name,
+}
+
+impl Toleration {
+    pub fn tolerates(&self, taint: &Taint) -> bool {
+        (self.effect.is_empty() || self.effect == taint.effect)
+            && (self.key.is_empty() || self.key == taint.key)
+            && match &*self.operator {
+                "Exists" => true,
+                "Equal" | "" => self.value == taint.value,
+                _ => false,
+            }
+    }
+}
+
+/// What one of a size's features is to Kubernetes.
+#[derive(Debug, PartialEq, Eq)]
+pub enum Mark {
+    Label(Name, Name),
+    Taint(Taint),
+}
+
+impl Mark {
+    /// `key=value:Effect` and `key:Effect` are taints, `key=value` is a label, and `key` is the label `key=true`.
+    pub fn parse(feature: &str) -> Result<Self, String> {
+        let (pair, effect) = feature.split_once(':').map_or((feature, None), |(pair, effect)| (pair, Some(effect)));
+        let (key, value) = pair.split_once('=').unwrap_or((pair, if effect.is_some() { "" } else { "true" }));
+        if !is_key(key) || !(value.is_empty() || is_word(value)) {
+            return Err(format!(
+                "{feature:?} is no label or taint: a key, after any `prefix/`, and a value are up to 63 letters, \
+                 digits, `-`, `_` and `.`, with a letter or digit at each end"
+            ));
+        }
+        match effect {
+            None => Ok(Self::Label(key.into(), value.into())),
+            Some(effect) if EFFECTS.contains(&effect) => {
+                Ok(Self::Taint(Taint { key: key.into(), value: value.into(), effect: effect.into() }))
+            }
+            Some(_) => Err(format!("the effect of the taint {feature:?} must be one of {}", EFFECTS.join(", "))),
+        }
+    }
+}
+
+fn is_key(key: &str) -> bool {
+    let is_domain_part = |part: &str| is_word(part) && !part.contains(|c: char| c == '_' || c.is_ascii_uppercase());
+    match key.split_once('/') {
+        Some((prefix, name)) => prefix.len() <= 253 && prefix.split('.').all(is_domain_part) && is_word(name),
+        None => is_word(key),
+    }
+}
+
+fn is_word(word: &str) -> bool {
+    !word.is_empty() && as_label_value(word) == word
+}
+
+/// The nearest text that Kubernetes takes as a label's value.
+pub fn as_label_value(text: &str) -> Name {
+    let allowed = |c: char| if c.is_ascii_alphanumeric() || "_.".contains(c) { c } else { '-' };
+    let value: String = text.chars().map(allowed).take(63).collect();
+    value.trim_matches(['-', '_', '.']).into()
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+
+        #[test]
+        fn a_feature_that_is_accepted_survives_packing(feature in "[ab/=,é.]{1,5}(:NoSchedule|:x)?") {
+            match Mark::parse(&feature) {
+                Ok(Mark::Label(key, value)) => {
+                    let labels = Labels::from(BTreeMap::from([(key.clone(), value.clone()), ("aaaaaa".into(), "z".into())]));
+                    prop_assert_eq!((labels.get(&key), labels.get("aaaaaa")), (Some(&*value), Some("z")));
+                }
+                Ok(Mark::Taint(taint)) => prop_assert_eq!(Mark::parse(&taint.to_string()), Ok(Mark::Taint(taint))),
+                Err(why) => prop_assert!(why.contains(&feature)),
+            }
+        }
+    }
+}
