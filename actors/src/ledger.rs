@@ -27,6 +27,8 @@ pub(crate) struct Entry {
     pub since: Time,
     /// This process did not create it, so its boot says nothing of how long boots take.
     pub inherited: bool,
+    /// Its boot deadline was put off, because the listing of the nodes was in doubt.
+    pub reprieved: bool,
     pub seen_in_cloud: bool,
     /// A listing of its cloud lacked it, and no look-up has answered yet.
     pub missing: bool,
@@ -100,6 +102,7 @@ impl Entry {
             accepted: now,
             since: now,
             inherited: false,
+            reprieved: false,
             seen_in_cloud: false,
             missing: false,
             halted: false,

@@ -28,7 +28,7 @@ pub use job::{Constraint, Job, Queue, Running, Shape};
 pub use money::{InvalidMoney, Money};
 pub use plan::{Action, Create, Host, Place, Plan, Purchase, Quote, Verdict};
 pub use planner::{Planner, quote};
-pub use reason::{Cap, JobReason, NodeReason};
+pub use reason::{Cap, JobReason, NodeReason, counted};
 pub use resources::Resources;
 pub use rules::{CloudTerms, Limits, Rules, Scaling};
 pub use size::{GPU_TYPE_FEATURE, INSTANCE_TYPE_FEATURE, Size, usable_memory_mib};

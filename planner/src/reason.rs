@@ -4,6 +4,11 @@ use serde::Serialize;
 
 use crate::{BarCause, Money, Name, Pause, Resources};
 
+/// "1 job", "2 jobs".
+pub fn counted(count: u32, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
 /// The limit that stands in the way.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, thiserror::Error)]
 #[serde(tag = "limit", rename_all = "snake_case")]
@@ -40,7 +45,7 @@ pub enum JobReason {
     NoSizeMatches { features: Name },
     #[error("only spot sizes fit it, and it has not opted in to spot")]
     OnlySpotFits,
-    #[error("it needs {nodes} node(s) at {price} an hour, which {cap} does not allow even on an empty pool")]
+    #[error("it needs {} at {price} an hour, which {cap} does not allow even on an empty pool", counted(*nodes, "node"))]
     BeyondCap { nodes: u32, price: Money, cap: Cap },
     #[error("no size that fits it can be bought now; for {size}, {cause}")]
     SizesBarred { size: Name, cause: BarCause },
@@ -89,9 +94,9 @@ pub enum NodeReason {
     Booting,
     #[error("no job needs it any more")]
     Unwanted,
-    #[error("it runs {jobs} job(s)")]
+    #[error("it runs {}", counted(*jobs, "job"))]
     Busy { jobs: u32 },
-    #[error("it is dear for its {jobs} job(s), so it takes only jobs that will not keep it alive")]
+    #[error("it is dear for its {}, so it takes only jobs that will not keep it alive", counted(*jobs, "job"))]
     Emptying { jobs: u32 },
     #[error("a waiting job or a reservation names it")]
     Named,

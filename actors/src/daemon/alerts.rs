@@ -114,6 +114,10 @@ fn trouble(entry: &Entry) -> Option<Trouble> {
             AlertKind::CreateUnsettled,
             "may or may not have been created, and count against the caps until listings tell",
         )),
+        NodeState::Booting if entry.reprieved => Some((
+            AlertKind::ManyNodesDown,
+            "have long been running, yet the cluster lists none of ours; suspect the controller. They are destroyed after six times boot_timeout",
+        )),
         NodeState::Ready | NodeState::Draining if entry.outage.is_some_and(|outage| outage.with_others) => Some((
             AlertKind::ManyNodesDown,
             "went down together; suspect the controller or the network. None that had work is destroyed",

@@ -99,37 +99,13 @@ impl Daemon {
         }
         has_room_shrunk |= foreign != self.foreign;
         self.foreign = foreign;
-        self.join_unlisted_hosts(&paired, began);
+        self.doubt_failed_boots(&paired, began);
         for (index, listed) in paired.iter().enumerate() {
             has_room_shrunk |= self.update_member(index, *listed, began);
         }
         self.keep_twins(listing);
         self.review_outages();
         has_room_shrunk
-    }
-
-    /// A node on which the queue shows a job has joined, whatever the listing of the nodes says. That is looked up only
-    /// where it saves the node from being destroyed as one that never did.
-    fn join_unlisted_hosts(&mut self, paired: &[Option<&ClusterNode>], began: Time) {
-        let timeout = self.settings.rules.scaling.boot_timeout;
-        let is_overdue = |index: &usize| {
-            let entry = &self.ledger.entries[*index];
-            entry.state == NodeState::Booting && began >= entry.since + timeout
-        };
-        let overdue: Vec<usize> = (0..paired.len()).filter(is_overdue).collect();
-        if overdue.is_empty() {
-            return;
-        }
-        let queue = self.planner.queue().clone();
-        let hosts = super::outages::hosts(&queue);
-        for index in overdue {
-            if hosts.contains(&self.ledger.nodes[index].name)
-                && paired[index].is_none_or(|listed| listed.state == ClusterNodeState::Down)
-            {
-                self.ledger.entries[index].joined = true;
-                self.enter(index, NodeState::Ready, "the queue shows jobs running on it");
-            }
-        }
     }
 
     /// Either of two instances with one name may be the node, so the second lives for as long as that name works.

@@ -1,17 +1,21 @@
 //! Nodes that are down or have vanished from the cluster, and whether they went alone.
 
-use nodetide_planner::{Name, Queue};
+use nodetide_planner::{Name, Queue, Time};
 use rustc_hash::FxHashSet;
 
 use super::Daemon;
-use crate::NodeState;
 use crate::ledger::Outage;
+use crate::{ClusterNode, ClusterNodeState, NodeState};
 
 /// This many nodes down at once point to the controller or the network. So does half of a pool of two or more.
 const MANY: usize = 3;
 
+/// Further boot timeouts for instances that were found long after their create, when the cluster shows none of ours.
+/// They may never have joined, or they may be at work behind a faulty listing.
+const REPRIEVE: u32 = 5;
+
 /// The nodes on which the queue shows running jobs.
-pub(super) fn hosts(queue: &Queue) -> FxHashSet<&Name> {
+fn hosts(queue: &Queue) -> FxHashSet<&Name> {
     queue.running.iter().flat_map(|job| &job.on).collect()
 }
 
@@ -59,6 +63,36 @@ impl Daemon {
         }
     }
 
+    /// A listing that lacks a node at its boot deadline may be the one at fault.
+    pub(super) fn doubt_failed_boots(&mut self, paired: &[Option<&ClusterNode>], began: Time) {
+        let timeout = self.settings.rules.scaling.boot_timeout;
+        let is_up = |listed: &Option<&ClusterNode>| listed.is_some_and(|listed| listed.state != ClusterNodeState::Down);
+        let is_overdue = |&index: &usize| {
+            let entry = &self.ledger.entries[index];
+            entry.state == NodeState::Booting && began >= entry.since + timeout && !is_up(&paired[index])
+        };
+        let overdue: Vec<usize> = (0..paired.len()).filter(is_overdue).collect();
+        if overdue.is_empty() {
+            return;
+        }
+        let queue = self.planner.queue().clone();
+        let hosts = hosts(&queue);
+        let is_listing_suspect = overdue.len() >= 2 && !paired.iter().any(is_up);
+        for index in overdue {
+            let (node, entry) = (&self.ledger.nodes[index], &mut self.ledger.entries[index]);
+            if hosts.contains(&node.name) {
+                entry.joined = true;
+                self.enter(index, NodeState::Ready, "the queue shows jobs running on it");
+            } else if is_listing_suspect
+                && entry.inherited
+                && entry.accepted > node.created + timeout
+                && !entry.reprieved
+            {
+                (entry.reprieved, entry.since) = (true, entry.since + timeout.saturating_mul(REPRIEVE));
+            }
+        }
+    }
+
     pub(super) fn outage(&self, index: usize) -> Option<Outage> {
         let entry = &self.ledger.entries[index];
         entry.outage.filter(|_| entry.state != NodeState::Destroying)
@@ -70,7 +104,7 @@ impl Daemon {
             if let Some(outage) = &mut entry.outage {
                 outage.since = self.now;
             } else if entry.state == NodeState::Booting {
-                entry.since = self.now;
+                entry.since = entry.since.max(self.now);
             }
         }
     }

@@ -9,7 +9,7 @@ use super::find::{Found, Lacking};
 use super::{Pass, close, retire};
 use crate::market::{Fit, ShapeId, suits};
 use crate::usage::{Limit, Usage};
-use crate::{Host, JobReason, Node, NodeReason, Stage};
+use crate::{Host, JobReason, Node, NodeReason, Pause, Stage};
 
 pub(super) enum Obstacle {
     Limit(Limit),
@@ -79,6 +79,9 @@ impl<'a> Pass<'a> {
         }
         Some(match (limit, kept_for, self.world.why_not_buy()) {
             (Some(limit), _, None) => Obstacle::Limit(limit),
+            (Some(limit), _, Some(Pause::Listing)) => {
+                Obstacle::Other(JobReason::Blocked { cap: limit.describe(self.rules) })
+            }
             (_, Some((first, _)), None) => {
                 Obstacle::Other(JobReason::Behind { job: self.demand.row(first).id.clone() })
             }
