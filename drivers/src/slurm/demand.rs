@@ -27,6 +27,8 @@ pub struct Demand {
     pub held: Option<Name>,
     /// It rests on a guess that [`Details`] would settle.
     pub is_guess: bool,
+    /// Details are unlikely to change it, but could.
+    pub is_unchecked: bool,
 }
 
 impl Demand {
@@ -40,6 +42,7 @@ impl Demand {
             is_buyable: false,
             held: Some("nodetide cannot read its request".into()),
             is_guess: false,
+            is_unchecked: false,
         }
     }
 
@@ -70,6 +73,9 @@ impl Demand {
             is_buyable: fitted.is_some(),
             held,
             is_guess: details.is_none() && fitter.is_guess(nodes),
+            is_unchecked: details.is_none()
+                && request.may_hide_gpus()
+                && site.sizes.iter().any(|size| size.capacity.gpus > 0),
         }
     }
 }

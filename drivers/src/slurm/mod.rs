@@ -36,7 +36,7 @@ use serde::Deserialize;
 pub use conf::{ConfError, ConfOptions, slurm_conf};
 use reader::Reader;
 use site::SiteListing;
-use steering::{SAVE_DELAY, Steering};
+use steering::{CLEAN_UP_WAIT, Steering};
 use text::Config;
 use tools::Tools;
 
@@ -126,7 +126,7 @@ impl Cluster for SlurmCluster {
     }
 
     fn timeout(&self) -> Duration {
-        self.timeout + SAVE_DELAY
+        self.timeout + CLEAN_UP_WAIT
     }
 }
 

@@ -37,6 +37,7 @@ pub struct Node {
     pub name: Name,
     /// Its base state and flags, joined by `+`.
     flags: Name,
+    pub is_silent: bool,
     /// In lower case.
     reason: String,
     /// When the reason was given, in seconds since the epoch.
@@ -76,6 +77,7 @@ impl Node {
         Some(Self {
             name: record.get("NodeName").into(),
             flags: record.rest("State").map(|_| record.get("State"))?.into(),
+            is_silent: record.get("State").contains("NOT_RESPONDING"),
             reason: reason.trim().to_lowercase(),
             reason_since: reason.rsplit_once('@').and_then(|(_, time)| time.trim_end().strip_suffix(']')?.parse().ok()),
             capacity: Resources {
@@ -130,7 +132,7 @@ impl Node {
         let is_a_persons = !is_ours && !is_fault && !self.reason.starts_with(SILENCE_REASON);
         if (is_a_persons && self.is_closed()) || self.has_flag(&["FAIL", "REBOOT_REQUESTED", "REBOOT_ISSUED"]) {
             ClusterNodeState::Held
-        } else if self.has_flag(&["NOT_RESPONDING"]) {
+        } else if self.is_silent {
             ClusterNodeState::Down
         } else if is_fault && self.is_closed() {
             ClusterNodeState::Faulty

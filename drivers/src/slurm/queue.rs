@@ -116,16 +116,19 @@ impl Gate<'_> {
             return (count, Some(why));
         }
         let claims = || whole.iter().flat_map(|(_, demand)| &demand.claims).chain(self.throttles.get(first.array));
-        match self.ledger.room(claims(), count) {
-            Err(claim) => (count, Some(format!("it would exceed {}", claim.limit).into())),
-            Ok(room) => {
-                // A job that we cannot help must not use up the turn of one that we can.
-                if whole.iter().all(|(_, demand)| demand.is_buyable) {
-                    self.ledger.grant(claims(), room);
-                }
-                (room, None)
-            }
+        let room = match self.ledger.room(claims(), count) {
+            Ok(room) => room,
+            Err(claim) => return (count, Some(format!("it would exceed {}", claim.limit).into())),
+        };
+        let mut reasons = whole.iter().map(|(row, _)| row.reason);
+        if let Some(reason) = reasons.find(|reason| BLOCKING_REASONS.iter().any(|start| reason.starts_with(start))) {
+            return (count, Some(format!("Slurm says {}", reason.escape_debug()).into()));
         }
+        // A job that we cannot help must not use up the turn of one that we can.
+        if whole.iter().all(|(_, demand)| demand.is_buyable) {
+            self.ledger.grant(claims(), room);
+        }
+        (room, None)
     }
 }
 
@@ -139,8 +142,6 @@ fn hold(row: &Row, demand: &Demand, now: u64) -> Option<Name> {
         "its begin time has not come".to_owned()
     } else if demand.held.is_some() {
         return demand.held.clone();
-    } else if BLOCKING_REASONS.iter().any(|start| row.reason.starts_with(start)) {
-        format!("Slurm says {}", row.reason.escape_debug())
     } else if row.named_nodes().len() >= nodes() {
         format!("it runs only on {}", row.pinned_to.escape_debug())
     } else if demand.is_guess {

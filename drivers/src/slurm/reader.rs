@@ -1,6 +1,7 @@
 //! The listings of the queue and the nodes, and what is remembered between them to keep each to one command.
 
 use std::cell::RefCell;
+use std::cmp::Reverse;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
@@ -22,7 +23,9 @@ use super::{epoch_seconds, queue};
 /// The site is read again after this long, or later if reading it took more than a hundredth of that.
 const SITE_LIFE: Duration = Duration::from_secs(5);
 const SITE_LIFE_PER_COST: u32 = 100;
-const LOOK_UPS_PER_LISTING: usize = 16;
+const LOOK_UPS_PER_LISTING: usize = 32;
+/// Slurm shows an undrained node as not responding until it has answered, which takes about a second.
+const ANSWER_TIME: Duration = Duration::from_secs(15);
 
 pub struct Reader {
     pub tools: Tools,
@@ -33,6 +36,7 @@ pub struct Reader {
     /// By the text of the request, for the jobs last listed.
     requests: RefCell<FxHashMap<Box<str>, Known>>,
     last: RefCell<Last>,
+    undrained: RefCell<FxHashMap<Name, Instant>>,
 }
 
 struct Known {
@@ -60,6 +64,7 @@ impl Reader {
             site: RefCell::default(),
             requests: RefCell::default(),
             last: RefCell::default(),
+            undrained: RefCell::default(),
         }
     }
 
@@ -75,7 +80,15 @@ impl Reader {
     pub async fn slurm_nodes(&self) -> DriverResult<Vec<Node>> {
         let mut nodes = Node::all(&self.tools.show(&["nodes"]).await?)?;
         nodes.retain(|node| !node.is_placeholder());
+        let mut undrained = self.undrained.borrow_mut();
+        undrained.retain(|_, since| since.elapsed() < ANSWER_TIME);
+        nodes.iter_mut().filter(|node| undrained.contains_key(&node.name)).for_each(|node| node.is_silent = false);
         Ok(nodes)
+    }
+
+    /// For nodes about to be undrained.
+    pub fn expect_silence(&self, names: &[&Name]) {
+        self.undrained.borrow_mut().extend(names.iter().map(|&name| (name.clone(), Instant::now())));
     }
 
     pub async fn nodes(&self) -> DriverResult<Vec<ClusterNode>> {
@@ -123,8 +136,11 @@ impl Reader {
             return Ok(FxHashMap::default());
         }
         let site = self.site().await?;
-        let guessed = examples.values().filter(|row| row.is_waiting() && self.demand(row.request, &site).is_guess);
-        join_all(guessed.take(LOOK_UPS_PER_LISTING).map(|row| self.look_up(row))).await;
+        let waiting =
+            examples.values().filter(|row| row.is_waiting()).map(|&row| (row, self.demand(row.request, &site)));
+        let mut doubtful: Vec<_> = waiting.filter(|(_, demand)| demand.is_guess || demand.is_unchecked).collect();
+        doubtful.sort_by_key(|(row, demand)| Reverse((demand.is_guess, row.priority)));
+        join_all(doubtful.iter().take(LOOK_UPS_PER_LISTING).map(|(row, _)| self.look_up(row))).await;
         Ok(examples.into_keys().map(|request| (request, self.demand(request, &site))).collect())
     }
 
@@ -161,8 +177,10 @@ impl Reader {
     /// A failure is no failure of the listing: the job may just have ended, and if not it is asked about again.
     async fn look_up(&self, row: &Row<'_>) {
         let output = self.tools.show(&["job", row.id]).await.unwrap_or_default();
-        if let Some(known) = self.requests.borrow_mut().get_mut(row.request) {
-            (known.details, known.demand) = (Details::parse(&output), None);
+        let mut requests = self.requests.borrow_mut();
+        if let Some((known, details)) = requests.get_mut(row.request).zip(Details::parse(&output)) {
+            known.request.iter_mut().for_each(|request| request.add_hidden_gpus(details));
+            (known.details, known.demand) = (Some(details), None);
         }
     }
 

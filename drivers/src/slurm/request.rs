@@ -1,5 +1,6 @@
 //! What a job asked for, and what that comes to on each of its nodes.
 
+use std::num::NonZeroU32;
 use std::time::Duration;
 
 use nodetide_planner::{GPU_TYPE_FEATURE, Name, Resources};
@@ -81,6 +82,7 @@ struct Gpus {
 pub struct Details {
     pub memory_is_per_cpu: bool,
     pub has_node_count: bool,
+    pub tasks_per_gpu: Option<NonZeroU32>,
 }
 
 impl Details {
@@ -89,7 +91,11 @@ impl Details {
         let record = Record(output);
         let nodes = record.get("NumNodes");
         let memory_is_per_cpu = !record.get("MinMemoryCPU").is_empty();
-        (!nodes.is_empty()).then(|| Self { memory_is_per_cpu, has_node_count: nodes.contains('-') })
+        (!nodes.is_empty()).then(|| Self {
+            memory_is_per_cpu,
+            has_node_count: nodes.contains('-'),
+            tasks_per_gpu: record.number("NtasksPerTRES"),
+        })
     }
 }
 
@@ -146,12 +152,26 @@ impl Request {
         self.memory_mib == 0 && self.gpus.memory_mib_each == 0
     }
 
+    /// `--ntasks` with `--ntasks-per-gpu` asks for GPUs without `squeue` showing any.
+    pub fn may_hide_gpus(&self) -> bool {
+        self.tasks > 1 && self.need(1, false).gpus == 0
+    }
+
+    pub fn add_hidden_gpus(&mut self, details: Details) {
+        if let Some(tasks_per_gpu) = details.tasks_per_gpu.filter(|_| self.may_hide_gpus()) {
+            self.gpus.per_job = self.tasks / tasks_per_gpu;
+        }
+    }
+
     pub fn gres_features(&self) -> &[Name] {
         &self.gpus.features
     }
 
     /// Slurm's sum shows it, unless the job has as many CPUs as nodes by Slurm's count.
     pub fn memory_is_per_cpu(&self) -> Option<bool> {
+        if self.gpus.memory_mib_each > 0 {
+            return Some(false);
+        }
         let explains = |trackable| self.total("mem") == self.total(trackable).saturating_mul(self.memory_mib.into());
         (explains("cpu") != explains("node")).then(|| explains("cpu"))
     }
@@ -167,7 +187,8 @@ impl Request {
         let memory_mib = match gpus.saturating_mul(asked.memory_mib_each) {
             0 if memory_is_per_cpu => self.memory_mib.saturating_mul(cpus),
             0 => self.memory_mib,
-            for_gpus => for_gpus,
+            // A partition's default for each GPU shows even where the job gave its own memory.
+            for_gpus => for_gpus.max(self.total("mem").div_ceil(nodes.into()).try_into().unwrap_or(u32::MAX)),
         };
         Resources { scratch_mib: self.scratch_mib, ..Resources::new(cpus, memory_mib, gpus) }
     }

@@ -17,9 +17,9 @@ use super::rows::Row;
 use super::site::Reservations;
 
 /// The controller saves its state at most this long after a change.
-pub const SAVE_DELAY: Duration = Duration::from_secs(7);
+const SAVE_DELAY: Duration = Duration::from_secs(7);
 /// How long a requeued job's surviving nodes get to clean up. After that it serves Slurm's own delay.
-const CLEAN_UP_WAIT: Duration = Duration::from_secs(5);
+pub const CLEAN_UP_WAIT: Duration = Duration::from_secs(45);
 /// Keeps one argument well below the kernel's limit.
 const NAMES_PER_COMMAND: usize = 1500;
 
@@ -33,9 +33,13 @@ impl Steering {
     pub async fn open(&self, reader: &Reader, openings: &[Opening]) -> DriverResult<()> {
         let nodes = self.weigh(reader, openings).await?;
         let asked = among(&nodes, openings.iter().map(|opening| &opening.name));
-        let closed = names_of(&asked, |node| node.state() == ClusterNodeState::Drained);
-        // `resume` would also mark them as not responding.
-        change(reader, "update", &closed, &["state=undrain"]).await
+        let closed = |with_work| {
+            names_of(&asked, |node| node.state() == ClusterNodeState::Drained && node.shows_work() == with_work)
+        };
+        // `undrain` and `resume` make a node register again first, which costs its job a round of the scheduler.
+        change(reader, "update", &closed(false), &["state=idle"]).await?;
+        reader.expect_silence(&closed(true));
+        change(reader, "update", &closed(true), &["state=undrain"]).await
     }
 
     /// Returns every node, as it was just before. Any change of a node wakes the scheduler, which its arrival does not.

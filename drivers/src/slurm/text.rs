@@ -25,7 +25,7 @@ impl<'a> Record<'a> {
 
     /// Empty if the key is absent or has no value.
     pub fn get(self, key: &str) -> &'a str {
-        value(self.rest(key).and_then(|rest| rest.split(' ').next()).unwrap_or_default())
+        value(self.rest(key).and_then(|rest| rest.split([' ', '\n']).next()).unwrap_or_default())
     }
 
     pub fn number<T: FromStr>(self, key: &str) -> Option<T> {
@@ -103,9 +103,10 @@ impl<'a> Gres<'a> {
         })
     }
 
-    /// As a job asks for them: `gres:gpu:2`, `gres/gpu:a100:2` or `cpu=4,gres/gpu=2`.
+    /// As a job asks for them: `gres:gpu:2`, `gres/gpu:a100:2`, `cpu=4,gres/gpu=2` or, by default, `gpu:2`.
     pub fn of_job(list: &'a str) -> impl Iterator<Item = Self> {
-        items(list).filter_map(|item| item.strip_prefix("gres")?.strip_prefix([':', '/'])).map(Self::parse)
+        let named = items(list).map(|item| item.trim_start_matches("gres:").trim_start_matches("gres/"));
+        named.filter(|item| !item.starts_with("cpu=")).map(Self::parse)
     }
 
     fn parse(item: &'a str) -> Self {

@@ -1,0 +1,235 @@
+//! A folder with the tests' config, and a real Slurm in it.
+
+use std::ops::Deref;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::{env, fs};
+
+use nodetide::settings::Config;
+use nodetide_actors::{Cluster, ClusterNode, Opening};
+use nodetide_drivers::slurm::{SlurmCluster, SlurmSettings};
+use nodetide_drivers::user_data::Template;
+use nodetide_planner::{Name, Size};
+use tempfile::TempDir;
+
+use crate::support::{Daemon, nodetide, succeeds, wait_for, wait_until};
+
+/// What docs/slurm.md asks of slurm.conf, beside the output of `slurm-conf`.
+pub const SETTINGS: &str = "
+SelectType=select/cons_tres
+SelectTypeParameters=CR_Core_Memory
+DefMemPerCPU=100
+GresTypes=gpu
+TreeWidth=65533
+ReturnToService=2
+";
+
+pub const ACCOUNTING: &str = "
+AccountingStorageType=accounting_storage/slurmdbd
+AccountingStorageEnforce=limits,qos
+AccountingStorageTRES=gres/gpu
+";
+
+/// A node of the cluster's own, in a partition of its own and in one shared with our nodes.
+pub const STATIC_NODE: &str = "
+NodeName=own NodeAddr=10.77.0.3 CPUs=32 RealMemory=8000 Feature=old
+PartitionName=campus Nodes=own
+PartitionName=both Nodes=own,nodetide
+";
+
+pub fn source(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
+}
+
+pub fn block_on<T>(future: impl Future<Output = T>) -> T {
+    tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(future)
+}
+
+pub struct Folder(TempDir);
+
+impl Folder {
+    pub fn new() -> Self {
+        let folder = Self(TempDir::new().unwrap());
+        fs::create_dir(folder.join("bin")).unwrap();
+        for tool in ["bin/squeue", "bin/scontrol"] {
+            std::os::unix::fs::symlink(source("tests/slurm/tool.sh"), folder.join(tool)).unwrap();
+        }
+        // Copied by another process: a script that this one has open for writing cannot be run.
+        let files = ["tests/slurm/nodetide.toml", "tests/slurm/cloud.sh", "deploy/slurm/boot.sh"].map(source);
+        succeeds(Command::new("cp").args(files).arg(&*folder));
+        folder
+    }
+
+    pub fn nodetide(&self, arguments: &[&str]) -> Command {
+        let mut command = nodetide(self);
+        command.args(arguments).args(["--config", "nodetide.toml"]);
+        command
+    }
+
+    pub fn edit_config(&self, old: &str, new: &str) {
+        let text = fs::read_to_string(self.join("nodetide.toml")).unwrap();
+        assert!(text.contains(old), "{old}");
+        fs::write(self.join("nodetide.toml"), text.replacen(old, new, 1)).unwrap();
+    }
+
+    pub fn sizes(&self) -> Vec<Size> {
+        Config::load(Some(&self.join("nodetide.toml"))).unwrap().settings.rules.sizes
+    }
+
+    pub fn driver(&self) -> SlurmCluster {
+        SlurmCluster::new(SlurmSettings { bin_dir: Some(self.join("bin")), ..SlurmSettings::default() }, &self.sizes())
+    }
+}
+
+impl Deref for Folder {
+    type Target = Path;
+
+    fn deref(&self) -> &Path {
+        self.0.path()
+    }
+}
+
+pub struct Lab(Folder);
+
+impl Lab {
+    /// With the usual settings, what `slurm-conf --default` writes, and then `more`.
+    pub fn start(more: &str) -> Self {
+        let folder = Folder::new();
+        let ours = succeeds(&mut folder.nodetide(&["slurm-conf", "--default"]));
+        Self::start_with(folder, &[SETTINGS, &ours, more].concat())
+    }
+
+    pub fn start_with(folder: Folder, conf: &str) -> Self {
+        fs::create_dir(folder.join("recorded")).unwrap();
+        fs::write(folder.join("site.conf"), conf).unwrap();
+        let lab = Self(folder);
+        lab.control("start", &[lab.join("site.conf").to_str().unwrap()]);
+        lab
+    }
+
+    #[track_caller]
+    pub fn control(&self, verb: &str, arguments: &[&str]) -> String {
+        succeeds(Command::new(source("tests/slurm/lab.sh")).arg(verb).arg(&*self.0).args(arguments))
+    }
+
+    /// Runs a script on the controller's machine.
+    #[track_caller]
+    pub fn sh(&self, script: &str) -> String {
+        self.control("run", &["bash", "-ec", script]).trim().to_owned()
+    }
+
+    /// Returns the job's id.
+    #[track_caller]
+    pub fn submit(&self, options: &str, script: &str) -> String {
+        self.sh(&format!("sbatch --parsable {options} --wrap '{script}'"))
+    }
+
+    pub fn job(&self, id: &str, column: &str) -> String {
+        self.sh(&format!("squeue -h -t all -j {id} -O {column}:"))
+    }
+
+    #[track_caller]
+    pub fn wait_for_job(&self, id: &str, state: &str) {
+        wait_until(&format!("job {id} to be {state}"), || self.job(id, "State").lines().all(|own| own == state));
+    }
+
+    /// Starts a node as the cloud would, with the real boot script, and waits until it has joined.
+    pub fn boot(&self, name: &str, size: &str) -> Opening {
+        let size = self.sizes().into_iter().find(|own| own.name == size).unwrap();
+        let template = Template::parse(&fs::read_to_string(self.join("boot.sh")).unwrap()).unwrap();
+        let script = self.join(format!("{name}.sh"));
+        fs::write(&script, template.render(name, &size).unwrap()).unwrap();
+        self.control("boot", &[name, script.to_str().unwrap()]);
+        wait_until("the node to join", || self.node(name).is_some());
+        Opening { name: name.into(), instance: Name::default(), price: size.price }
+    }
+
+    pub fn boot_open(&self, name: &str, size: &str) {
+        block_on(self.driver().open(&[self.boot(name, size)])).unwrap();
+    }
+
+    /// Must be the lab's first machine, for its address.
+    pub fn boot_static(&self) {
+        self.control("static", &["own"]);
+        wait_until("the static node", || self.sh("sinfo -h -n own -p campus -o %T") == "idle");
+    }
+
+    /// As a driver that has just listed the queue sees it.
+    pub fn node(&self, name: &str) -> Option<ClusterNode> {
+        let driver = self.driver();
+        block_on(driver.queue()).unwrap();
+        block_on(driver.nodes()).unwrap().iter().find(|node| node.name == name).cloned()
+    }
+
+    /// `overrides` are such as `LIMITS__MAX_NODES=2`.
+    pub fn daemon(&self, overrides: &[&str]) -> Daemon {
+        let overrides = overrides.iter().map(|pair| pair.split_once('=').unwrap());
+        Daemon::start(self.nodetide(&["run"]).envs(overrides.map(|(key, value)| (format!("NODETIDE__{key}"), value))))
+    }
+
+    /// What the cloud did, in order.
+    pub fn cloud_log(&self) -> Vec<Change> {
+        let text = fs::read_to_string(self.join("cloud.log")).unwrap_or_default();
+        let change = |line: &str| {
+            let [time, verb, name, size] = line.split(' ').collect::<Vec<_>>()[..] else { return None };
+            Some(Change { time: time.parse().ok()?, is_create: verb == "create", name: name.into(), size: size.into() })
+        };
+        text.lines().filter_map(change).collect()
+    }
+
+    /// The size of each instance ever created, sorted.
+    pub fn bought(&self) -> Vec<String> {
+        let mut sizes: Vec<_> = self.cloud_log().into_iter().filter(|it| it.is_create).map(|it| it.size).collect();
+        sizes.sort();
+        sizes
+    }
+
+    #[track_caller]
+    pub fn wait_for_first_instance(&self) -> String {
+        wait_for("an instance", || self.cloud_log().into_iter().next()).name
+    }
+
+    /// Until the cloud has no instance, and Slurm no record of one.
+    #[track_caller]
+    pub fn wait_for_empty_pool(&self) {
+        wait_until("the instances to go", || self.cloud_log().len() == 2 * self.bought().len());
+        wait_until("the nodes to go", || !self.sh("scontrol -o show nodes").contains("NodeName=lab-"));
+    }
+}
+
+pub struct Change {
+    pub time: f64,
+    pub is_create: bool,
+    pub name: String,
+    pub size: String,
+}
+
+impl Deref for Lab {
+    type Target = Folder;
+
+    fn deref(&self) -> &Folder {
+        &self.0
+    }
+}
+
+impl Drop for Lab {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            let log = fs::read_to_string(self.join("log/slurmctld.log")).unwrap_or_default();
+            let lines: Vec<_> = log.lines().collect();
+            eprintln!("--- the end of slurmctld's log\n{}", lines[lines.len().saturating_sub(40)..].join("\n"));
+        }
+        Command::new(source("tests/slurm/lab.sh")).arg("stop").arg(&*self.0).status().ok();
+    }
+}
+
+/// With `NODETIDE_RECORD` set, replaces a recording by what this lab's tools last printed.
+pub fn record(lab: &Lab, scene: &str) {
+    if env::var_os("NODETIDE_RECORD").is_some() {
+        let version = lab.sh("scontrol --version");
+        let folder = source("tests/slurm/recorded").join(version.rsplit(' ').next().unwrap()).join(scene);
+        fs::remove_dir_all(&folder).ok();
+        fs::create_dir_all(&folder).unwrap();
+        succeeds(Command::new("cp").arg("-r").arg(lab.join("recorded/.")).arg(folder));
+    }
+}

@@ -1,0 +1,10 @@
+//! nodetide with Slurm. Most of these tests start a real one: tests/real-servers.sh runs them.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod conf;
+mod demand;
+mod elastic;
+mod lab;
+mod nodes;

@@ -1,0 +1,166 @@
+//! The driver's changes to nodes, on a real Slurm.
+
+use nodetide_actors::Cluster;
+use nodetide_actors::ClusterNodeState::{Drained, Held, Open};
+use nodetide_planner::{Name, Resources};
+
+use crate::lab::{Lab, STATIC_NODE, block_on};
+use crate::support::{assert_has, wait_until};
+
+fn names(list: &[&str]) -> Vec<Name> {
+    list.iter().copied().map(Name::from).collect()
+}
+
+fn retire(lab: &Lab, list: &[&str]) -> Vec<Name> {
+    let driver = lab.driver();
+    block_on(driver.drain(&names(list))).unwrap();
+    block_on(driver.release(&names(list))).unwrap()
+}
+
+#[test]
+#[ignore = "needs root and Slurm"]
+fn a_node_joins_closed_as_its_size_and_opens_with_a_weight_by_price() {
+    let lab = Lab::start("");
+    let (driver, nodes) = (lab.driver(), [lab.boot("dear", "gpu"), lab.boot("cheap", "small")]);
+    let dear = lab.node("dear").unwrap();
+    assert_eq!((dear.state, dear.free), (Drained, Resources::new(16, 65_536, 4)));
+    let features = "AvailableFeatures=nodetide,instancetype=gpu,gputype=t4,x86 ";
+    assert_has(&lab.sh("scontrol -o show node dear"), &[features, "Gres=gpu:t4:4", "Partitions=cloud "]);
+
+    block_on(driver.open(&nodes)).unwrap();
+    assert_eq!(lab.node("dear").unwrap().state, Open);
+    assert_eq!(lab.sh("sinfo -h -N -n cheap,dear -o %N=%w"), "cheap=1002\ndear=20002");
+    assert_eq!(lab.sh("srun hostname"), "cheap");
+    assert_eq!(lab.sh("srun --gres=gpu:t4:2 printenv CUDA_VISIBLE_DEVICES"), "0,1");
+
+    lab.sh("scontrol reconfigure");
+    block_on(driver.open(&[lab.boot("late", "fleeting")])).unwrap();
+    assert_eq!(lab.sh("sinfo -h -N -n cheap,late -o %N=%w=%R"), "cheap=1002=cloud\nlate=302=cloud-spot");
+}
+
+#[test]
+#[ignore = "needs root and Slurm"]
+fn a_busy_node_that_is_opened_again_keeps_its_job_and_does_not_look_down() {
+    let lab = Lab::start("");
+    let (driver, node) = (lab.driver(), [lab.boot("n", "small")]);
+    block_on(driver.open(&node)).unwrap();
+    lab.wait_for_job(&lab.submit("", "sleep 900"), "RUNNING");
+    block_on(driver.drain(&names(&["n"]))).unwrap();
+    block_on(driver.open(&node)).unwrap();
+    let seen = &block_on(driver.nodes()).unwrap()[0];
+    assert_eq!((seen.state, seen.jobs, seen.free.cpus()), (Open, 1, 1));
+    assert_eq!(lab.sh("srun hostname"), "n");
+}
+
+#[test]
+#[ignore = "needs root and Slurm"]
+fn a_node_whose_health_check_fails_never_joins() {
+    let lab = Lab::start("");
+    lab.sh(r#"printf '#!/bin/sh\n[ $(hostname) = well ]\n' | install /dev/stdin ../image/nodetide-health-check"#);
+    lab.boot("well", "small");
+    lab.sh("sed s/well/ill/ ../well.sh >../ill.sh; ../lab.sh boot .. ill $PWD/../ill.sh");
+    wait_until("its boot to fail", || lab.sh("pgrep -fc '_machine.* [i]ll' || true") == "0");
+    assert_eq!(lab.node("ill"), None);
+}
+
+#[test]
+#[ignore = "needs root and Slurm"]
+fn only_a_node_that_nothing_needs_is_released() {
+    // Without counted memory, nothing on a node shows a suspended job.
+    let lab = Lab::start("SelectTypeParameters=CR_Core\n");
+    let all = ["busy", "suspended", "reserved", "named", "held", "serviced", "idle"];
+    all.iter().for_each(|name| lab.boot_open(name, "small"));
+    let [_, suspended] = ["busy", "suspended"].map(|node| {
+        let job = lab.submit(&format!("-w {node}"), "sleep 900");
+        lab.wait_for_job(&job, "RUNNING");
+        job
+    });
+    lab.submit("-w named --hold", "true");
+    lab.sh(&format!(
+        "scontrol suspend {suspended}
+        scontrol create reservation nodes=reserved users=root starttime=now+1day duration=60
+        scontrol create reservation nodes=serviced users=root starttime=now+1day duration=60 flags=maint
+        scontrol update nodename=held state=drain reason=debugging"
+    ));
+    assert_eq!(lab.node("suspended").unwrap().jobs, 1);
+    assert_eq!(["reserved", "named", "serviced"].map(|name| lab.node(name).unwrap().named), [true, true, false]);
+
+    assert_eq!(block_on(lab.driver().release(&names(&["idle"]))).unwrap(), names(&[]), "it is still open");
+    assert_eq!(retire(&lab, &all), names(&["serviced", "idle"]));
+    assert_eq!(lab.sh("sinfo -h -N -o %N | xargs"), "busy held named reserved suspended");
+    assert_eq!(retire(&lab, &["idle"]), names(&["idle"]), "gone already");
+    assert_eq!(lab.job(&suspended, "State"), "SUSPENDED");
+}
+
+#[test]
+#[ignore = "needs root and Slurm"]
+fn a_node_in_its_epilog_is_not_released() {
+    let lab = Lab::start("");
+    lab.sh(r#"printf '#!/bin/sh\nuntil [ -e %s/go ]; do /bin/sleep 0.1; done\n' $PWD | install /dev/stdin epilog
+        echo Epilog=$PWD/epilog >>$SLURM_CONF; scontrol reconfigure"#);
+    lab.boot_open("n", "small");
+    lab.wait_for_job(&lab.submit("", "true"), "COMPLETING");
+    assert_eq!(lab.node("n").unwrap().jobs, 1);
+    assert_eq!(retire(&lab, &["n"]), names(&[]));
+    lab.sh("touch go");
+    wait_until("the epilog to end", || lab.node("n").unwrap().jobs == 0);
+    assert_eq!(retire(&lab, &["n"]), names(&["n"]));
+}
+
+#[test]
+#[ignore = "needs root and Slurm"]
+fn a_persons_drain_is_neither_lifted_nor_overwritten() {
+    let lab = Lab::start("");
+    let (driver, node) = (lab.driver(), lab.boot("n", "small"));
+    lab.sh("scontrol update nodename=n state=drain reason=debugging");
+    block_on(driver.open(&[node])).unwrap();
+    block_on(driver.drain(&names(&["n"]))).unwrap();
+    assert_eq!(lab.node("n").unwrap().state, Held);
+    assert_eq!(lab.sh("sinfo -h -n n -p cloud -o %E"), "debugging");
+}
+
+#[test]
+#[ignore = "needs root and Slurm"]
+fn a_node_of_slurm_conf_is_never_deleted() {
+    let lab = Lab::start(STATIC_NODE);
+    lab.boot_static();
+    retire(&lab, &["own"]);
+    block_on(lab.driver().forget(&names(&["own"]), true)).unwrap();
+    lab.sh("scontrol reconfigure");
+    assert_eq!(lab.node("own").unwrap().state, Drained);
+}
+
+#[test]
+#[ignore = "needs root and Slurm"]
+fn the_jobs_of_a_lost_instance_can_start_again_at_once() {
+    let lab = Lab::start("");
+    ["lost", "spared"].iter().for_each(|name| lab.boot_open(name, "m7g.large"));
+    let jobs = ["-N2", "-x spared -a 4", "-x lost"].map(|options| lab.submit(options, "sleep 900"));
+    jobs.iter().for_each(|job| lab.wait_for_job(job, "RUNNING"));
+    lab.control("unplug", &["lost"]);
+
+    block_on(lab.driver().forget(&names(&["lost", "never-seen"]), true)).unwrap();
+    assert_eq!(lab.node("lost"), None);
+    let waiting = block_on(lab.driver().queue()).unwrap().waiting.clone();
+    assert_eq!(
+        waiting.iter().map(|job| (job.id.as_str(), &job.held)).collect::<Vec<_>>(),
+        [("1", &None), ("2_4", &None)]
+    );
+    lab.boot_open("new", "m7g.large");
+    jobs.iter().for_each(|job| lab.wait_for_job(job, "RUNNING"));
+    assert_eq!(jobs.map(|job| lab.job(&job, "RestartCnt")), ["1", "1", "0"]);
+}
+
+#[test]
+#[ignore = "needs root and Slurm"]
+fn a_released_node_cannot_come_back_open_when_the_controller_is_killed() {
+    let lab = Lab::start("");
+    lab.boot_open("n", "small");
+    lab.control("halt", &["TERM"]);
+    lab.control("revive", &[]);
+    assert_eq!(retire(&lab, &["n"]), names(&["n"]));
+    lab.control("halt", &["KILL"]);
+    assert!(block_on(lab.driver().queue()).is_err(), "no controller is not no jobs");
+    lab.control("revive", &[]);
+    assert!(!lab.sh("sinfo -h -n n -p cloud -o %T").starts_with("idle"));
+}
