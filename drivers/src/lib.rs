@@ -1,6 +1,7 @@
 //! A folder per cloud and per cluster. Drivers translate; they have no sizing or retry policy of their own.
 
 pub mod api;
+pub mod ec2;
 pub mod exec;
 pub mod kubernetes;
 pub mod local;

@@ -7,8 +7,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use nodetide_actors::{Batch, Cloud, Created, DriverResult, Instance, InstanceRef};
-use nodetide_planner::{Name, Size};
+use nodetide_actors::{Batch, Cloud, CloudSettings, Created, DriverResult, Instance, InstanceRef};
+use nodetide_planner::{Money, Name, Size};
 use sha2::{Digest, Sha256};
 
 use super::{Call, Fault, Launch, Offer};
@@ -23,6 +23,11 @@ pub trait Account: Send + Sync {
     /// What comes back as `Batch::zone`, the preferred first.
     fn zones(&self, launch: &Launch) -> Vec<Name> {
         launch.common.zones.clone()
+    }
+
+    /// The default of `listing_lag`.
+    fn listing_lag(&self) -> Duration {
+        CloudSettings::default().listing_lag
     }
 
     /// Those that `[cloud.rates]` may name.
@@ -83,6 +88,8 @@ impl RealSettings {
         BadKey::unless(!common.image.trim().is_empty(), "image", "must not be empty")?;
         let is_usable = (Duration::from_secs(1)..=Duration::from_hours(1)).contains(&common.timeout);
         BadKey::unless(is_usable, "timeout", "must be from 1s to 1h")?;
+        let is_known = common.disk.is_some() || common.disk_price == Money::ZERO;
+        BadKey::unless(is_known, "disk_price", "needs `disk`, to know how much there is to pay for")?;
         for key in common.tags.keys() {
             let is_ours = key.to_lowercase().starts_with("nodetide-");
             BadKey::unless(!is_ours, "tags", format_args!("`{key}`: tags that start with `nodetide-` are nodetide's"))?;

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use bytesize::{ByteSize, GIB};
 use nodetide_actors::{Batch, RefusalKind};
-use nodetide_planner::{Name, Size};
+use nodetide_planner::{Money, Name, Size};
 use reqwest::Url;
 use serde::de::Error;
 use serde::{Deserialize, Deserializer};
@@ -16,6 +16,7 @@ use crate::user_data::Template;
 
 /// A size with this feature brings its scratch along, so no disk is attached for it.
 pub const LOCAL_DISK_FEATURE: &str = "local-disk";
+const HOURS_A_MONTH: u64 = 730;
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -34,6 +35,11 @@ pub struct CommonSettings {
     pub disk_type: Option<String>,
     #[serde(default)]
     pub public_ip: bool,
+    /// For a GiB and month. It and `public_ip_price`, for an hour, are part of each size's price.
+    #[serde(default)]
+    pub disk_price: Money,
+    #[serde(default)]
+    pub public_ip_price: Money,
     /// For the nodes of multi-node jobs.
     pub placement_group: Option<String>,
     #[serde(default)]
@@ -50,7 +56,7 @@ fn default_timeout() -> Duration {
 }
 
 impl CommonSettings {
-    pub const KEYS: [&str; 11] = [
+    pub const KEYS: [&str; 13] = [
         "image",
         "endpoint",
         "ca_file",
@@ -58,6 +64,8 @@ impl CommonSettings {
         "disk",
         "disk_type",
         "public_ip",
+        "disk_price",
+        "public_ip_price",
         "placement_group",
         "tags",
         "rates",
@@ -116,6 +124,19 @@ impl Launch {
 
     pub fn placement_group(&self, batch: &Batch) -> Option<&str> {
         self.common.placement_group.as_deref().filter(|_| batch.together)
+    }
+
+    /// What the disks and the address of a node of `size` cost an hour.
+    pub fn extras(&self, size: &Size) -> Money {
+        let common = &self.common;
+        let gibibytes = [common.disk, Self::scratch_disk(size)].into_iter().flatten().map(|disk| u64::from(disk.0));
+        let disks = common.disk_price.billionths().saturating_mul(gibibytes.sum()).div_ceil(HOURS_A_MONTH);
+        Money::from_billionths(disks) + if common.public_ip { common.public_ip_price } else { Money::ZERO }
+    }
+
+    /// The most to pay for a spot machine, so that with its extras it never costs more than the caps count.
+    pub fn spot_maximum(&self, size: &Size) -> Money {
+        size.price - self.extras(size)
     }
 
     /// The disk to attach so that a node of `size` has its scratch.
