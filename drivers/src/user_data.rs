@@ -2,7 +2,8 @@
 //!
 //! `{{word}}` is a placeholder. Other text between double braces, as in Jinja or Go templates, passes through.
 
-use nodetide_planner::Size;
+use nodetide_planner::{Name, Size};
+use sha2::{Digest, Sha256};
 
 type Fill = fn(name: &str, size: &Size) -> String;
 
@@ -67,6 +68,12 @@ impl Template {
             Piece::Value(word, _) => format!("{{{{{word}}}}}"),
         };
         self.0.iter().map(text).collect()
+    }
+
+    /// Of nodes that boot `image` with this. It must be the same in every release, or an upgrade replaces the pool.
+    pub fn version(&self, image: &str) -> Name {
+        let hash = Sha256::digest(format!("{image}\n{}", self.source()));
+        hash[..6].iter().map(|byte| format!("{byte:02x}")).collect::<String>().into()
     }
 
     pub fn render(&self, name: &str, size: &Size) -> Result<String, TemplateError> {

@@ -18,7 +18,7 @@ pub struct Args {
     /// The config; without one, the embedded defaults
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
-    /// Also list the queue, the nodes and each cloud's instances; nothing is changed
+    /// Also list the queue, the nodes and each cloud's instances, and prove a real cloud's image and network; nothing is changed
     #[arg(long)]
     connect: bool,
 }
@@ -58,9 +58,19 @@ async fn connect(config: &Config) -> Result<()> {
             faults.into_iter().try_for_each(|fault| findings.add("slurm", Err(DriverError::new(fault))))?;
         }
     }
-    for (cloud, terms) in drivers.clouds.iter().zip(&config.settings.rules.clouds) {
+    for (index, (cloud, terms)) in drivers.clouds.iter().zip(&config.settings.rules.clouds).enumerate() {
+        let source = format!("cloud:{}", terms.name);
         let listed = list_cloud(&**cloud, &config.settings.owner, identity.as_deref().ok()).await;
-        findings.add(&format!("cloud:{}", terms.name), listed)?;
+        let real = drivers.real_clouds.get(&index).filter(|_| listed.is_ok());
+        findings.add(&source, listed)?;
+        if let Some(real) = real {
+            let sizes: Vec<_> =
+                config.settings.rules.sizes.iter().filter(|size| size.cloud == index).cloned().collect();
+            match within(cloud.timeout(), real.provider().check(&config.settings.owner, &sizes)).await {
+                Ok(proofs) => proofs.into_iter().try_for_each(|proof| findings.add(&source, Ok(proof)))?,
+                Err(error) => findings.add(&source, Err(error))?,
+            }
+        }
     }
     ensure!(findings.faults == 0, "found {}", counted(findings.faults, "problem"));
     Ok(())

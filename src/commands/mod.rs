@@ -1,5 +1,6 @@
 //! The command line: a module per command.
 
+mod catalog;
 mod check;
 mod demo;
 mod import;
@@ -30,6 +31,8 @@ pub enum Command {
     Status(status::Args),
     /// Submit and steer jobs of the embedded queue
     Job(job::Args),
+    /// Write a catalog from a cloud's own lists of sizes and prices
+    Catalog(catalog::Args),
     /// Write Slurm's placeholder and partition lines from the sizes
     SlurmConf(slurm_conf::Args),
     /// Write a config from another program's
@@ -46,6 +49,7 @@ impl Command {
             Self::Simulate(args) => simulate::run(args),
             Self::Status(args) => status::run(args),
             Self::Job(args) => job::run(args),
+            Self::Catalog(args) => catalog::run(args),
             Self::SlurmConf(args) => slurm_conf::run(args),
             Self::Import(args) => import::run(args),
         }

@@ -1,5 +1,6 @@
-//! What holds for every driver: `[cluster] id`, and that a dry run cannot change anything even by mistake.
+//! What holds for every driver: `[cluster] id` and `spot`, and that a dry run cannot change anything even by mistake.
 
+use std::cell::RefCell;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
@@ -48,6 +49,24 @@ pub struct ConfiguredCluster {
     pub driver: Rc<dyn Cluster>,
     pub id: Option<Name>,
     pub access: Access,
+    /// If every job takes spot nodes.
+    pub spot: Option<OnSpot>,
+}
+
+/// The last queue as listed and as passed on, so that an unchanged listing stays the same `Arc`.
+#[derive(Default)]
+pub struct OnSpot(RefCell<(Arc<Queue>, Arc<Queue>)>);
+
+impl OnSpot {
+    fn opt_in(&self, listed: Arc<Queue>) -> Arc<Queue> {
+        let mut last = self.0.borrow_mut();
+        if !Arc::ptr_eq(&last.0, &listed) {
+            let mut queue = Queue::clone(&listed);
+            queue.waiting.iter_mut().for_each(|job| job.shape.spot = true);
+            *last = (listed, Arc::new(queue));
+        }
+        last.1.clone()
+    }
 }
 
 impl ConfiguredCluster {
@@ -71,7 +90,11 @@ impl Cluster for ConfiguredCluster {
     }
 
     async fn queue(&self) -> DriverResult<Arc<Queue>> {
-        self.driver.queue().await
+        let listed = self.driver.queue().await?;
+        Ok(match &self.spot {
+            Some(spot) => spot.opt_in(listed),
+            None => listed,
+        })
     }
 
     async fn nodes(&self) -> DriverResult<Arc<Vec<ClusterNode>>> {

@@ -5,6 +5,7 @@ use std::rc::Rc;
 
 use anyhow::{Context, Result};
 use nodetide_actors::{Cloud, Cluster};
+use nodetide_drivers::api::{Provider, RealCloud};
 use nodetide_drivers::exec::{ExecCloud, ExecCluster};
 use nodetide_drivers::local::{Access, LocalCloud, LocalQueue};
 use nodetide_drivers::slurm::SlurmCluster;
@@ -18,8 +19,21 @@ pub struct Drivers {
     pub clouds: Vec<Rc<dyn Cloud>>,
     pub slurm: Option<Rc<SlurmCluster>>,
     pub(super) embedded: Embedded,
-    /// By their place in the list of clouds.
+    /// Both by their place in the list of clouds.
+    pub real_clouds: BTreeMap<usize, Rc<RealCloud>>,
     exec_clouds: BTreeMap<usize, Rc<ExecCloud>>,
+}
+
+/// The real clouds' drivers, by their place in the list of clouds.
+pub(super) type Providers = BTreeMap<usize, Rc<dyn Provider>>;
+
+pub(super) fn providers(config: &Config) -> Result<Providers> {
+    let clouds = config.clouds.iter().zip(&config.settings.rules.clouds).enumerate();
+    let providers = clouds.filter_map(|(index, (driver, terms))| {
+        let CloudDriver::Real(settings) = driver else { return None };
+        Some(settings.connect().map(|provider| (index, provider)).with_context(|| format!("cloud `{}`", terms.name)))
+    });
+    providers.collect()
 }
 
 /// The drivers whose nodes and jobs live on this machine, and so have to be ended.
@@ -32,6 +46,10 @@ pub(super) struct Embedded {
 impl Drivers {
     pub fn new(config: &Config, access: Access) -> Result<Self> {
         let mut embedded = Embedded::default();
+        let real_clouds: BTreeMap<_, _> = providers(config)?
+            .into_iter()
+            .map(|(index, provider)| (index, Rc::new(RealCloud::new(provider))))
+            .collect();
         let mut exec_clouds = BTreeMap::new();
         let mut clouds = Vec::new();
         for (index, (driver, terms)) in config.clouds.iter().zip(&config.settings.rules.clouds).enumerate() {
@@ -45,6 +63,7 @@ impl Drivers {
                 CloudDriver::Exec { script, user_data } => {
                     exec_clouds.entry(index).or_insert(Rc::new(ExecCloud::new(script, user_data))).clone()
                 }
+                CloudDriver::Real(_) => real_clouds[&index].clone(),
             };
             clouds.push(if access == Access::ReadOnly { Rc::new(ReadOnlyCloud(cloud)) } else { cloud });
         }
@@ -62,12 +81,13 @@ impl Drivers {
             }
             ClusterDriver::Exec(script) => Rc::new(ExecCluster::new(script)),
         };
-        let cluster = Rc::new(ConfiguredCluster { driver, id: config.cluster_id.clone(), access });
-        Ok(Self { cluster, clouds, slurm, embedded, exec_clouds })
+        let spot = config.all_jobs_take_spot.then(Default::default);
+        let cluster = Rc::new(ConfiguredCluster { driver, id: config.cluster_id.clone(), access, spot });
+        Ok(Self { cluster, clouds, slurm, embedded, real_clouds, exec_clouds })
     }
 
-    /// `config` names the same drivers as before.
-    pub(super) fn reload(&self, config: &Config) {
+    /// `config` names the same drivers as before. Returns the providers that were replaced.
+    pub(super) fn reload(&self, config: &Config, providers: Providers) -> Providers {
         if let Some(slurm) = &self.slurm {
             slurm.set_sizes(&config.settings.rules.sizes);
         }
@@ -76,6 +96,7 @@ impl Drivers {
                 cloud.set_user_data(user_data.clone());
             }
         }
+        providers.into_iter().map(|(index, new)| (index, self.real_clouds[&index].replace(new))).collect()
     }
 }
 

@@ -3,6 +3,7 @@
 use anyhow::{Result, bail};
 use tokio::signal::unix::Signal;
 
+use super::drivers::providers;
 use super::logs::{Logs, Prepared};
 use super::{Service, announce};
 use crate::http::Tokens;
@@ -44,8 +45,11 @@ impl Service {
         }
         config.settings.dry_run = self.config.settings.dry_run;
         // The drivers go first, because the daemon may buy before its answer gets here.
-        self.drivers.reload(&config);
-        self.handle.reload(config.settings.clone()).await.inspect_err(|_| self.drivers.reload(&self.config))?;
+        let old = self.drivers.reload(&config, providers(&config)?);
+        self.handle
+            .reload(config.settings.clone())
+            .await
+            .inspect_err(|_| drop(self.drivers.reload(&self.config, old)))?;
         self.board.tokens.send_replace(tokens);
         logs.switch_to(log);
         announce(&config, "reloaded the config");
@@ -62,6 +66,7 @@ fn needing_restart(old: &Config, new: &Config) -> Option<&'static str> {
         ("`state_dir`", old.state_dir == new.state_dir),
         ("`http.listen`", old.http.listen == new.http.listen),
         ("[cluster]", old.cluster == new.cluster && old.cluster_id == new.cluster_id),
+        ("`cluster.spot`", old.all_jobs_take_spot == new.all_jobs_take_spot),
         ("the list of clouds", old_names == new_names),
         ("a cloud's driver or its own keys", old.clouds.iter().zip(&new.clouds).all(is_same_driver)),
     ];
@@ -72,6 +77,7 @@ fn is_same_driver(pair: (&CloudDriver, &CloudDriver)) -> bool {
     match pair {
         (CloudDriver::Local(old), CloudDriver::Local(new)) => old == new,
         (CloudDriver::Exec { script: old, .. }, CloudDriver::Exec { script: new, .. }) => old == new,
+        (CloudDriver::Real(old), CloudDriver::Real(new)) => old.defaults().place == new.defaults().place,
         _ => false,
     }
 }

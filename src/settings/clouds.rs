@@ -5,6 +5,7 @@ use std::num::NonZeroU32;
 use std::time::Duration;
 
 use nodetide_actors::CloudSettings;
+use nodetide_drivers::api::RealSettings;
 use nodetide_planner::{CloudTerms, Resources, Size, usable_memory_mib};
 
 use super::document::{Problem, require};
@@ -24,7 +25,7 @@ pub fn terms(clouds: &[CloudTable]) -> Result<Vec<CloudTerms>, Problem> {
         require(names.insert(name), &key, format_args!("another cloud is named `{name}` already"))?;
         let default = match cloud.driver {
             CloudKind::Local => CloudTerms { billing_minimum: Duration::ZERO, ..CloudTerms::new(name.clone()) },
-            CloudKind::Exec => CloudTerms::new(name.clone()),
+            _ => CloudTerms::new(name.clone()),
         };
         Ok(CloudTerms {
             max_nodes: cloud.max_nodes,
@@ -36,21 +37,23 @@ pub fn terms(clouds: &[CloudTable]) -> Result<Vec<CloudTerms>, Problem> {
     terms.collect()
 }
 
-pub fn settings(cloud: &CloudTable) -> CloudSettings {
+pub fn settings((cloud, driver): (&CloudTable, &CloudDriver)) -> CloudSettings {
     let default = CloudSettings::default();
-    let (place, listing_lag) = match cloud.driver {
-        CloudKind::Local => ("local", Duration::ZERO),
-        CloudKind::Exec => ("exec", default.listing_lag),
+    let default = match driver {
+        CloudDriver::Local(_) => CloudSettings { place: "local".into(), listing_lag: Duration::ZERO, ..default },
+        CloudDriver::Exec { user_data, .. } => {
+            let version = cloud.user_data.as_ref().map(|_| user_data.version(""));
+            CloudSettings { place: "exec".into(), version, ..default }
+        }
+        CloudDriver::Real(real) => real.defaults(),
     };
     let count = |given: Option<NonZeroU32>, default| given.map_or(default, |count| count.get() as usize);
     CloudSettings {
-        place: place.into(),
-        zones: Vec::new(),
-        version: None,
         max_concurrent_creates: count(cloud.max_concurrent_creates, default.max_concurrent_creates),
         max_concurrent_destroys: count(cloud.max_concurrent_destroys, default.max_concurrent_destroys),
         max_create_attempts: cloud.max_create_attempts.map_or(default.max_create_attempts, NonZeroU32::get),
-        listing_lag: cloud.listing_lag.map_or(listing_lag, |given| given.0),
+        listing_lag: cloud.listing_lag.map_or(default.listing_lag, |given| given.0),
+        ..default
     }
 }
 
@@ -58,6 +61,7 @@ pub(super) fn sizes(
     clouds: &[CloudTable],
     drivers: &[CloudDriver],
     origin: &Origin,
+    owner: &str,
     node_mem_scaling: f64,
 ) -> Result<Vec<Size>, Problem> {
     let mut all = Vec::new();
@@ -72,9 +76,16 @@ pub(super) fn sizes(
             (sizes.iter().try_for_each(|size| user_data.render("", size).map(drop)))
                 .map_err(|error| Problem::new(format!("{key}.user_data"), error))?;
         }
+        if let CloudDriver::Real(real) = driver {
+            validate(real, &key, owner, &sizes)?;
+        }
         all.extend(sizes.into_iter().map(|size| Size { cloud: index, ..size }));
     }
     Ok(all)
+}
+
+pub fn validate(real: &RealSettings, key: &str, owner: &str, sizes: &[Size]) -> Result<(), Problem> {
+    real.validate(owner, sizes).map_err(|bad| Problem::new(format!("{key}.{}", bad.key), bad.message))
 }
 
 fn sizes_of(cloud: &CloudTable, key: &str, origin: &Origin, node_mem_scaling: f64) -> Result<Vec<Size>, Problem> {
@@ -93,7 +104,8 @@ fn sizes_of(cloud: &CloudTable, key: &str, origin: &Origin, node_mem_scaling: f6
 
 fn size(table: &SizeTable, key: &str, node_mem_scaling: f64) -> Result<Size, Problem> {
     let words = [("name", std::slice::from_ref(&table.name)), ("features", &table.features)];
-    for (field, words) in words.into_iter().chain([("gpu_type", table.gpu_type.as_slice())]) {
+    let optional = [("gpu_type", table.gpu_type.as_slice()), ("instance_type", table.instance_type.as_slice())];
+    for (field, words) in words.into_iter().chain(optional) {
         let is_word = |word: &str| !word.is_empty() && !word.contains(|c: char| c.is_whitespace() || c.is_control());
         if let Some(odd) = words.iter().find(|word| !is_word(word)) {
             return Err(Problem::new(format!("{key}.{field}"), format_args!("expected one word, found {odd:?}")));
@@ -106,7 +118,7 @@ fn size(table: &SizeTable, key: &str, node_mem_scaling: f64) -> Result<Size, Pro
     let scratch_mib = table.scratch.map_or(0, |scratch| scratch.0);
     Ok(Size {
         name: table.name.clone(),
-        instance_type: None,
+        instance_type: table.instance_type.clone(),
         cloud: 0,
         capacity: Resources { scratch_mib, ..Resources::new(table.cpus.get(), memory_mib, table.gpus) },
         price: table.price,

@@ -1,9 +1,12 @@
 //! The keys that each driver adds to `[cluster]` or `[[cloud]]`.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
+use nodetide_drivers::api::{Account, CommonSettings, Launch, RealSettings};
+use nodetide_drivers::ec2::Ec2Settings;
 use nodetide_drivers::exec::ExecSettings;
 use nodetide_drivers::local::{LocalCloudSettings, LocalQueueSettings};
 use nodetide_drivers::slurm::SlurmSettings;
@@ -27,6 +30,7 @@ pub enum ClusterDriver {
 pub enum CloudDriver {
     Local(LocalCloudSettings),
     Exec { script: ExecSettings, user_data: Template },
+    Real(Box<RealSettings>),
 }
 
 pub fn read(file: &FileTable, folder: &Path) -> Result<(ClusterDriver, Vec<CloudDriver>), Problem> {
@@ -48,30 +52,48 @@ fn cluster(table: &ClusterTable, folder: &Path) -> Result<ClusterDriver, Problem
         ClusterKind::Exec => ClusterDriver::Exec(exec(keys.read()?, folder)),
         ClusterKind::Slurm => {
             let slurm: SlurmSettings = keys.read()?;
+            let by_partition =
+                "Slurm's jobs opt in by partition: for all to do so, make the spot partition the default";
+            require(!table.spot, "cluster.spot", by_partition)?;
             require(!slurm.timeout.is_zero(), "cluster.timeout", "must be above zero")?;
             ClusterDriver::Slurm(SlurmSettings { bin_dir: slurm.bin_dir.map(|dir| folder.join(dir)), ..slurm })
         }
     })
 }
 
-fn cloud(table: &CloudTable, key: &str, folder: &Path) -> Result<CloudDriver, Problem> {
+pub fn cloud(table: &CloudTable, key: &str, folder: &Path) -> Result<CloudDriver, Problem> {
     let keys = DriverKeys { key, table: &table.driver_keys, beside: CLOUD_KEYS };
     let user_data_key = format!("{key}.user_data");
+    let user_data = || {
+        let user_data = table.user_data.as_ref().map(|path| template(&folder.join(path))).transpose();
+        user_data.map(Option::unwrap_or_default).map_err(|error| Problem::new(&user_data_key, error))
+    };
     match table.driver {
         CloudKind::Local => {
-            require(table.user_data.is_none(), user_data_key, "local nodes take no user data")?;
+            require(table.user_data.is_none(), &user_data_key, "local nodes take no user data")?;
             let mut local: LocalCloudSettings = keys.read()?;
             if let Some(program) = local.command.first_mut() {
                 *program = program_path(program, folder).display().to_string();
             }
             Ok(CloudDriver::Local(local))
         }
-        CloudKind::Exec => {
-            let user_data = table.user_data.as_ref().map(|path| template(&folder.join(path))).transpose();
-            let user_data = user_data.map_err(|error| Problem::new(user_data_key, error))?.unwrap_or_default();
-            Ok(CloudDriver::Exec { script: exec(keys.read()?, folder), user_data })
-        }
+        CloudKind::Exec => Ok(CloudDriver::Exec { user_data: user_data()?, script: exec(keys.read()?, folder) }),
+        CloudKind::Ec2 => real::<Ec2Settings>(&keys, user_data()?, folder),
     }
+}
+
+fn real<A>(keys: &DriverKeys<'_>, user_data: Template, folder: &Path) -> Result<CloudDriver, Problem>
+where
+    A: Account + DeserializeOwned + 'static,
+{
+    let (common, own) =
+        keys.table.clone().into_iter().partition(|(key, _)| CommonSettings::KEYS.contains(&key.as_str()));
+    let beside = format!("{}, or for a real cloud `{}`", keys.beside, CommonSettings::KEYS.join("`, `"));
+    let account = Arc::new(DriverKeys { key: keys.key, table: &own, beside: &beside }.read::<A>()?);
+    let common: CommonSettings = read_table(keys.key, common)?;
+    let common = CommonSettings { ca_file: common.ca_file.map(|file| folder.join(file)), ..common };
+    let launch = Launch { common, user_data, folder: folder.to_owned() };
+    Ok(CloudDriver::Real(Box::new(RealSettings { account, launch })))
 }
 
 struct DriverKeys<'a> {
@@ -112,7 +134,7 @@ fn template(path: &Path) -> anyhow::Result<Template> {
 
 fn can_join(cloud: &CloudDriver, cluster: &ClusterDriver) -> Result<(), &'static str> {
     match (cloud, cluster) {
-        (CloudDriver::Exec { .. }, ClusterDriver::Local(_)) => {
+        (CloudDriver::Exec { .. } | CloudDriver::Real(_), ClusterDriver::Local(_)) => {
             Err(r#"the local cluster runs jobs only on this machine, so every cloud needs driver = "local""#)
         }
         (CloudDriver::Local(local), ClusterDriver::Slurm(_) | ClusterDriver::Exec(_)) if local.command.is_empty() => {
@@ -130,7 +152,7 @@ pub fn doubts(cluster: &ClusterDriver, clouds: &[CloudDriver]) -> Vec<Problem> {
     };
     let of_clouds = clouds.iter().enumerate().filter_map(|(index, cloud)| match cloud {
         CloudDriver::Exec { script, .. } => Some((format!("cloud[{index}]"), script)),
-        CloudDriver::Local(_) => None,
+        CloudDriver::Local(_) | CloudDriver::Real(_) => None,
     });
     let scripts = of_cluster.into_iter().chain(of_clouds).filter(|(_, script)| script.program.is_absolute());
     let doubts = scripts.filter_map(|(key, ExecSettings { program, .. })| {

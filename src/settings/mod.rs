@@ -15,6 +15,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use nodetide_actors::Settings;
+use nodetide_drivers::api::RealSettings;
 use nodetide_drivers::local::Machine;
 use nodetide_planner::{Name, Rules, Scaling};
 use serde::Deserialize;
@@ -45,6 +46,7 @@ pub struct Config {
     pub log: LogSettings,
     /// In place of the driver's own identity.
     pub cluster_id: Option<Name>,
+    pub all_jobs_take_spot: bool,
     pub cluster: ClusterDriver,
     /// One for each of the settings' clouds.
     pub clouds: Vec<CloudDriver>,
@@ -117,18 +119,40 @@ impl Config {
             .build(|table, _| origin.state_dir(read_table::<OnlyStateDir>("", table)?.state_dir.as_deref()))
     }
 
+    /// The real cloud called `name`, or the only one. Its sizes are not read, since its catalog may not exist yet.
+    pub fn real_cloud_of(file: &Path, name: Option<&str>) -> Result<RealSettings> {
+        let origin = Origin::read(Some(file))?;
+        origin.document()?.build(|table, _| {
+            let table: FileTable = read_table("", table)?;
+            let named = table.cloud.iter().enumerate().filter(|(_, cloud)| name.is_none_or(|name| cloud.name == name));
+            let mut real = Vec::new();
+            for (index, cloud) in named {
+                let key = format!("cloud[{index}]");
+                if let CloudDriver::Real(settings) = drivers::cloud(cloud, &key, &origin.folder)? {
+                    clouds::validate(&settings, &key, &table.name, &[])?;
+                    real.push(*settings);
+                }
+            }
+            require(real.len() < 2, "cloud", "there are several real clouds: choose one with --cloud")?;
+            let called = name.map(|name| format!(" called `{name}`")).unwrap_or_default();
+            let none = format_args!("there is no ec2, gce, azure or openstack cloud{called}");
+            real.pop().ok_or_else(|| Problem::new("cloud", none))
+        })
+    }
+
     fn from_origin(origin: &Origin) -> Result<Self> {
         origin.document()?.build(|table, document| Self::assemble(read_table("", table)?, origin, document))
     }
 
     fn assemble(table: FileTable, origin: &Origin, document: &Document<'_>) -> Result<Self, Problem> {
         let (cluster, clouds) = drivers::read(&table, &origin.folder)?;
+        let owner = rules::owner(table.name.clone())?;
         let default_scaling = origin.machine.map_or_else(Scaling::default, |_| Machine::scaling());
         let rules = Rules {
             limits: rules::limits(&table.limits, origin.machine.map(Machine::limits))?,
             scaling: rules::scaling(&table.scaling, default_scaling)?,
             clouds: clouds::terms(&table.cloud)?,
-            sizes: clouds::sizes(&table.cloud, &clouds, origin, rules::node_mem_scaling(&table.scaling)?)?,
+            sizes: clouds::sizes(&table.cloud, &clouds, origin, &owner, rules::node_mem_scaling(&table.scaling)?)?,
         };
         let http = http(&table.http, origin, document);
         let doubts = [rules::doubts(&rules), drivers::doubts(&cluster, &clouds), http_doubts(&http)];
@@ -136,9 +160,9 @@ impl Config {
         Ok(Self {
             file: origin.file.clone(),
             settings: Settings {
-                owner: rules::owner(table.name)?,
+                owner,
                 rules,
-                clouds: table.cloud.iter().map(clouds::settings).collect(),
+                clouds: table.cloud.iter().zip(&clouds).map(clouds::settings).collect(),
                 polling: rules::polling(&table.polling),
                 dry_run: false,
             },
@@ -146,6 +170,7 @@ impl Config {
             http,
             log: log(table.log, origin)?,
             cluster_id: table.cluster.id,
+            all_jobs_take_spot: table.cluster.spot,
             cluster,
             clouds,
             warnings: doubts.iter().flatten().map(|doubt| document.describe(doubt)).collect(),

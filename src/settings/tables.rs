@@ -80,13 +80,15 @@ pub struct LogTable {
     pub file: Option<PathBuf>,
 }
 
-pub const CLUSTER_KEYS: &str = "`driver`, `id`";
+pub const CLUSTER_KEYS: &str = "`driver`, `id`, `spot`";
 
 #[derive(Deserialize)]
 #[serde(expecting = "a table")]
 pub struct ClusterTable {
     pub driver: ClusterKind,
     pub id: Option<Name>,
+    #[serde(default)]
+    pub spot: bool,
     #[serde(flatten)]
     pub driver_keys: toml::Table,
 }
@@ -127,12 +129,14 @@ pub struct CloudTable {
 pub enum CloudKind {
     Local,
     Exec,
+    Ec2,
 }
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, expecting = "a table")]
 pub struct SizeTable {
     pub name: Name,
+    pub instance_type: Option<Name>,
     pub cpus: NonZeroU32,
     pub memory: Mebibytes,
     pub price: Money,

@@ -9,11 +9,12 @@ use std::time::Duration;
 use async_trait::async_trait;
 use nodetide_actors::{Batch, Cloud, CloudSettings, Created, DriverResult, Instance, InstanceRef};
 use nodetide_planner::{Money, Name, Size};
-use sha2::{Digest, Sha256};
 
 use super::{Call, Fault, Launch, Offer};
 
 const SLOWEST_RATE: f64 = 0.001;
+/// A create mostly waits for the cloud, and the rates hold it back anyway.
+const CONCURRENT_CREATES: usize = 16;
 
 /// A driver's own keys.
 pub trait Account: Send + Sync {
@@ -69,18 +70,16 @@ pub struct RealSettings {
 }
 
 impl RealSettings {
-    pub fn place(&self) -> Name {
-        self.account.place(&self.launch).into()
-    }
-
-    pub fn zones(&self) -> Vec<Name> {
-        self.account.zones(&self.launch)
-    }
-
-    /// The same on every machine and in every release, or an upgrade would replace the pool.
-    pub fn version(&self) -> Name {
-        let hash = Sha256::digest(format!("{}\n{}", self.launch.common.image, self.launch.user_data.source()));
-        hash[..6].iter().map(|byte| format!("{byte:02x}")).collect::<String>().into()
+    /// What the daemon is told of this cloud, before the keys that every `[[cloud]]` has.
+    pub fn defaults(&self) -> CloudSettings {
+        CloudSettings {
+            place: self.account.place(&self.launch).into(),
+            zones: self.account.zones(&self.launch),
+            version: Some(self.launch.user_data.version(&self.launch.common.image)),
+            listing_lag: self.account.listing_lag(),
+            max_concurrent_creates: CONCURRENT_CREATES,
+            ..CloudSettings::default()
+        }
     }
 
     pub fn validate(&self, owner: &str, sizes: &[Size]) -> Result<(), BadKey> {
@@ -122,8 +121,8 @@ impl RealCloud {
         Self(RefCell::new(provider))
     }
 
-    pub fn replace(&self, provider: Rc<dyn Provider>) {
-        self.0.replace(provider);
+    pub fn replace(&self, provider: Rc<dyn Provider>) -> Rc<dyn Provider> {
+        self.0.replace(provider)
     }
 
     pub fn provider(&self) -> Rc<dyn Provider> {

@@ -19,7 +19,13 @@ pub fn can_share(launch: &Launch) -> bool {
 }
 
 /// `stem` is `OWNER-BATCH`, and `indexes` ascend.
-pub fn user_data(own: &Ec2Settings, launch: &Launch, stem: &str, indexes: &[usize], size: &Size) -> Result<String, Fault> {
+pub fn user_data(
+    own: &Ec2Settings,
+    launch: &Launch,
+    stem: &str,
+    indexes: &[usize],
+    size: &Size,
+) -> Result<String, Fault> {
     let text = match indexes {
         [only] => launch.user_data(&format!("{stem}-{only}"), size)?,
         _ => match launch.user_data(&format!("{stem}-{INDEX_MARK}"), size)? {
@@ -38,7 +44,8 @@ pub fn largest(own: &Ec2Settings, launch: &Launch, owner: &str, size: &Size) -> 
 }
 
 fn wrapped(own: &Ec2Settings, script: &str, indexes: &[usize]) -> String {
-    let metadata = own.node_metadata_endpoint.as_ref().map_or(METADATA.into(), |url| url.origin().ascii_serialization());
+    let metadata =
+        own.node_metadata_endpoint.as_ref().map_or(METADATA.into(), |url| url.origin().ascii_serialization());
     let metadata = metadata.replace('\'', "%27");
     let choose = if is_unbroken(indexes) {
         format!("index=$(({} + place))", indexes[0])

@@ -71,7 +71,9 @@ impl Ec2 {
         match self.call::<Done>(RUN, &query).await {
             Err(fault) if fault.code == "DryRunOperation" => Ok(()),
             Err(fault) => Err(fault),
-            Ok(_) => Err(Fault::unknown("the endpoint ignored `DryRun`: terminate the instance tagged nodetide-cluster=check")),
+            Ok(_) => Err(Fault::unknown(
+                "the endpoint ignored `DryRun`: terminate the instance tagged nodetide-cluster=check",
+            )),
         }
     }
 }
@@ -80,7 +82,8 @@ fn misfit(size: &Size, found: &InstanceType, image: &Image) -> Option<String> {
     let (cpus, memory_mib) = (found.v_cpu_info.default_v_cpus, found.memory_info.mib);
     if !found.processor_info.supported_architectures.item.contains(&image.architecture) {
         Some(format!("cannot run an image for {}", image.architecture))
-    } else if size.capacity.cpus() > cpus || size.capacity.memory_mib > memory_mib || size.capacity.gpus > found.gpus() {
+    } else if size.capacity.cpus() > cpus || size.capacity.memory_mib > memory_mib || size.capacity.gpus > found.gpus()
+    {
         Some(format!("has only {cpus} CPUs, {memory_mib} MiB and {} GPUs", found.gpus()))
     } else {
         None

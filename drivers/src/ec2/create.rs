@@ -87,7 +87,8 @@ impl Ec2 {
     async fn made_earlier(&self, batch: &Batch, names: &Names) -> Option<Outcomes> {
         let query = Query::new("DescribeInstances").tagged(OWNER_TAG, &batch.owner).tagged(BATCH_TAG, &batch.id);
         let found = self.describe_instances(query).await.ok()?;
-        let ids: FxHashMap<Name, Name> = found.into_iter().filter_map(|it| Some((it.name()?, it.instance_id))).collect();
+        let ids: FxHashMap<Name, Name> =
+            found.into_iter().filter_map(|it| Some((it.name()?, it.instance_id))).collect();
         let outcome = |name| ids.get(name).cloned().ok_or_else(|| Fault::unknown("an earlier launch does not list it"));
         let outcomes: Outcomes = names.values().map(|name| (name.clone(), outcome(name))).collect();
         outcomes.iter().any(|(_, outcome)| outcome.is_ok()).then_some(outcomes)
@@ -123,7 +124,8 @@ impl Ec2 {
         let deaths = std::cell::RefCell::new(FxHashMap::default());
         let look = || async {
             let found = self.by_id(&ids).await?;
-            deaths.replace(found.iter().filter_map(|it| Some((it.instance_id.clone(), it.cause_of_death()?))).collect());
+            deaths
+                .replace(found.iter().filter_map(|it| Some((it.instance_id.clone(), it.cause_of_death()?))).collect());
             let is_open = |it: &Described| matches!(it.state(), Some(InstanceState::Pending | InstanceState::Deleting));
             Ok(if found.len() < ids.len() || found.iter().any(is_open) { Step::Going(None) } else { Step::Done(()) })
         };

@@ -41,11 +41,15 @@ pub fn read(reply: &Reply) -> Fault {
 
 fn kind(code: &str, message: &str, status: u16) -> Option<RefusalKind> {
     match code {
-        "RequestLimitExceeded" | "RequestResourceCountExceeded" | "Throttling" | "ThrottlingException" => Some(Throttled),
+        "RequestLimitExceeded" | "RequestResourceCountExceeded" | "Throttling" | "ThrottlingException" => {
+            Some(Throttled)
+        }
         // An earlier request with this token has had its effect.
         "IdempotentParameterMismatch" | "IdempotentInstanceTerminated" | "RequestTimeout" => None,
         "AuthFailure" | "Blocked" | "OptInRequired" | "PendingVerification" | "RequestExpired" => Some(Auth),
-        "ExpiredToken" | "ExpiredTokenException" | "UnrecognizedClientException" | "AccessDeniedException" => Some(Auth),
+        "ExpiredToken" | "ExpiredTokenException" | "UnrecognizedClientException" | "AccessDeniedException" => {
+            Some(Auth)
+        }
         "UnfulfillableCapacity" | "Unsupported" | "SpotMaxPriceTooLow" | "InsufficientFreeAddressesInSubnet" => {
             Some(Capacity)
         }
@@ -94,7 +98,9 @@ mod tests {
             (500, "InternalError", None),
             (503, "Unavailable", None),
         ] {
-            let body = format!("<Response><Errors><Error><Code>{code}</Code><Message>a &amp; b</Message></Error></Errors></Response>");
+            let body = format!(
+                "<Response><Errors><Error><Code>{code}</Code><Message>a &amp; b</Message></Error></Errors></Response>"
+            );
             assert_eq!(fault(status, &body), Fault::coded(expected, code, "a & b"));
         }
         let json = r#"{"__type": "com.amazon.coral#ThrottlingException", "message": "slow"}"#;

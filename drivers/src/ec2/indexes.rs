@@ -25,7 +25,8 @@ pub fn encode(ascending: &[usize]) -> String {
 
 pub fn index_at(tag: &str, launch_index: usize) -> Option<usize> {
     let Some((first, digits)) = tag.split_once('+') else { return launch_index.checked_add(tag.parse().ok()?) };
-    let bits = digits.chars().map_while(|digit| digit.to_digit(16)).flat_map(|digit| (0..4).map(move |bit| digit >> bit & 1));
+    let bits =
+        digits.chars().map_while(|digit| digit.to_digit(16)).flat_map(|digit| (0..4).map(move |bit| digit >> bit & 1));
     let (offset, _) = bits.enumerate().filter(|&(_, bit)| bit == 1).nth(launch_index)?;
     offset.checked_add(first.parse().ok()?)
 }

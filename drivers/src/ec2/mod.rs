@@ -23,9 +23,9 @@ use reqwest::Url;
 use rustc_hash::FxHashSet;
 use tokio::sync::OnceCell;
 
-pub use self::settings::Ec2Settings;
 use self::model::{Described, Image, Reservation};
 use self::query::{DESCRIBE, Query};
+pub use self::settings::Ec2Settings;
 use crate::api::{Api, Fault, Launch, Offer, Provider, outcomes};
 
 const LIVING_STATES: [&str; 5] = ["pending", "running", "stopping", "stopped", "shutting-down"];
@@ -48,7 +48,8 @@ impl Ec2 {
     }
 
     async fn living(&self, owner: &str) -> Result<Vec<Instance>, Fault> {
-        let query = Query::new("DescribeInstances").tagged(OWNER_TAG, owner).filter("instance-state-name", LIVING_STATES);
+        let query =
+            Query::new("DescribeInstances").tagged(OWNER_TAG, owner).filter("instance-state-name", LIVING_STATES);
         Ok(self.describe_instances(query).await?.into_iter().filter_map(Described::into_living).collect())
     }
 

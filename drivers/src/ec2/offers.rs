@@ -59,7 +59,8 @@ impl InstanceType {
         let supported = &self.processor_info.supported_architectures.item;
         let (_, architecture) = known.into_iter().find(|(word, _)| supported.iter().any(|own| own == word))?;
         let gpu = self.gpu_info.as_ref().and_then(|info| info.gpus.item.iter().find(|gpu| gpu.count > 0));
-        let local_bytes = self.instance_storage_info.as_ref().map_or(0, |storage| storage.gb.saturating_mul(bytesize::GB));
+        let local_bytes =
+            self.instance_storage_info.as_ref().map_or(0, |storage| storage.gb.saturating_mul(bytesize::GB));
         Some(Offer {
             family: self.instance_type.split('.').next()?.to_owned(),
             architecture,
@@ -92,7 +93,8 @@ fn hourly_price(product: &Value) -> Option<(String, Money)> {
 
 impl Ec2 {
     pub(super) async fn priced_types(&self, with_spot: bool) -> Result<Vec<Offer>, Fault> {
-        let zones = if self.own.subnets.is_empty() { self.launch.common.zones.clone() } else { self.subnet_zones().await? };
+        let zones =
+            if self.own.subnets.is_empty() { self.launch.common.zones.clone() } else { self.subnet_zones().await? };
         let types = self.pages::<InstanceType>(DESCRIBE, Query::new("DescribeInstanceTypes").with("MaxResults", 100));
         let spot = async { if with_spot { self.spot_prices(&zones).await } else { Ok(Prices::default()) } };
         let (types, sold, prices, spot) = tokio::try_join!(types, self.sold_in(&zones), self.on_demand_prices(), spot)?;
@@ -134,7 +136,12 @@ impl Ec2 {
     async fn on_demand_prices(&self) -> Result<Prices, Fault> {
         let default = format!("https://api.pricing.{PRICING_REGION}.amazonaws.com/");
         // An overridden EC2 may be a stand-in, whose keys are not for AWS.
-        let given = self.own.pricing_endpoint.as_ref().or(self.launch.common.endpoint.as_ref().filter(|url| url.scheme() == "http"));
+        let given = self.own.pricing_endpoint.as_ref().or(self
+            .launch
+            .common
+            .endpoint
+            .as_ref()
+            .filter(|url| url.scheme() == "http"));
         let endpoint = &settings::endpoint(given, "AWS_ENDPOINT_URL_PRICING", default)?;
         let signer = Rc::new(Signer::new(&self.own, &self.launch, "pricing", PRICING_REGION));
         let api = &Api::new(endpoint, &self.launch.common, signer, errors::read)?;

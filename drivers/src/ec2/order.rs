@@ -97,7 +97,8 @@ impl Ec2 {
         let console_name = (!self.launch.common.tags.contains_key("Name")).then_some(("Name", stem));
         let tags: Vec<_> = self.launch.tags(batch).chain([(INDEXES_TAG, indexes)]).chain(console_name).collect();
         let spot_request = batch.size.spot.then_some("spot-instances-request");
-        for (place, resource) in (1..).zip(["instance", "volume", "network-interface"].into_iter().chain(spot_request)) {
+        for (place, resource) in (1..).zip(["instance", "volume", "network-interface"].into_iter().chain(spot_request))
+        {
             query = query.with(format_args!("TagSpecification.{place}.ResourceType"), resource);
             for (number, (key, value)) in (1..).zip(&tags) {
                 let tag = format!("TagSpecification.{place}.Tag.{number}");

@@ -77,7 +77,10 @@ impl Ec2 {
         };
         let reply = self.api.send(call, request).await.map_err(named)?;
         quick_xml::de::from_reader(&reply.body[..]).map_err(|error| {
-            named(Fault::unknown(format_args!("cannot read the reply: {:.200}", error.to_string().escape_debug().to_string())))
+            named(Fault::unknown(format_args!(
+                "cannot read the reply: {:.200}",
+                error.to_string().escape_debug().to_string()
+            )))
         })
     }
 

@@ -48,13 +48,19 @@ pub(super) fn endpoint(key: Option<&Url>, variable: &str, default: String) -> Re
 
 fn all_start_with<T: AsRef<str>>(key: &'static str, ids: &[T], prefix: &str) -> Result<(), BadKey> {
     ids.iter().map(AsRef::as_ref).try_for_each(|id| {
-        BadKey::unless(id.starts_with(prefix), key, format_args!("expected an id that starts with `{prefix}`, found {id:?}"))
+        BadKey::unless(
+            id.starts_with(prefix),
+            key,
+            format_args!("expected an id that starts with `{prefix}`, found {id:?}"),
+        )
     })
 }
 
 impl Account for Ec2Settings {
+    /// Another profile may be another account.
     fn place(&self, _: &Launch) -> String {
-        format!("ec2 {}", self.region)
+        let profile = self.profile.as_ref().map(|profile| format!(" as {profile}"));
+        format!("ec2 {}{}", self.region, profile.unwrap_or_default())
     }
 
     fn zones(&self, launch: &Launch) -> Vec<Name> {
@@ -74,7 +80,11 @@ impl Account for Ec2Settings {
         let (region, common) = (&self.region, &launch.common);
         let is_region = region.ends_with(|c: char| c.is_ascii_digit())
             && region.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-');
-        BadKey::unless(is_region, "region", format_args!(r#"expected a region such as "eu-west-1", found {region:?}"#))?;
+        BadKey::unless(
+            is_region,
+            "region",
+            format_args!(r#"expected a region such as "eu-west-1", found {region:?}"#),
+        )?;
         all_start_with("image", &[&common.image], "ami-")?;
         all_start_with("subnets", &self.subnets, "subnet-")?;
         all_start_with("security_groups", &self.security_groups, "sg-")?;

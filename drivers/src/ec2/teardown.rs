@@ -97,7 +97,8 @@ impl Ec2 {
         }
         // An interface does not tell its age.
         let pending = self.living(owner).await?.into_iter().filter(|instance| instance.state == InstanceState::Pending);
-        let launching: FxHashSet<Name> = pending.filter_map(|instance| instance.tags?.get(BATCH_TAG).cloned()).collect();
+        let launching: FxHashSet<Name> =
+            pending.filter_map(|instance| instance.tags?.get(BATCH_TAG).cloned()).collect();
         loose.retain(|it| it.tag_set.get(BATCH_TAG).is_none_or(|batch| !launching.contains(batch)));
         Ok(loose.into_iter().map(|it| it.id).collect())
     }
