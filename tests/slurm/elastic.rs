@@ -5,7 +5,7 @@ use std::time::{Duration, UNIX_EPOCH};
 use nodetide_planner::Money;
 
 use crate::lab::{Lab, STATIC_NODE};
-use crate::support::{Signal, assert_has, succeeds, wait_until};
+use crate::support::{Daemon, Signal, assert_has, succeeds, wait_until};
 
 /// Runs until the test creates the file `go`.
 const UNTIL_GO: &str = "until [ -e go ]; do sleep 0.2; done";
@@ -53,7 +53,7 @@ fn forty_mixed_jobs_complete_under_the_caps_and_the_pool_returns_to_zero() {
 #[test]
 #[ignore = "needs root and Slurm"]
 fn slurm_starts_each_kind_of_job_on_what_was_bought_for_it() {
-    let cases: [(&str, &[&str]); 9] = [
+    let cases: [(&str, &[&str]); 10] = [
         ("-C instancetype=m7g.large", &["m7g.large"]),
         ("-p cloud,cloud-spot", &["fleeting"]),
         ("--mem=0 -a 1-4%2", &["small", "small"]),
@@ -62,6 +62,7 @@ fn slurm_starts_each_kind_of_job_on_what_was_bought_for_it() {
         ("-N2-4", &["small", "small"]),
         ("--gpus=t4:6 --cpus-per-gpu=2 --mem-per-gpu=8G", &["gpu", "gpu"]),
         ("-N2 -C '[arm*1&x86*1]'", &["m7g.large", "small"]),
+        ("-n4 --ntasks-per-gpu=2", &["gpu"]),
         ("-c2 : -c4 -G1", &["gpu", "small"]),
     ];
     std::thread::scope(|scope| {
@@ -84,7 +85,7 @@ fn a_dry_run_says_what_it_would_buy_and_buys_nothing() {
     lab.submit("-c8", "true");
     lab.submit("--hold", "true");
     assert_has(&succeeds(&mut lab.nodetide(&["plan"])), &["m7g.large", "JobHeldUser"]);
-    let daemon = crate::support::Daemon::start(&mut lab.nodetide(&["run", "--dry-run"]));
+    let daemon = Daemon::start(&mut lab.nodetide(&["run", "--dry-run"]));
     daemon.wait_for_log("m7g.large");
     assert!(lab.bought().is_empty());
 }
@@ -130,11 +131,11 @@ fn buying_stops_for_a_job_that_will_not_start_on_its_node() {
     // Each node joins the wrong partition, which nothing in the queue can tell.
     let lab = Lab::start("");
     lab.sh("sed -i 's/Feature=$pool/Feature=nodetide-spot/' ../boot.sh");
-    let daemon = lab.daemon(&["SCALING__STALL_TIMEOUT=5s"]);
+    let _daemon = lab.daemon(&["SCALING__STALL_TIMEOUT=15s"]);
     let job = lab.submit("", "true");
     lab.wait_for_first_instance();
     lab.wait_for_empty_pool();
-    daemon.wait_for_log("buying for it has stopped");
+    assert_has(&succeeds(&mut lab.nodetide(&["status"])), &["buying for it has stopped"]);
     assert_eq!((lab.bought().len(), lab.job(&job, "State").as_str()), (1, "PENDING"));
 }
 

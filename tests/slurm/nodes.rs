@@ -94,17 +94,23 @@ fn only_a_node_that_nothing_needs_is_released() {
 
 #[test]
 #[ignore = "needs root and Slurm"]
-fn a_node_in_its_epilog_is_not_released() {
+fn a_job_in_its_epilog_keeps_its_node_and_the_records_of_those_it_has_left() {
     let lab = Lab::start("");
-    lab.sh(r#"printf '#!/bin/sh\nuntil [ -e %s/go ]; do /bin/sleep 0.1; done\n' $PWD | install /dev/stdin epilog
-        echo Epilog=$PWD/epilog >>$SLURM_CONF; scontrol reconfigure"#);
-    lab.boot_open("n", "small");
-    lab.wait_for_job(&lab.submit("", "true"), "COMPLETING");
-    assert_eq!(lab.node("n").unwrap().jobs, 1);
-    assert_eq!(retire(&lab, &["n"]), names(&[]));
-    lab.sh("touch go");
-    wait_until("the epilog to end", || lab.node("n").unwrap().jobs == 0);
-    assert_eq!(retire(&lab, &["n"]), names(&["n"]));
+    lab.sh(r#"printf '#!/bin/sh\nuntil [ -e %s/$SLURMD_NODENAME ]; do /bin/sleep 0.1; done\n' $PWD | install /dev/stdin epilog
+        echo Epilog=$PWD/epilog >>$SLURM_CONF; scontrol reconfigure; touch first"#);
+    ["first", "second"].iter().for_each(|name| lab.boot_open(name, "small"));
+    let job = lab.submit("-N2", "true");
+    wait_until("it to leave its first node", || lab.job(&job, "NodeList") == "second");
+    assert_eq!(lab.node("second").unwrap().jobs, 1);
+    assert_eq!(retire(&lab, &["first", "second"]), names(&["first"]));
+    lab.control("unplug", &["first"]);
+    assert!(block_on(lab.driver().forget(&names(&["first"]), false)).is_err());
+
+    lab.sh("touch second");
+    lab.wait_for_job(&job, "COMPLETED");
+    block_on(lab.driver().forget(&names(&["first"]), false)).unwrap();
+    assert_eq!(retire(&lab, &["second"]), names(&["second"]));
+    assert_eq!(lab.sh("sinfo -h -N"), "");
 }
 
 #[test]

@@ -42,6 +42,8 @@ pub struct Node {
     reason: String,
     /// When the reason was given, in seconds since the epoch.
     pub reason_since: Option<u64>,
+    /// When its slurmd started, likewise, or zero.
+    pub up_since: u64,
     pub capacity: Resources,
     allocated: Resources,
     /// A job with `--exclusive=user` or `=mcs` keeps others off it.
@@ -80,6 +82,7 @@ impl Node {
             is_silent: record.get("State").contains("NOT_RESPONDING"),
             reason: reason.trim().to_lowercase(),
             reason_since: reason.rsplit_once('@').and_then(|(_, time)| time.trim_end().strip_suffix(']')?.parse().ok()),
+            up_since: record.number("SlurmdStartTime").unwrap_or(0),
             capacity: Resources {
                 scratch_mib: record.number("TmpDisk")?,
                 ..Resources::new(

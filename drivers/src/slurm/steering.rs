@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use futures_util::future::try_join;
-use nodetide_actors::{ClusterNodeState, DriverResult, Opening};
+use nodetide_actors::{ClusterNodeState, DriverError, DriverResult, Opening};
 use nodetide_planner::{Money, Name};
 use rustc_hash::{FxHashMap, FxHashSet};
 use tokio::time::{Instant, sleep};
@@ -13,6 +13,7 @@ use tokio::time::{Instant, sleep};
 use super::epoch_seconds;
 use super::node::{Node, OUR_MARK};
 use super::reader::Reader;
+use super::request::Request;
 use super::rows::Row;
 use super::site::Reservations;
 
@@ -78,37 +79,59 @@ impl Steering {
         }
         let (jobs, reservations) =
             try_join(reader.tools.squeue(&reader.format.columns), reader.tools.show(&["reservations"])).await?;
+        let rows = reader.format.rows(&jobs)?;
         let mut wanted = Reservations::parse(&reservations).nodes;
-        wanted
-            .extend(reader.format.rows(&jobs)?.iter().flat_map(|row| row.nodes().into_iter().chain(row.named_nodes())));
-        let may_go = |node: &Node| {
-            node.is_closed()
-                && node.state() != ClusterNodeState::Held
-                && !node.shows_work()
-                && !wanted.contains(&node.name)
-        };
-        let asked = among(&nodes, names);
-        let mut kept: FxHashSet<_> = names_of(&asked, |node| !may_go(node)).into_iter().collect();
-        change(reader, "delete", &names_of(&asked, |node| may_go(node) && node.is_dynamic()), &[]).await?;
-        Ok(names.iter().filter(|name| !kept.remove(name)).cloned().collect())
+        wanted.extend(rows.iter().flat_map(|row| row.nodes().into_iter().chain(row.named_nodes())));
+        let (free, kept): (Vec<_>, Vec<_>) = among(&nodes, names).into_iter().partition(|node| {
+            let is_closed = node.is_closed() && node.state() != ClusterNodeState::Held;
+            is_closed && !node.shows_work() && !wanted.contains(&node.name)
+        });
+        // The instance need not wait for a record that cannot go yet: `forget` sees to that.
+        delete(reader, &free, &rows).await?;
+        let kept: FxHashSet<_> = kept.iter().map(|node| &node.name).collect();
+        Ok(names.iter().filter(|name| !kept.contains(name)).cloned().collect())
     }
 
     /// Whatever the daemon believes, a job may be there: a killed controller can bring a deleted node back.
     pub async fn forget(&self, reader: &Reader, names: &[Name]) -> DriverResult<()> {
-        self.weights.borrow_mut().retain(|name, _| !names.contains(name));
+        for name in names {
+            self.weights.borrow_mut().remove(name);
+        }
         let nodes = reader.slurm_nodes().await?;
-        let asked = among(&nodes, names);
-        let dead = names_of(&asked, Node::is_dynamic);
+        let dead: Vec<_> = among(&nodes, names).into_iter().filter(|node| node.is_dynamic()).collect();
         if dead.is_empty() {
             return Ok(());
         }
-        let output = reader.tools.squeue(&reader.format.columns).await?;
-        let is_hit = |row: &Row| row.nodes().iter().any(|node| dead.contains(&node));
-        let hit: Vec<Name> = reader.format.rows(&output)?.into_iter().filter(is_hit).map(|row| row.id.into()).collect();
-        change(reader, "update", &dead, &["state=down", &format!("reason={OUR_MARK} its instance is gone")]).await?;
-        let hurried = hurry(reader, &hit).await;
-        change(reader, "delete", &dead, &[]).await.and(hurried)
+        let dead_names = names_of(&dead, |_| true);
+        let before = reader.tools.squeue(&reader.format.columns).await?;
+        let is_hit = |row: &&Row| row.nodes().iter().any(|node| dead_names.contains(&node));
+        let hit = reader.format.rows(&before)?.iter().filter(is_hit).map(|row| row.id).collect();
+        change(reader, "update", &dead_names, &["state=down", &format!("reason={OUR_MARK} its instance is gone")])
+            .await?;
+        hurry(reader, hit).await?;
+        let after = reader.tools.squeue(&reader.format.columns).await?;
+        match delete(reader, &dead, &reader.format.rows(&after)?).await? {
+            0 => Ok(()),
+            left => Err(DriverError::new(format!(
+                "{left} node(s) stay in Slurm until a job of several nodes has cleaned up"
+            ))),
+        }
     }
+}
+
+/// Deletes what can safely be, and says how many dynamic nodes could not.
+///
+/// The controller of Slurm 22.05 crashes if a job finishes cleaning up after its first node was deleted. Such a job
+/// lists only the nodes that it has yet to leave, so any that was up when it started may be one of the others.
+async fn delete(reader: &Reader, nodes: &[&Node], rows: &[Row<'_>]) -> DriverResult<usize> {
+    let is_half_gone = |row: &&Row| {
+        row.is_completing()
+            && Request::parse(row.request).is_none_or(|request| request.total("node") > row.nodes().len() as u64)
+    };
+    let latest = rows.iter().filter(is_half_gone).map(|row| row.started.unwrap_or(u64::MAX)).max();
+    let may_be_needed = |node: &Node| latest.is_some_and(|started| node.up_since <= started);
+    change(reader, "delete", &names_of(nodes, |node| node.is_dynamic() && !may_be_needed(node)), &[]).await?;
+    Ok(names_of(nodes, |node| node.is_dynamic() && may_be_needed(node)).len())
 }
 
 /// Slurm fills light nodes first. The cluster's own weigh 1 by default, and so come before any that cost money.
@@ -126,15 +149,14 @@ fn until_drains_are_saved(nodes: &[&Node]) -> Duration {
 }
 
 /// Slurm makes a requeued job wait two minutes from when its last node has cleaned up. This lifts that.
-async fn hurry(reader: &Reader, ids: &[Name]) -> DriverResult<()> {
+async fn hurry(reader: &Reader, mut left: Vec<&str>) -> DriverResult<()> {
     let deadline = Instant::now() + CLEAN_UP_WAIT;
-    let mut left: FxHashSet<&str> = ids.iter().map(Name::as_str).collect();
     while !left.is_empty() && Instant::now() < deadline {
         // Also puts a second between the old run and the new, by which its nodes tell their credentials apart.
         sleep(Duration::from_secs(1)).await;
         let output = reader.tools.squeue(&reader.format.columns).await?;
         let rows = reader.format.rows(&output)?;
-        let rows: Vec<_> = rows.iter().filter(|row| left.contains(row.id)).collect();
+        let rows: Vec<_> = rows.iter().filter(|row| left.contains(&row.id)).collect();
         // By name, since an array task's own id can stand for the whole array.
         let ready: Vec<_> = rows.iter().filter(|row| row.is_waiting()).map(|row| row.name()).collect();
         if !ready.is_empty() {
