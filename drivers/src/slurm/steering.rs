@@ -106,8 +106,10 @@ impl Steering {
         let before = reader.tools.squeue(&reader.format.columns).await?;
         let is_hit = |row: &&Row| row.nodes().iter().any(|node| dead_names.contains(&node));
         let hit = reader.format.rows(&before)?.iter().filter(is_hit).map(|row| row.id).collect();
-        change(reader, "update", &dead_names, &["state=down", &format!("reason={OUR_MARK} its instance is gone")])
-            .await?;
+        // Down requeues its jobs, but a late answer from the node would undo it. The drain stays.
+        for state in ["state=drain", "state=down"] {
+            change(reader, "update", &dead_names, &[state, &format!("reason={OUR_MARK} its instance is gone")]).await?;
+        }
         hurry(reader, hit).await?;
         let after = reader.tools.squeue(&reader.format.columns).await?;
         match delete(reader, &dead, &reader.format.rows(&after)?).await? {
