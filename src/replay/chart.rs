@@ -141,7 +141,7 @@ impl Chart {
             let (x, y) = (across(*seconds), up.y(*amount));
             let _ = write!(path, "M{x:.1} {y:.1}h0");
             let mut own = label(x, y + 20.0, text.clone());
-            while placed.iter().any(|other| other.x.abs_diff(own.x) < 56 && other.y.abs_diff(own.y) < 14) {
+            while placed.iter().any(|other| other.x.abs_diff(own.x) < 40 && other.y.abs_diff(own.y) < 14) {
                 own.y += 14;
             }
             placed.push(own);

@@ -14,7 +14,8 @@ use crate::table::{Column, Table};
 const UNSET: [&str; 5] = ["unknown", "unlimited", "infinite", "partition_limit", "invalid"];
 /// Beside ISO 8601. Dates such as 1/2/2024 are left out, as they can be read in two ways.
 const DATE_FORMATS: [&str; 5] =
-    ["%Y/%m/%d %H:%M:%S", "%Y/%m/%d %H:%M", "%d.%m.%Y %H:%M:%S", "%d.%m.%Y %H:%M", "%Y-%m-%d %H:%M:%S"];
+    ["%Y/%m/%d %H:%M:%S", "%Y/%m/%d %H:%M", "%d.%m.%Y %H:%M:%S", "%d.%m.%Y %H:%M", "%d %b %Y %H:%M:%S"];
+const NOT_A_DATE: &str = "is not a time that can be read in one way: write it as 2025-01-31T14:30:00";
 
 fn set_value<'a>(row: &'a Table, column: Column) -> Option<&'a str> {
     row.value(column).filter(|text| !UNSET.iter().any(|word| text.eq_ignore_ascii_case(word)))
@@ -30,12 +31,20 @@ pub fn moment(row: &Table, column: Column) -> Result<Option<Duration>> {
     const LATEST_SECOND: f64 = 1e11;
     let Some(text) = set_value(row, column) else { return Ok(None) };
     if text.contains([':', '/']) || text.matches('-').count() > 1 {
-        let fault = || row.fault(column, "is not a time that can be read in one way: write it as 2025-01-31T14:30:00");
-        return date(text).map(Some).ok_or_else(fault);
+        return date(text).map(Some).ok_or_else(|| row.fault(column, NOT_A_DATE));
     }
     match row.number(column)? {
         Some(second) if second > LATEST_SECOND => Err(row.fault(column, "is too late: times are in seconds")),
         second => Ok(second.map(seconds)),
+    }
+}
+
+/// A [`moment`] that is a date. A small number here is a spreadsheet's count of days, not of seconds.
+pub fn dated_moment(row: &Table, column: Column) -> Result<Option<Duration>> {
+    const EARLIEST: Duration = Duration::from_secs(1_000_000);
+    match moment(row, column)? {
+        Some(moment) if moment < EARLIEST && !moment.is_zero() => Err(row.fault(column, NOT_A_DATE)),
+        moment => Ok(moment.filter(|moment| !moment.is_zero())),
     }
 }
 

@@ -47,7 +47,14 @@ fn a_csv_trace_is_put_in_submit_order() {
 
 #[test]
 fn dates_are_read_unless_they_can_be_read_in_two_ways() {
-    for date in [NOON, "2025-03-01 12:00", "2025-03-01T13:00:00+01:00", "01.03.2025 12:00", "2025/03/01 12:00:00"] {
+    for date in [
+        NOON,
+        "2025-03-01 12:00",
+        "2025-03-01T13:00:00+01:00",
+        "01.03.2025 12:00",
+        "2025/03/01 12:00:00",
+        "1 Mar 2025 12:00:00",
+    ] {
         assert_eq!((read(&format!("{CSV}a,{date},1,1,1,1,0,,")).jobs[0].at - ORIGIN).as_secs(), NOON_S, "{date}");
     }
     assert!(error(&format!("{CSV}a,1/3/2025 12:00,1,1,1,1,0,,")).starts_with("line 2: submit `1/3/2025 12:00` is not"));
@@ -75,6 +82,7 @@ fn traces_that_are_empty_strange_or_past_a_limit_are_refused() {
         ("dear diary".to_owned(), "not SWF, sacct output or a table of jobs"),
         ("id,submit,cpus,memory_mib\n".to_owned(), "the header lacks run"),
         ("JobID|Elapsed|NCPUS\n".to_owned(), "lacks Submit: run sacct with --format="),
+        ("JobID|Submit|Elapsed|NCPUS\n1|45729.42|00:01:00|1".to_owned(), "line 2: Submit `45729.42` is not a time"),
         (format!("{CSV}a,0,1,100001,1,1,0,,"), "from 1 to 100000 nodes"),
         (format!("{CSV}{wide}"), "more than 10000000 nodes"),
         (format!("{CSV}a,0,1,1,1,1,0,,\nb,{NOON_S},1,1,1,1,0,,"), "more than 20 years apart"),
@@ -194,7 +202,7 @@ fn gpus_are_counted_once_however_they_are_listed() {
 }
 
 fn cell() -> impl Strategy<Value = String> {
-    prop_oneof![20 => "[1-9]", 1 => "-?[0-9]{1,22}", 1 => "[0-9:.eGKcn+=é_\\[-]{1,8}", 1 => "1e(9|99|999)"]
+    prop_oneof![20 => "[1-9]000000", 1 => "-?[0-9]{1,22}", 1 => "[0-9:.eGKcn+=é_\\[-]{1,8}", 1 => "1e(9|99|999)"]
 }
 
 proptest! {
@@ -206,7 +214,9 @@ proptest! {
         format in prop::sample::select(vec![(CSV, 9, ","), (SACCT, 12, "|"), ("; Version: 2\n", 18, " ")]),
     ) {
         let (header, width, separator) = format;
-        let body: String = rows.iter().map(|row| row[..width].join(separator) + "\n").collect();
+        // Only the times in a row of sacct need be large.
+        let fit = |(place, cell): (usize, &String)| if header == SACCT && (2..5).contains(&place) { cell.clone() } else { cell.replace("000000", "") };
+        let body: String = rows.iter().map(|row| row[..width].iter().enumerate().map(fit).collect::<Vec<_>>().join(separator) + "\n").collect();
         if let Ok(trace) = try_read(&format!("{header}{body}")) {
             prop_assert_eq!(trace.jobs.len() + trace.skipped.rows(), rows.len());
             for Submission { job, run, .. } in trace.jobs {

@@ -175,3 +175,11 @@ fn stopped_and_half_deleted_instances_count_until_they_are_gone() {
         lab.settle();
     }
 }
+
+#[test]
+#[should_panic(expected = "the pool has 2 nodes")]
+fn the_oracle_notices_a_pool_above_its_cap() {
+    let lab = Lab::new();
+    lab.excuse_nodes_up_to(1);
+    lab.busy_nodes(2, HOUR);
+}

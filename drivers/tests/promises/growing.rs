@@ -1,6 +1,7 @@
 //! What is bought, and what is not, when nothing goes wrong.
 
 use nodetide_actors::{EventKind, NodeState};
+use nodetide_planner::{Constraint, Size};
 
 use crate::lab::*;
 
@@ -137,4 +138,25 @@ fn an_instance_listed_before_its_create_is_answered_is_one_node() {
     });
     lab.settle();
     assert_eq!(lab.bought().len(), 1);
+}
+
+#[test]
+fn a_size_without_a_disk_fits_no_job_that_needs_scratch() {
+    let lab = Lab::with(|settings| settings.rules.sizes[1].capacity.scratch_mib = 100);
+    let mut job = small_job();
+    job.shape.need.scratch_mib = 1;
+    lab.submit(job, MINUTE);
+    lab.settle();
+    assert_eq!(lab.bought_sizes(), ["big"]);
+}
+
+#[test]
+fn a_job_that_names_a_size_is_not_given_its_cheaper_spot_twin() {
+    let twin = Size { spot: true, instance_type: Some("a".into()), ..size("a.spot", 2, 1) };
+    let lab = Lab::with(|settings| settings.rules.sizes = vec![twin, size("a", 2, 2), size("b", 2, 1)]);
+    let mut job = small_job();
+    job.shape.constraint = Constraint::all_of(["instancetype=a".into()]);
+    lab.submit(job, MINUTE);
+    lab.settle();
+    assert_eq!(lab.bought_sizes(), ["a"]);
 }

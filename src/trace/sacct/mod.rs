@@ -61,7 +61,7 @@ impl Columns {
         if self.is_step(row) {
             return Ok(Row::Skipped("is a step of a job that has a row of its own"));
         }
-        let (start, end) = (cells::moment(row, self.start)?, cells::moment(row, self.end)?);
+        let (start, end) = (cells::dated_moment(row, self.start)?, cells::dated_moment(row, self.end)?);
         let run = cells::run_time(row, self.elapsed)?.or_else(|| end?.checked_sub(start?));
         let state = row.text(self.state).to_ascii_uppercase();
         let was_withdrawn =
@@ -77,8 +77,8 @@ impl Columns {
         let mut assumed =
             Vec::from_iter(is_running.then_some("is a job still running, so it ends where the export did"));
         let shape = self.needs.read(row, assumptions, &mut assumed)?;
-        let submit = row.need(self.submit, cells::moment)?;
-        let eligible = cells::moment(row, self.eligible)?.filter(|eligible| *eligible > submit);
+        let submit = row.need(self.submit, cells::dated_moment)?;
+        let eligible = cells::dated_moment(row, self.eligible)?.filter(|eligible| *eligible > submit);
         assumed.extend(eligible.map(|_| "is a job held or dependent at first, so it arrives when it became eligible"));
         let job = Job { limit: self.limit(row)?, group: row.value(self.user).map(Name::from), ..Job::new(id, shape) };
         Ok(Row::Job { job, submit: eligible.unwrap_or(submit), run, assumed })

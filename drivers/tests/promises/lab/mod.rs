@@ -218,7 +218,15 @@ impl Lab {
     pub fn plant(&self, name: &str, owner: &str) {
         let tags = Arc::new([(OWNER_TAG.into(), owner.into())].into());
         let size = self.settings.rules.sizes[0].clone();
-        let batch = Batch { owner: owner.into(), id: "0".into(), size, tags, names: vec![name.into()], zone: None, together: false };
+        let batch = Batch {
+            owner: owner.into(),
+            id: "0".into(),
+            size,
+            tags,
+            names: vec![name.into()],
+            zone: None,
+            together: false,
+        };
         self.block_on(self.outside.world.cloud(0).create(&batch)).unwrap();
     }
 
