@@ -6,8 +6,10 @@ mod fault;
 mod offer;
 mod provider;
 mod rate;
+mod rest;
 mod sequence;
 mod settings;
+mod singly;
 
 pub use client::{Anonymous, Api, Credentials, Reply};
 pub use expiring::Expiring;
@@ -15,5 +17,7 @@ pub use fault::{Fault, outcomes};
 pub use offer::{Architecture, Offer};
 pub use provider::{Account, BadKey, Provider, RealCloud, RealSettings};
 pub use rate::{Call, Rate};
+pub(crate) use rest::*;
 pub use sequence::{Page, Step, all_pages, follow, link_within};
 pub use settings::{CommonSettings, Gibibytes, LOCAL_DISK_FEATURE, Launch, instance_type};
+pub(crate) use singly::{Deadlines, Progress, Singly, Ticket, create_singly, late, try_each};

@@ -1,0 +1,112 @@
+//! Reads and deletes servers. Our tags are a server's metadata, and two of them also Nova tags, which can be searched.
+
+use jiff::Timestamp;
+use nodetide_actors::{Instance, InstanceState, RefusalKind, Tags};
+use nodetide_planner::Name;
+use reqwest::Method;
+use serde::Deserialize;
+use serde_json::json;
+
+use super::OpenStack;
+use super::services::{DELETE, Identified, READ};
+use crate::api::{Fault, Progress, tagged_instance, unless_gone};
+
+const GONE: [&str; 1] = ["itemNotFound"];
+const POWERED_ON: u8 = 1;
+
+#[derive(Deserialize)]
+pub struct Wrapped<T> {
+    pub server: T,
+}
+
+#[derive(Deserialize)]
+pub struct Server {
+    id: Name,
+    name: Name,
+    status: String,
+    created: Timestamp,
+    metadata: Tags,
+    #[serde(rename = "OS-EXT-STS:task_state")]
+    task: Option<String>,
+    #[serde(rename = "OS-EXT-STS:power_state")]
+    power: Option<u8>,
+    fault: Option<Failure>,
+}
+
+#[derive(Deserialize)]
+struct Failure {
+    message: String,
+}
+
+impl Identified for Server {
+    fn id(&self) -> &str {
+        &self.id
+    }
+}
+
+pub fn nova_tag(key: &str, value: &str) -> String {
+    format!("{key}={value}")
+}
+
+impl Server {
+    fn state(&self) -> InstanceState {
+        match self.status.as_str() {
+            _ if self.task.as_deref() == Some("deleting") => InstanceState::Deleting,
+            "BUILD" => InstanceState::Pending,
+            "SOFT_DELETED" | "DELETED" => InstanceState::Deleting,
+            // A failed migration leaves a working server so.
+            "ERROR" if self.power == Some(POWERED_ON) => InstanceState::Running,
+            "ERROR" | "SHUTOFF" | "SUSPENDED" | "SHELVED" | "SHELVED_OFFLOADED" => InstanceState::Stopped,
+            _ => InstanceState::Running,
+        }
+    }
+
+    /// Of its creation.
+    pub fn progress(&self) -> Progress {
+        match (self.status.as_str(), &self.fault) {
+            ("BUILD", _) => Progress::Going,
+            ("ERROR", fault) => {
+                let message = fault.as_ref().map_or("", |fault| fault.message.lines().next().unwrap_or_default());
+                let is_quota = message.to_lowercase().contains("quota");
+                let refusal = is_quota.then_some(RefusalKind::Quota);
+                Progress::Failed(Fault::coded(refusal, "ERROR", message))
+            }
+            _ => Progress::Ready,
+        }
+    }
+}
+
+impl From<Server> for Instance {
+    fn from(server: Server) -> Self {
+        let state = server.state();
+        tagged_instance(server.id, server.name, state, server.created, server.metadata)
+    }
+}
+
+impl OpenStack {
+    pub(super) async fn servers_tagged(&self, key: &str, value: &str) -> Result<Vec<Instance>, Fault> {
+        let servers: Vec<Server> = self.services.all("servers/detail", &[("tags", &nova_tag(key, value))]).await?;
+        Ok(servers.into_iter().map(Instance::from).collect())
+    }
+
+    pub(super) async fn server(&self, id: &str) -> Result<Option<Server>, Fault> {
+        let request = self.services.nova(Method::GET, &format!("servers/{id}")).await?;
+        Ok(unless_gone(self.services.api.json(READ, request).await, &GONE)?.map(|Wrapped { server }| server))
+    }
+
+    /// Where a site keeps deleted servers for a while, a plain delete would leave them holding their hosts. Where it
+    /// forbids forcing, a plain one is all there is.
+    pub(super) async fn delete(&self, id: &str) -> Result<(), Fault> {
+        let force = self.services.nova(Method::POST, &format!("servers/{id}/action")).await?;
+        let deleted = match self.services.api.send(DELETE, force.json(&json!({ "forceDelete": null }))).await {
+            Err(fault) if [400, 403, 409].contains(&fault.status) => {
+                self.services
+                    .api
+                    .send(DELETE, self.services.nova(Method::DELETE, &format!("servers/{id}")).await?)
+                    .await
+            }
+            forced => forced,
+        };
+        unless_gone(deleted, &GONE).map(drop)
+    }
+}
