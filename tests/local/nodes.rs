@@ -19,7 +19,15 @@ fn cloud(state: &Path, isolation: &str, command: &[&str]) -> LocalCloud {
 
 fn batch(name: &str) -> Batch {
     let size = Size { name: "two".into(), capacity: Resources::new(2, 500, 0), ..Size::default() };
-    Batch { owner: "my-lab".into(), id: "b".into(), size, tags: Default::default(), names: vec![name.into()] }
+    Batch {
+        owner: "my-lab".into(),
+        id: "b".into(),
+        size,
+        tags: Default::default(),
+        names: vec![name.into()],
+        zone: None,
+        together: false,
+    }
 }
 
 async fn destroy(cloud: &LocalCloud, name: &str) -> anyhow::Result<()> {
