@@ -3,9 +3,11 @@ use std::process::ExitCode;
 
 use clap::Parser;
 use nodetide::commands::Command;
+use nodetide::init;
 
 fn main() -> ExitCode {
-    match Command::parse().run() {
+    let outcome = if init::is_pid_1() { init::supervise() } else { Command::parse().run() };
+    match outcome {
         Ok(code) => code,
         // The reader, such as `head`, has seen enough.
         Err(error) if error.downcast_ref().map(io::Error::kind) == Some(io::ErrorKind::BrokenPipe) => ExitCode::SUCCESS,

@@ -3,6 +3,7 @@
 mod catalog;
 mod check;
 mod demo;
+mod health;
 mod import;
 mod job;
 mod plan;
@@ -29,6 +30,8 @@ pub enum Command {
     Simulate(simulate::Args),
     /// Show the state of a running daemon
     Status(status::Args),
+    /// Succeed if a daemon is running and making progress
+    Health(health::Args),
     /// Submit and steer jobs of the embedded queue
     Job(job::Args),
     /// Write a catalog from a cloud's own lists of sizes and prices
@@ -48,6 +51,7 @@ impl Command {
             Self::Plan(args) => plan::run(args),
             Self::Simulate(args) => simulate::run(args),
             Self::Status(args) => status::run(args),
+            Self::Health(args) => health::run(args),
             Self::Job(args) => job::run(args),
             Self::Catalog(args) => catalog::run(args),
             Self::SlurmConf(args) => slurm_conf::run(args),

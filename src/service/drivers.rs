@@ -7,17 +7,20 @@ use anyhow::{Context, Result};
 use nodetide_actors::{Cloud, Cluster};
 use nodetide_drivers::api::{Provider, RealCloud};
 use nodetide_drivers::exec::{ExecCloud, ExecCluster};
+use nodetide_drivers::kubernetes::{KubernetesCluster, Tenure};
 use nodetide_drivers::local::{Access, LocalCloud, LocalQueue};
 use nodetide_drivers::slurm::SlurmCluster;
 use nodetide_planner::Name;
 
 use super::adapters::{ConfiguredCluster, ReadOnlyCloud};
+use crate::lease::FencedCloud;
 use crate::settings::{CloudDriver, ClusterDriver, Config};
 
 pub struct Drivers {
     pub cluster: Rc<dyn Cluster>,
     pub clouds: Vec<Rc<dyn Cloud>>,
     pub slurm: Option<Rc<SlurmCluster>>,
+    pub(super) kubernetes: Option<Rc<KubernetesCluster>>,
     pub(super) embedded: Embedded,
     /// Both by their place in the list of clouds.
     pub real_clouds: BTreeMap<usize, Rc<RealCloud>>,
@@ -68,7 +71,7 @@ impl Drivers {
             clouds.push(if access == Access::ReadOnly { Rc::new(ReadOnlyCloud(cloud)) } else { cloud });
         }
 
-        let mut slurm = None;
+        let (mut slurm, mut kubernetes) = (None, None);
         let driver: Rc<dyn Cluster> = match config.cluster.clone() {
             ClusterDriver::Local(settings) => {
                 let clouds = embedded.clouds.iter().map(|(_, cloud)| cloud.clone()).collect();
@@ -79,17 +82,30 @@ impl Drivers {
             ClusterDriver::Slurm(settings) => {
                 slurm.insert(Rc::new(SlurmCluster::new(settings, &config.settings.rules.sizes))).clone()
             }
+            ClusterDriver::Kubernetes(settings) => {
+                let cluster = KubernetesCluster::new(settings, &config.settings.owner, &config.settings.rules.sizes);
+                kubernetes.insert(Rc::new(cluster)).clone()
+            }
             ClusterDriver::Exec(script) => Rc::new(ExecCluster::new(script)),
         };
         let spot = config.all_jobs_take_spot.then(Default::default);
         let cluster = Rc::new(ConfiguredCluster { driver, id: config.cluster_id.clone(), access, spot });
-        Ok(Self { cluster, clouds, slurm, embedded, real_clouds, exec_clouds })
+        Ok(Self { cluster, clouds, slurm, kubernetes, embedded, real_clouds, exec_clouds })
+    }
+
+    /// From now on they change nothing without the Lease.
+    pub(super) fn fence(&mut self, tenure: &Tenure) {
+        self.kubernetes.iter().for_each(|cluster| cluster.fence(tenure.clone()));
+        self.clouds.iter_mut().for_each(|cloud| *cloud = Rc::new(FencedCloud(cloud.clone(), tenure.clone())));
     }
 
     /// `config` names the same drivers as before. Returns the providers that were replaced.
     pub(super) fn reload(&self, config: &Config, providers: Providers) -> Providers {
         if let Some(slurm) = &self.slurm {
             slurm.set_sizes(&config.settings.rules.sizes);
+        }
+        if let Some(kubernetes) = &self.kubernetes {
+            kubernetes.set_sizes(&config.settings.rules.sizes);
         }
         for (&index, cloud) in &self.exec_clouds {
             if let CloudDriver::Exec { user_data, .. } = &config.clouds[index] {

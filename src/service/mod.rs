@@ -11,18 +11,24 @@ use std::sync::Arc;
 
 use anyhow::{Result, bail};
 use nodetide_actors::{Clock, Handle, Journal, NoJournal, Parts, Phase, Snapshot};
+use nodetide_drivers::kubernetes::Tenure;
 use nodetide_drivers::local::{Access, LocalQueue};
-use tokio::signal::unix::{SignalKind, signal};
+use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::sync::{oneshot, watch};
 
 use crate::http::{Board, Listeners, Server, Tokens};
 use crate::jobs;
 use crate::journal::SqliteJournal;
+use crate::lease::Candidate;
 use crate::settings::Config;
+use crate::systemd;
 pub use drivers::Drivers;
 use lock::StateLock;
 use logs::Logs;
 use supervision::StopSignals;
+
+/// Those that stop, and the one that reloads.
+type Signals = (StopSignals, Signal);
 
 /// Runs `work` as the actors need it: on this thread, within a `LocalSet`.
 pub fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
@@ -35,20 +41,43 @@ pub fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
 
 /// Runs `config` as this process's one job, with its logs and signals, until it is stopped.
 pub async fn run(config: Config) -> Result<()> {
-    let (stop_signals, hangups) = (StopSignals::install()?, signal(SignalKind::hangup())?);
+    let signals = (StopSignals::install()?, signal(SignalKind::hangup())?);
     let logs = Logs::install(&config.log)?;
-    let life = async {
-        let service = Service::start(config)?;
-        let second_signal = service.supervise(stop_signals);
-        let embedded = service.drivers.embedded.clone();
-        tokio::select! {
-            biased;
-            Ok(()) = second_signal => embedded.abandon().await,
-            outcome = service.reload_until_ended(hangups, &logs) => return outcome,
-        }
-        bail!(supervision::SECOND_SIGNAL)
+    tokio::task::spawn_local(systemd::feed_watchdog());
+    let outcome = match Candidate::new(&config) {
+        Ok(Some(candidate)) => serve_under_lease(candidate, config, signals, &logs).await,
+        Ok(None) => serve(config, None, signals, &logs).await,
+        Err(error) => Err(error),
     };
-    life.await.inspect(|()| tracing::info!("stopped")).inspect_err(|error| logs.record_fatal(error))
+    outcome.inspect(|()| tracing::info!("stopped")).inspect_err(|error| logs.record_fatal(error))
+}
+
+/// After a failure the Lease is left to run out, since operations may still be in flight.
+async fn serve_under_lease(mut candidate: Candidate, config: Config, mut signals: Signals, logs: &Logs) -> Result<()> {
+    let tenure = tokio::select! {
+        tenure = candidate.win(&config) => Some(tenure?),
+        () = signals.0.next() => None,
+    };
+    if tenure.is_some() {
+        tokio::select! {
+            lost = candidate.keep() => return Err(lost),
+            outcome = serve(config, tenure, signals, logs) => outcome?,
+        }
+    }
+    candidate.give_up().await;
+    Ok(())
+}
+
+async fn serve(config: Config, tenure: Option<Tenure>, (stop_signals, hangups): Signals, logs: &Logs) -> Result<()> {
+    let service = Service::start_within(config, tenure)?;
+    let second_signal = service.supervise(stop_signals);
+    let embedded = service.drivers.embedded.clone();
+    tokio::select! {
+        biased;
+        Ok(()) = second_signal => embedded.abandon().await,
+        outcome = service.reload_until_ended(hangups, logs) => return outcome,
+    }
+    bail!(supervision::SECOND_SIGNAL)
 }
 
 /// What a dry run sees once every source has answered. It fails if one cannot.
@@ -80,13 +109,18 @@ pub struct Service {
 
 impl Service {
     pub fn start(config: Config) -> Result<Self> {
+        Self::start_within(config, None)
+    }
+
+    fn start_within(config: Config, tenure: Option<Tenure>) -> Result<Self> {
         let dry_run = config.settings.dry_run;
         let tokens = Tokens::read(&config.http)?;
         let lock = (!dry_run).then(|| StateLock::take(&config.state_dir)).transpose()?;
         let journal: Box<dyn Journal> =
             if dry_run { Box::new(NoJournal) } else { Box::new(SqliteJournal::open(&config.state_dir)?) };
         let listeners = listen(&config)?;
-        let drivers = Drivers::new(&config, if dry_run { Access::ReadOnly } else { Access::Owner })?;
+        let mut drivers = Drivers::new(&config, if dry_run { Access::ReadOnly } else { Access::Owner })?;
+        tenure.inspect(|tenure| drivers.fence(tenure));
         let clock = Clock::system();
         let handle = start_actors(&config, &drivers, journal, clock).inspect_err(|_| drivers.embedded.close())?;
         let board = Arc::new(Board {
@@ -133,6 +167,11 @@ impl Service {
         let (tell, second_signal) = oneshot::channel();
         self.server.spawn(signals.obey(handle.clone(), embedded.clone(), tell));
         self.server.spawn(supervision::watch_progress(handle.clone(), embedded.clone(), self.board.clone(), watchdog));
+        self.server.spawn(systemd::tell_phases(handle.snapshots()));
+        if let Some(cluster) = self.drivers.kubernetes.clone().filter(|_| !self.config.settings.dry_run) {
+            let snapshots = handle.snapshots();
+            tokio::task::spawn_local(async move { cluster.tell_reasons(snapshots).await });
+        }
         second_signal
     }
 }
@@ -159,7 +198,7 @@ fn start_actors(config: &Config, drivers: &Drivers, journal: Box<dyn Journal>, c
 }
 
 /// The standard hasher's keys come from the operating system's random source.
-fn fresh_seed() -> u64 {
+pub(crate) fn fresh_seed() -> u64 {
     std::hash::BuildHasher::hash_one(&std::hash::RandomState::new(), ())
 }
 

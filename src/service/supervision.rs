@@ -39,7 +39,7 @@ impl StopSignals {
         exit(SECOND_SIGNAL.to_owned(), &embedded).await;
     }
 
-    async fn next(&mut self) {
+    pub async fn next(&mut self) {
         let [interrupt, terminate, quit] = &mut self.0;
         tokio::select! {
             _ = interrupt.recv() => {}

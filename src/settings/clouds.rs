@@ -6,11 +6,12 @@ use std::time::Duration;
 
 use nodetide_actors::CloudSettings;
 use nodetide_drivers::api::RealSettings;
+use nodetide_drivers::kubernetes::marks_as_features;
 use nodetide_planner::{CloudTerms, Resources, Size, usable_memory_mib};
 
 use super::document::{Problem, require};
 use super::tables::{CloudKind, CloudTable, SizeTable};
-use super::{CloudDriver, Origin};
+use super::{CloudDriver, ClusterDriver, Origin};
 use crate::catalog;
 
 const MOST_CPUS: u32 = u32::MAX / 1000;
@@ -60,6 +61,7 @@ pub fn settings((cloud, driver): (&CloudTable, &CloudDriver)) -> CloudSettings {
 pub(super) fn sizes(
     clouds: &[CloudTable],
     drivers: &[CloudDriver],
+    cluster: &ClusterDriver,
     origin: &Origin,
     owner: &str,
     node_mem_scaling: f64,
@@ -72,6 +74,12 @@ pub(super) fn sizes(
             sizes = machine.sizes(index, node_mem_scaling);
         }
         require(!sizes.is_empty(), &key, "has no size: give it a `catalog` or a [[cloud.size]]")?;
+        if let ClusterDriver::Kubernetes(kubernetes) = cluster {
+            for size in &mut sizes {
+                let refusal = |why, name| Problem::new(&key, format_args!("size `{name}`: {why}"));
+                kubernetes.mark(size, &cloud.name).map_err(|why| refusal(why, size.name.clone()))?;
+            }
+        }
         if let CloudDriver::Exec { user_data, .. } = driver {
             (sizes.iter().try_for_each(|size| user_data.render("", size).map(drop)))
                 .map_err(|error| Problem::new(format!("{key}.user_data"), error))?;
@@ -115,6 +123,8 @@ fn size(table: &SizeTable, key: &str, node_mem_scaling: f64) -> Result<Size, Pro
     require(memory_mib > 0, format!("{key}.memory"), "leaves less than 1 MiB for jobs")?;
     require(table.cpus.get() <= MOST_CPUS, format!("{key}.cpus"), format_args!("must be at most {MOST_CPUS}"))?;
     require(table.gpu_type.is_none() || table.gpus > 0, format!("{key}.gpu_type"), "the size has no `gpus`")?;
+    let marks = marks_as_features(&table.labels, &table.taints)
+        .map_err(|(field, why)| Problem::new(format!("{key}.{field}"), why))?;
     let scratch_mib = table.scratch.map_or(0, |scratch| scratch.0);
     Ok(Size {
         name: table.name.clone(),
@@ -122,7 +132,7 @@ fn size(table: &SizeTable, key: &str, node_mem_scaling: f64) -> Result<Size, Pro
         cloud: 0,
         capacity: Resources { scratch_mib, ..Resources::new(table.cpus.get(), memory_mib, table.gpus) },
         price: table.price,
-        features: table.features.clone(),
+        features: [table.features.clone(), marks].concat(),
         gpu_type: table.gpu_type.clone(),
         spot: table.spot,
         max_nodes: table.max_nodes,

@@ -1,5 +1,6 @@
 //! The keys that each driver adds to `[cluster]` or `[[cloud]]`.
 
+use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
@@ -8,6 +9,7 @@ use anyhow::Context;
 use nodetide_drivers::api::{Account, CommonSettings, Launch, RealSettings};
 use nodetide_drivers::ec2::Ec2Settings;
 use nodetide_drivers::exec::ExecSettings;
+use nodetide_drivers::kubernetes::{KubernetesSettings, marks_as_features};
 use nodetide_drivers::local::{LocalCloudSettings, LocalQueueSettings};
 use nodetide_drivers::slurm::SlurmSettings;
 use nodetide_drivers::user_data::Template;
@@ -18,11 +20,13 @@ use super::read_text;
 use super::tables::{CLOUD_KEYS, CLUSTER_KEYS, CloudKind, CloudTable, ClusterKind, ClusterTable, ExecTable, FileTable};
 
 const DEFAULT_EXEC_TIMEOUT: Duration = Duration::from_secs(30);
+const LEASE_DURATIONS: RangeInclusive<Duration> = Duration::from_secs(1)..=Duration::from_hours(1);
 
 #[derive(Clone, PartialEq)]
 pub enum ClusterDriver {
     Local(LocalQueueSettings),
     Slurm(SlurmSettings),
+    Kubernetes(KubernetesSettings),
     Exec(ExecSettings),
 }
 
@@ -50,6 +54,7 @@ fn cluster(table: &ClusterTable, folder: &Path) -> Result<ClusterDriver, Problem
     Ok(match table.driver {
         ClusterKind::Local => ClusterDriver::Local(keys.read()?),
         ClusterKind::Exec => ClusterDriver::Exec(exec(keys.read()?, folder)),
+        ClusterKind::Kubernetes => ClusterDriver::Kubernetes(kubernetes(keys.read()?, folder)?),
         ClusterKind::Slurm => {
             let slurm: SlurmSettings = keys.read()?;
             let by_partition =
@@ -59,6 +64,14 @@ fn cluster(table: &ClusterTable, folder: &Path) -> Result<ClusterDriver, Problem
             ClusterDriver::Slurm(SlurmSettings { bin_dir: slurm.bin_dir.map(|dir| folder.join(dir)), ..slurm })
         }
     })
+}
+
+fn kubernetes(settings: KubernetesSettings, folder: &Path) -> Result<KubernetesSettings, Problem> {
+    require(!settings.timeout.is_zero(), "cluster.timeout", "must be above zero")?;
+    require(LEASE_DURATIONS.contains(&settings.lease_duration), "cluster.lease_duration", "must be from 1s to 1h")?;
+    marks_as_features(&settings.labels, &settings.taints)
+        .map_err(|(key, why)| Problem::new(format!("cluster.{key}"), why))?;
+    Ok(KubernetesSettings { kubeconfig: settings.kubeconfig.map(|file| folder.join(file)), ..settings })
 }
 
 pub fn cloud(table: &CloudTable, key: &str, folder: &Path) -> Result<CloudDriver, Problem> {
@@ -137,7 +150,7 @@ fn can_join(cloud: &CloudDriver, cluster: &ClusterDriver) -> Result<(), &'static
         (CloudDriver::Exec { .. } | CloudDriver::Real(_), ClusterDriver::Local(_)) => {
             Err(r#"the local cluster runs jobs only on this machine, so every cloud needs driver = "local""#)
         }
-        (CloudDriver::Local(local), ClusterDriver::Slurm(_) | ClusterDriver::Exec(_)) if local.command.is_empty() => {
+        (CloudDriver::Local(local), ClusterDriver::Slurm(_) | ClusterDriver::Kubernetes(_) | ClusterDriver::Exec(_)) if local.command.is_empty() => {
             Err("a local cloud's nodes join only the local cluster, unless it has a `command` that joins another")
         }
         _ => Ok(()),

@@ -1,5 +1,6 @@
 //! The config's tables as they are written. A key left out takes the default of the crate that uses it.
 
+use std::collections::BTreeMap;
 use std::num::NonZeroU32;
 use std::path::PathBuf;
 
@@ -98,6 +99,7 @@ pub struct ClusterTable {
 pub enum ClusterKind {
     Local,
     Slurm,
+    Kubernetes,
     Exec,
 }
 
@@ -146,6 +148,10 @@ pub struct SizeTable {
     pub scratch: Option<Mebibytes>,
     #[serde(default)]
     pub features: Vec<Name>,
+    #[serde(default)]
+    pub labels: BTreeMap<Name, Name>,
+    #[serde(default)]
+    pub taints: Vec<Name>,
     #[serde(default)]
     pub spot: bool,
     pub max_nodes: Option<u32>,

@@ -23,7 +23,7 @@ mod tests;
 mod view;
 mod wire;
 
-use std::cell::{Ref, RefCell};
+use std::cell::{OnceCell, Ref, RefCell};
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
@@ -35,7 +35,7 @@ use serde::de::IgnoredAny;
 use tokio::sync::watch;
 use tokio::task::{JoinHandle, spawn_local};
 
-use api::Api;
+use api::{Api, Failure};
 pub use lease::{Lease, Standing, Tenure};
 use mirror::Mirror;
 use objects::{Context, Cordon, DaemonSet, Gang, Node, Pod};
@@ -45,6 +45,7 @@ use view::{Objects, View};
 /// Use it within a `LocalSet`. It connects when it is first asked something.
 pub struct KubernetesCluster {
     shared: Rc<Shared>,
+    tenure: OnceCell<Tenure>,
     watching: RefCell<Option<JoinHandle<()>>>,
     /// Marked changed while the view is out of date.
     unseen: RefCell<watch::Receiver<()>>,
@@ -75,7 +76,7 @@ impl KubernetesCluster {
             view: RefCell::new(View::new(sizes)),
             changes,
         };
-        Self { shared: Rc::new(shared), watching: RefCell::new(None), unseen: RefCell::new(unseen) }
+        Self { shared: Rc::new(shared), tenure: OnceCell::new(), watching: RefCell::new(None), unseen: RefCell::new(unseen) }
     }
 
     pub fn set_sizes(&self, sizes: &[Size]) {
@@ -83,10 +84,23 @@ impl KubernetesCluster {
         self.shared.changes.send_replace(());
     }
 
+    /// From now on it changes no node or pod without the Lease.
+    pub fn fence(&self, tenure: Tenure) {
+        self.tenure.get_or_init(|| tenure);
+    }
+
     /// Posts the reasons in the snapshots as events, for as long as it is polled.
     pub async fn tell_reasons(&self, snapshots: watch::Receiver<Arc<Snapshot>>) {
         if self.shared.context.settings.events {
             self.shared.tell_reasons(snapshots).await;
+        }
+    }
+
+    async fn act<T>(&self, action: impl Future<Output = Result<T, Failure>>) -> DriverResult<T> {
+        let action = async { Ok(action.await?) };
+        match self.tenure.get() {
+            Some(tenure) => tenure.guard(action).await,
+            None => action.await,
         }
     }
 
@@ -152,24 +166,24 @@ impl Cluster for KubernetesCluster {
     }
 
     async fn open(&self, nodes: &[Opening]) -> DriverResult<()> {
-        Ok(self.shared.turn_cordons(nodes.iter().map(|node| &node.name), Cordon::Ours).await?)
+        self.act(self.shared.turn_cordons(nodes.iter().map(|node| &node.name), Cordon::Ours)).await
     }
 
     async fn drain(&self, names: &[Name]) -> DriverResult<()> {
-        Ok(self.shared.turn_cordons(names.iter(), Cordon::None).await?)
+        self.act(self.shared.turn_cordons(names.iter(), Cordon::None)).await
     }
 
     async fn release(&self, names: &[Name]) -> DriverResult<Vec<Name>> {
-        Ok(self.shared.release(names).await?)
+        self.act(self.shared.release(names)).await
     }
 
     async fn forget(&self, names: &[Name], _lost: bool) -> DriverResult<()> {
-        Ok(self.shared.forget(names).await?)
+        self.act(self.shared.forget(names)).await
     }
 
     async fn evict(&self, names: &[Name]) -> DriverResult<()> {
         self.shared.pods.reaches(0).await?;
-        Ok(self.shared.evict(names).await?)
+        self.act(self.shared.evict(names)).await
     }
 
     fn capacities(&self) -> Option<Arc<[Resources]>> {

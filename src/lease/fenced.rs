@@ -1,0 +1,39 @@
+use std::rc::Rc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use nodetide_actors::{Batch, Changes, Cloud, Created, DriverResult, Instance, InstanceRef};
+use nodetide_drivers::kubernetes::Tenure;
+use nodetide_planner::Name;
+
+/// A cloud in which nothing is created or destroyed without the Lease.
+pub struct FencedCloud(pub Rc<dyn Cloud>, pub Tenure);
+
+#[async_trait(?Send)]
+#[deny(clippy::missing_trait_methods)]
+impl Cloud for FencedCloud {
+    async fn create(&self, batch: &Batch) -> DriverResult<Vec<Created>> {
+        self.1.guard(self.0.create(batch)).await
+    }
+
+    async fn destroy(&self, instances: &[InstanceRef]) -> DriverResult<()> {
+        self.1.guard(self.0.destroy(instances)).await
+    }
+
+    /// A driver may clear up what it finds left over, so even a listing can change things.
+    async fn list(&self, owner: &str) -> DriverResult<Vec<Instance>> {
+        self.1.guard(self.0.list(owner)).await
+    }
+
+    async fn look_up(&self, owner: &str, ids: &[Name]) -> DriverResult<Vec<Instance>> {
+        self.1.guard(self.0.look_up(owner, ids)).await
+    }
+
+    fn changes(&self) -> Changes {
+        self.0.changes()
+    }
+
+    fn timeout(&self) -> Duration {
+        self.0.timeout()
+    }
+}

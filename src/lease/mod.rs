@@ -1,0 +1,116 @@
+//! On Kubernetes, a daemon starts only once it holds the Lease, and acts only while it does.
+
+mod fenced;
+mod standby;
+
+use std::fs::{self, DirBuilder};
+use std::os::unix::fs::DirBuilderExt;
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Error, Result, anyhow};
+use nodetide_drivers::kubernetes::{Lease, Standing, Tenure};
+use nodetide_planner::Name;
+
+use crate::settings::{ClusterDriver, Config};
+pub use fenced::FencedCloud;
+use standby::Standby;
+
+pub struct Candidate {
+    lease: Lease,
+    /// Tells this state folder from any other.
+    state: Name,
+    /// What was logged last, so that it is not repeated with every attempt.
+    said: String,
+}
+
+impl Candidate {
+    /// `None` if this daemon needs no Lease.
+    pub fn new(config: &Config) -> Result<Option<Self>> {
+        let ClusterDriver::Kubernetes(settings) = &config.cluster else { return Ok(None) };
+        if config.settings.dry_run {
+            return Ok(None);
+        }
+        let holder = format!("{}_{}", rustix::system::uname().nodename().to_string_lossy(), random_id());
+        let state = state_id(&config.state_dir)
+            .with_context(|| format!("state_dir: cannot use {}", config.state_dir.display()))?;
+        let lease = Lease::new(settings, &config.settings.owner, holder.into());
+        Ok(Some(Self { lease, state, said: String::new() }))
+    }
+
+    /// Answers the probes for as long as it takes.
+    pub async fn win(&mut self, config: &Config) -> Result<Tenure> {
+        let lag = config.settings.clouds.iter().map(|cloud| cloud.listing_lag).max().unwrap_or_default();
+        let standby = Standby::start(config.http.listen).await?;
+        let mut held_since = None;
+        loop {
+            let is_safe = held_since.is_some_and(|since: Instant| !self.follows_a_stranger() || since.elapsed() >= lag);
+            match self.lease.take(is_safe.then_some(&self.state)).await {
+                Ok(Standing::Ours) if is_safe => break,
+                Ok(Standing::Ours) => {
+                    held_since.get_or_insert_with(Instant::now);
+                    self.mention_lag(lag);
+                }
+                Ok(Standing::Anothers(holder)) => {
+                    held_since = None;
+                    self.say(format!("standing by while {holder:?} holds the Lease"));
+                    crate::systemd::say_ready("standing by");
+                }
+                Err(error) => self.say(format!("cannot take the Lease: {error}")),
+            }
+        }
+        standby.stop().await;
+        tracing::info!("holding the Lease");
+        Ok(self.lease.tenure())
+    }
+
+    /// Renews the Lease until another has it. While the API server is away the daemon lives on, but cannot act.
+    pub async fn keep(&mut self) -> Error {
+        loop {
+            match self.lease.renew(&self.state).await {
+                Ok(Standing::Ours) => self.said.clear(),
+                Ok(Standing::Anothers(holder)) => return anyhow!("lost the Lease to {holder:?}"),
+                Err(error) => self.say(format!("cannot renew the Lease: {error}")),
+            }
+        }
+    }
+
+    pub async fn give_up(mut self) {
+        if let Err(error) = self.lease.give_up().await {
+            tracing::warn!("the Lease is left to run out: {error}");
+        }
+    }
+
+    /// Our journal then knows nothing of the last daemon's creates, which count against the caps before they are listed.
+    fn follows_a_stranger(&self) -> bool {
+        self.lease.last_state().is_some_and(|last| *last != self.state)
+    }
+
+    fn mention_lag(&mut self, lag: Duration) {
+        if self.follows_a_stranger() {
+            let lag = humantime::format_duration(lag);
+            self.say(format!("the last daemon had another state folder, so this one waits {lag} for its instances to show"));
+            crate::systemd::say_ready("taking over");
+        }
+    }
+
+    fn say(&mut self, news: String) {
+        if self.said != news {
+            tracing::warn!("{news}");
+            self.said = news;
+        }
+    }
+}
+
+fn random_id() -> String {
+    format!("{:016x}", crate::service::fresh_seed())
+}
+
+fn state_id(folder: &Path) -> std::io::Result<Name> {
+    DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
+    let file = folder.join("id");
+    if !file.try_exists()? {
+        fs::write(&file, random_id())?;
+    }
+    Ok(fs::read_to_string(file)?.into())
+}
