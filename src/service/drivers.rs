@@ -20,7 +20,7 @@ pub struct Drivers {
     pub cluster: Rc<dyn Cluster>,
     pub clouds: Vec<Rc<dyn Cloud>>,
     pub slurm: Option<Rc<SlurmCluster>>,
-    pub(super) kubernetes: Option<Rc<KubernetesCluster>>,
+    pub kubernetes: Option<Rc<KubernetesCluster>>,
     pub(super) embedded: Embedded,
     /// Both by their place in the list of clouds.
     pub real_clouds: BTreeMap<usize, Rc<RealCloud>>,

@@ -80,8 +80,12 @@ impl Api {
         Self { settings, client: OnceCell::new() }
     }
 
-    pub async fn client(&self) -> Result<&Client, Failure> {
+    async fn client(&self) -> Result<&Client, Failure> {
         self.client.get_or_try_init(|| connect(&self.settings)).await
+    }
+
+    pub async fn lease_namespace(&self) -> Result<&str, Failure> {
+        Ok(self.settings.lease_namespace.as_deref().unwrap_or(self.client().await?.default_namespace()))
     }
 
     pub async fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T, Failure> {

@@ -49,7 +49,6 @@ impl Tenure {
 pub struct Lease {
     api: Api,
     name: String,
-    namespace: Option<Name>,
     duration: Duration,
     /// Unique to this process.
     holder: Name,
@@ -72,8 +71,7 @@ impl Lease {
     pub fn new(settings: &KubernetesSettings, owner: &str, holder: Name) -> Self {
         Self {
             api: Api::new(settings.clone()),
-            name: format!("nodetide-{owner}"),
-            namespace: settings.lease_namespace.clone(),
+            name: name_for(owner),
             duration: settings.lease_duration,
             holder,
             until: watch::Sender::new(Instant::now()),
@@ -155,7 +153,7 @@ impl Lease {
     }
 
     async fn collection(&self) -> Result<String, Failure> {
-        let namespace = self.namespace.as_deref().unwrap_or(self.api.client().await?.default_namespace());
+        let namespace = self.api.lease_namespace().await?;
         Ok(format!("/apis/coordination.k8s.io/v1/namespaces/{namespace}/leases"))
     }
 
@@ -189,6 +187,10 @@ impl Lease {
         };
         Ok(unless(&[CONFLICT], self.api.call::<IgnoredAny>(method, &path, Some(record)).await)?.is_some())
     }
+}
+
+pub fn name_for(owner: &str) -> String {
+    format!("nodetide-{owner}")
 }
 
 fn late() -> DriverError {

@@ -15,6 +15,7 @@ mod objects;
 mod offers;
 mod placement;
 mod quantity;
+mod rights;
 mod settings;
 mod sizing;
 mod steering;
@@ -82,6 +83,11 @@ impl KubernetesCluster {
     pub fn set_sizes(&self, sizes: &[Size]) {
         self.shared.view.borrow_mut().set_sizes(sizes);
         self.shared.changes.send_replace(());
+    }
+
+    /// What is wrong beyond what listings show.
+    pub async fn check(&self, owner: &str) -> DriverResult<Vec<String>> {
+        Ok(rights::missing(&self.shared.api, &lease::name_for(owner)).await?)
     }
 
     /// From now on it changes no node or pod without the Lease.

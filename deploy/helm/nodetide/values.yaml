@@ -1,0 +1,54 @@
+# The text of nodetide's config: pass --set-file config=nodetide.toml. The chart sets state_dir, http.listen and the
+# token files itself. Put no secret here.
+config: ""
+# Files that the config names, such as a catalog or a boot script: --set-file 'files.boot\.sh=boot.sh'
+files: {}
+
+image:
+  repository: nodetide  # where you pushed the image
+  tag: ""               # default: the chart's appVersion
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+# More than one needs a ReadWriteMany volume. The others wait for the Lease, and are not Ready meanwhile.
+replicas: 1
+
+persistence:
+  enabled: true  # without it, spend and history end with the pod
+  existingClaim: ""
+  storageClass: ""
+  accessMode: ReadWriteOnce
+  size: 1Gi
+
+# Names of Secrets that you made, each with the key `token`. Without the first, only the probes answer.
+tokenSecret: ""
+adminTokenSecret: ""
+# Cloud credentials, unless the service account has a cloud identity.
+envFrom: []      # such as [{secretRef: {name: aws}}]
+env: []
+secretFiles: []  # names of Secrets, each mounted at /etc/nodetide-secrets/NAME
+
+serviceAccount:
+  annotations: {}
+podLabels: {}
+podAnnotations: {}
+
+serviceMonitor:
+  enabled: false  # needs tokenSecret
+  interval: 30s
+  labels: {}
+
+resources:
+  requests: {cpu: 50m, memory: 64Mi}
+  limits: {memory: 512Mi}
+
+# It must outrank batch pods, and keep off the nodes that it buys.
+priorityClassName: system-cluster-critical
+nodeSelector: {}
+tolerations: []
+affinity:
+  nodeAffinity:
+    requiredDuringSchedulingIgnoredDuringExecution:
+      nodeSelectorTerms:
+        - matchExpressions:
+            - {key: nodetide/size, operator: DoesNotExist}

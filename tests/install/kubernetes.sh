@@ -1,0 +1,23 @@
+#!/bin/sh
+# Installs what tests/kubernetes needs, unless it is there: etcd, Kubernetes' servers and Helm from conda-forge into
+# KUBERNETES_LAB (about 700 MB), and the rest from Debian, which takes root.
+set -eu
+prefix=${KUBERNETES_LAB:-${XDG_CACHE_HOME:-$HOME/.cache}/nodetide/kubernetes}
+
+missing=
+for pair in curl:curl openssl:openssl buildah:buildah systemd-analyze:systemd debootstrap:debootstrap; do
+    command -v "${pair%:*}" >/dev/null || missing="$missing ${pair#*:}"
+done
+if [ -n "$missing" ]; then
+    apt-get update -q
+    # shellcheck disable=SC2086
+    DEBIAN_FRONTEND=noninteractive apt-get install -qy --no-install-recommends $missing
+fi
+
+[ ! -x "$prefix/bin/helm" ] || exit 0
+if ! command -v micromamba >/dev/null; then
+    echo "install/kubernetes.sh: micromamba is missing. Install it, or set KUBERNETES_LAB to a folder whose bin/ has" \
+        "etcd, kube-apiserver, kube-scheduler, kube-controller-manager, kubeadm, kubectl and helm." >&2
+    exit 1
+fi
+micromamba create -qy -p "$prefix" --override-channels -c conda-forge kubernetes-server kubernetes-client etcd kubernetes-helm

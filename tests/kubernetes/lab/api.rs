@@ -1,0 +1,120 @@
+//! The cluster's administrator, who also plays the kubelets.
+
+use std::fs;
+use std::path::Path;
+use std::sync::LazyLock;
+
+use futures_util::{StreamExt, stream};
+use reqwest::{Certificate, Method, header};
+use serde_json::{Value, json};
+use tokio::runtime;
+
+pub const PODS: &str = "/api/v1/namespaces/default/pods";
+pub const NODES: &str = "/api/v1/nodes";
+pub const UNFINISHED: &str = "fieldSelector=status.phase!=Succeeded";
+
+pub static RUNTIME: LazyLock<runtime::Handle> = LazyLock::new(|| {
+    let runtime = runtime::Builder::new_current_thread().enable_all().build().unwrap();
+    let handle = runtime.handle().clone();
+    std::thread::spawn(move || runtime.block_on(std::future::pending::<()>()));
+    handle
+});
+
+#[derive(Clone)]
+pub struct Api {
+    http: reqwest::Client,
+    url: String,
+    token: String,
+}
+
+impl Api {
+    pub fn new(url: String, folder: &Path) -> Self {
+        let authority = Certificate::from_pem(&fs::read(folder.join("ca.crt")).unwrap()).unwrap();
+        let http = reqwest::Client::builder().no_proxy().tls_certs_only([authority]).build().unwrap();
+        Self { http, url, token: fs::read_to_string(folder.join("admin.token")).unwrap().trim().to_owned() }
+    }
+
+    pub async fn request(&self, method: Method, path: &str, body: &Value) -> reqwest::Result<reqwest::Response> {
+        let kind = if method == Method::PATCH { "application/merge-patch+json" } else { "application/json" };
+        let request = self.http.request(method, format!("{}{path}", self.url)).bearer_auth(&self.token);
+        let body = if body.is_null() { String::new() } else { body.to_string() };
+        request.header(header::CONTENT_TYPE, kind).body(body).send().await
+    }
+
+    pub async fn try_call(&self, method: Method, path: &str, body: &Value) -> Result<Value, String> {
+        let reply = self.request(method, path, body).await.map_err(|error| format!("{path}: {error:?}"))?;
+        let (status, text) = (reply.status(), reply.text().await.map_err(|error| format!("{path}: {error:?}"))?);
+        if status.is_success() { Ok(serde_json::from_str(&text).unwrap()) } else { Err(format!("{path}: {text}")) }
+    }
+
+    #[track_caller]
+    pub fn call(&self, method: Method, path: &str, body: &Value) -> Value {
+        RUNTIME.block_on(self.try_call(method, path, body)).unwrap()
+    }
+
+    pub fn call_all(&self, method: &Method, calls: impl IntoIterator<Item = (String, Value)>) {
+        let calls = stream::iter(calls).map(async |(path, body)| self.try_call(method.clone(), &path, &body).await);
+        RUNTIME.block_on(calls.buffer_unordered(8).for_each(async |outcome| drop(outcome.unwrap())));
+    }
+
+    #[track_caller]
+    pub fn get(&self, path: &str) -> Value {
+        self.call(Method::GET, path, &Value::Null)
+    }
+
+    #[track_caller]
+    pub fn list(&self, path: &str) -> Vec<Value> {
+        serde_json::from_value(self.get(path)["items"].take()).unwrap()
+    }
+
+    #[track_caller]
+    pub fn create(&self, path: &str, object: &Value) -> Value {
+        self.call(Method::POST, path, object)
+    }
+
+    #[track_caller]
+    pub fn patch(&self, path: &str, changes: &Value) {
+        self.call(Method::PATCH, path, changes);
+    }
+
+    pub fn submit(&self, pods: impl IntoIterator<Item = Value>) {
+        self.call_all(&Method::POST, pods.into_iter().map(|pod| (PODS.to_owned(), pod)));
+    }
+
+    /// Those that have a node and have not finished.
+    pub fn bound(&self) -> Vec<Value> {
+        self.list(&format!("{PODS}?{UNFINISHED},spec.nodeName!="))
+    }
+
+    pub fn finish(&self, pods: &[Value]) {
+        let done = |pod| (format!("{PODS}/{}/status", name(pod)), json!({ "status": { "phase": "Succeeded" } }));
+        self.call_all(&Method::PATCH, pods.iter().map(done));
+    }
+
+    /// The messages of our events about an object.
+    pub fn events(&self, subject: &str) -> String {
+        let events = self.list(&format!("/api/v1/events?fieldSelector=source=nodetide,involvedObject.name={subject}"));
+        events.iter().map(|event| format!("{}\n", event["message"].as_str().unwrap())).collect()
+    }
+}
+
+pub fn name(object: &Value) -> &str {
+    object["metadata"]["name"].as_str().unwrap()
+}
+
+/// It tolerates the default taint. Extended resources need limits, from which requests follow.
+pub fn pod(name: &str, limits: Value) -> Value {
+    json!({
+        "metadata": { "name": name },
+        "spec": {
+            "restartPolicy": "Never",
+            "tolerations": [{ "key": "nodetide", "value": "batch" }],
+            "containers": [{ "name": "main", "image": "lab.invalid/job", "resources": { "limits": limits } }],
+        },
+    })
+}
+
+/// `PREFIX-0` and so on.
+pub fn pods(prefix: &str, count: usize, cpu: &str) -> impl Iterator<Item = Value> {
+    (0..count).map(move |index| pod(&format!("{prefix}-{index}"), json!({ "cpu": cpu })))
+}

@@ -1,0 +1,177 @@
+//! One real control plane for all tests, which take turns. The daemon has only the rights that the chart gives it.
+
+pub mod api;
+pub mod cloud;
+
+use std::fs;
+use std::io::{BufRead, BufReader, Write};
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
+
+use reqwest::Method;
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+use crate::support::{Daemon, nodetide, succeeds, wait_for, wait_until};
+use api::{Api, NODES, PODS, name};
+use cloud::Cloud;
+
+pub const JOBS: &str = "/apis/batch/v1/namespaces/default/jobs";
+pub const DAEMON_SETS: &str = "/apis/apps/v1/namespaces/default/daemonsets";
+pub const BUDGETS: &str = "/apis/policy/v1/namespaces/default/poddisruptionbudgets";
+pub const LEASES: &str = "/apis/coordination.k8s.io/v1/namespaces/ops/leases";
+
+const CONFIG: &str = r#"name = "lab"
+[limits]
+max_nodes = 10
+max_total_price = 100.0
+[scaling]
+idle_timeout = "300ms"
+[cluster]
+driver = "kubernetes"
+[[cloud]]
+name = "fake"
+driver = "exec"
+command = COMMAND
+listing_lag = "2s"
+billing_minimum = "0s"
+size = [
+    { name = "small", cpus = 2, memory = "8GiB", price = 0.2 },
+    { name = "large", cpus = 16, memory = "64GiB", price = 1.6, labels = { disk = "ssd" } },
+    { name = "gpu", cpus = 4, memory = "16GiB", gpus = 4, price = 2.0, taints = ["gpu=yes:NoSchedule"] },
+]
+"#;
+
+/// They end when this process closes their input, however it ends.
+static SERVERS: LazyLock<Mutex<Servers>> = LazyLock::new(|| Mutex::new(Servers::start()));
+
+struct Servers {
+    script: Child,
+    folder: PathBuf,
+    api: Api,
+}
+
+pub fn project(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
+}
+
+pub fn tool(name: &str) -> PathBuf {
+    let cache = std::env::var_os("XDG_CACHE_HOME").map_or_else(|| std::env::home_dir().unwrap().join(".cache"), PathBuf::from);
+    let prefix = std::env::var_os("KUBERNETES_LAB").map_or_else(|| cache.join("nodetide/kubernetes"), PathBuf::from);
+    let tool = prefix.join("bin").join(name);
+    assert!(tool.exists(), "{} is missing: run tests/install/kubernetes.sh", tool.display());
+    tool
+}
+
+fn read_line(script: &mut Child) -> String {
+    let line = BufReader::new(script.stdout.as_mut().unwrap()).lines().next();
+    line.expect("the control plane did not start").unwrap()
+}
+
+impl Servers {
+    fn start() -> Self {
+        let folder = TempDir::new().unwrap().keep();
+        let mut script = Command::new(project("tests/kubernetes/lab/servers.sh"));
+        script.arg(tool("")).arg(&folder).env_clear().env("PATH", std::env::var_os("PATH").unwrap());
+        let mut script = script.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+        let servers = Self { api: Api::new(read_line(&mut script), &folder), script, folder };
+        servers.install_chart();
+        servers
+    }
+
+    fn helm(&self, arguments: &[&str]) -> Command {
+        let mut helm = Command::new(tool("helm"));
+        helm.env_clear().env("HOME", &self.folder).env("KUBECONFIG", self.folder.join("admin.kubeconfig"));
+        helm.current_dir(&self.folder).args(arguments).arg(project("deploy/helm/nodetide"));
+        helm
+    }
+
+    /// Its pod never runs, but its service account serves the daemons that the tests start.
+    fn install_chart(&self) {
+        let labels = json!({ "pod-security.kubernetes.io/enforce": "restricted" });
+        self.api.create("/api/v1/namespaces", &json!({ "metadata": { "name": "ops", "labels": labels } }));
+        fs::write(self.folder.join("chart.toml"), CONFIG.replace("COMMAND", "['none']")).unwrap();
+        let values = "--set=tokenSecret=reader,adminTokenSecret=admin,secretFiles={cloud}";
+        succeeds(&mut self.helm(&["install", "--set-file=config=chart.toml", values, "nodetide"]));
+        let request = json!({ "spec": { "expirationSeconds": 7200 } });
+        let granted = self.api.create("/api/v1/namespaces/ops/serviceaccounts/nodetide/token", &request);
+        let read = |name| fs::read_to_string(self.folder.join(name)).unwrap();
+        let kubeconfig =
+            read("admin.kubeconfig").replace(read("admin.token").trim(), granted["status"]["token"].as_str().unwrap());
+        fs::write(self.folder.join("daemon.kubeconfig"), kubeconfig).unwrap();
+    }
+
+    fn empty(&self) {
+        let at_once = json!({ "gracePeriodSeconds": 0, "propagationPolicy": "Background" });
+        for path in [JOBS, DAEMON_SETS, BUDGETS, NODES, LEASES, "/api/v1/namespaces/default/events"] {
+            self.api.call(Method::DELETE, path, &at_once);
+        }
+        wait_until("the last test's pods to go", || {
+            self.api.call(Method::DELETE, PODS, &at_once);
+            self.api.list(PODS).is_empty()
+        });
+    }
+}
+
+/// An empty cluster, a cloud and a config.
+pub struct Lab {
+    pub api: Api,
+    pub cloud: Cloud,
+    folder: TempDir,
+    servers: MutexGuard<'static, Servers>,
+}
+
+impl Lab {
+    pub fn new() -> Self {
+        let servers = SERVERS.lock().unwrap_or_else(PoisonError::into_inner);
+        servers.empty();
+        let (folder, (cloud, command)) = (TempDir::new().unwrap(), Cloud::start(servers.api.clone()));
+        fs::write(folder.path().join("nodetide.toml"), CONFIG.replace("COMMAND", &command)).unwrap();
+        Self { api: servers.api.clone(), cloud, folder, servers }
+    }
+
+    pub fn kubeconfig(&self) -> PathBuf {
+        self.servers.folder.join("daemon.kubeconfig")
+    }
+
+    /// `overrides` are such as `LIMITS__MAX_NODES=3`.
+    pub fn command(&self, name: &str, overrides: &[&str]) -> Command {
+        let mut command = nodetide(self.folder.path());
+        command.args([name, "--config=nodetide.toml"]).env("KUBECONFIG", self.kubeconfig());
+        command.env_remove("HTTPS_PROXY").env_remove("https_proxy");
+        let overrides = overrides.iter().filter_map(|pair| pair.split_once('='));
+        command.envs(overrides.map(|(key, value)| (format!("NODETIDE__{key}"), value)));
+        command
+    }
+
+    pub fn start(&self, overrides: &[&str]) -> Daemon {
+        Daemon::start(&mut self.command("run", overrides))
+    }
+
+    /// `stop` or `start`.
+    pub fn tell_api_server(&mut self, order: &str) {
+        writeln!(self.servers.script.stdin.as_mut().unwrap(), "{order}").unwrap();
+        read_line(&mut self.servers.script);
+    }
+
+    #[track_caller]
+    pub fn wait_for_bound(&self, count: usize) -> Vec<Value> {
+        wait_for(&format!("{count} bound pods"), || Some(self.api.bound()).filter(|pods| pods.len() == count))
+    }
+
+    #[track_caller]
+    pub fn wait_for_event(&self, subject: &str, part: &str) {
+        wait_until(&format!("an event on {subject} with {part:?}"), || self.api.events(subject).contains(part));
+    }
+
+    pub fn node_names(&self) -> Vec<String> {
+        self.api.list(NODES).iter().map(|node| name(node).to_owned()).collect()
+    }
+
+    #[track_caller]
+    pub fn wait_for_empty_pool(&self) {
+        wait_until("the pool to be empty", || self.cloud.books().instances.is_empty() && self.node_names().is_empty());
+        assert_eq!(self.cloud.books().killed, [""; 0]);
+    }
+}

@@ -1,0 +1,188 @@
+//! What is bought. Several cases are those of bugs reported against other autoscalers.
+
+use std::collections::BTreeSet;
+
+use serde_json::{Value, json};
+
+use crate::lab::api::{NODES, PODS, name, pod, pods};
+use crate::lab::{DAEMON_SETS, JOBS, Lab};
+use crate::support::{assert_has, succeeds, wait_for, wait_until};
+
+fn gpu_pod(name: &str, gpus: &str) -> Value {
+    let mut pod = pod(name, json!({ "cpu": "500m", "nvidia.com/gpu": gpus }));
+    pod["spec"]["tolerations"].as_array_mut().unwrap().push(json!({ "key": "gpu", "operator": "Exists" }));
+    pod
+}
+
+fn one_per_host(mut pod: Value) -> Value {
+    let term = json!({ "labelSelector": { "matchLabels": { "app": "loner" } }, "topologyKey": "kubernetes.io/hostname" });
+    pod["metadata"]["labels"] = json!({ "app": "loner" });
+    pod["spec"]["affinity"] = json!({ "podAntiAffinity": { "requiredDuringSchedulingIgnoredDuringExecution": [term] } });
+    pod
+}
+
+fn mixed(index: usize) -> Value {
+    let (name, cpu) = (format!("mixed-{index}"), ["100m", "250m", "500m", "1", "50m", "0", "3"][index % 7]);
+    let mut pod = pod(&name, json!({ "cpu": cpu, "memory": format!("{}Mi", 64 << (index % 6)) }));
+    match index % 50 {
+        0 => pod = gpu_pod(&name, "1"),
+        1 => pod = one_per_host(pod),
+        2 => pod["spec"]["containers"][0]["ports"] = json!([{ "containerPort": 80, "hostPort": 80 }]),
+        3..8 => pod["spec"]["nodeSelector"] = json!({ "disk": "ssd" }),
+        8 => pod["spec"]["containers"][0]["resources"]["limits"]["ephemeral-storage"] = json!("10Gi"),
+        _ => {}
+    }
+    pod
+}
+
+/// Its template has a limit and no request.
+fn add_daemon_set(lab: &Lab, cpu: &str) {
+    let mut template = pod("", json!({ "cpu": cpu }));
+    template["metadata"] = json!({ "labels": { "app": "agent" } });
+    template["spec"]["restartPolicy"] = json!("Always");
+    let spec = json!({ "selector": { "matchLabels": { "app": "agent" } }, "template": template });
+    lab.api.create(DAEMON_SETS, &json!({ "metadata": { "name": "agent" }, "spec": spec }));
+}
+
+fn bound_work(lab: &Lab) -> Vec<Value> {
+    lab.api.bound().into_iter().filter(|pod| !name(pod).starts_with("agent")).collect()
+}
+
+#[test]
+#[ignore = "needs a Kubernetes control plane"]
+fn a_thousand_mixed_pods_all_run_under_the_caps_and_the_pool_returns_to_zero() {
+    let lab = Lab::new();
+    add_daemon_set(&lab, "100m");
+    let daemon = lab.start(&["LIMITS__MAX_NODES=14", "LIMITS__MAX_TOTAL_PRICE=16"]);
+    lab.api.submit((0..1000).map(mixed));
+    let mut finished = BTreeSet::new();
+    while finished.len() < 1000 {
+        let running = wait_for("more pods to be bound", || Some(bound_work(&lab)).filter(|pods| !pods.is_empty()));
+        lab.api.finish(&running);
+        finished.extend(running.iter().map(|pod| name(pod).to_owned()));
+    }
+    lab.wait_for_empty_pool();
+    let books = lab.cloud.books();
+    assert!((5..=14).contains(&books.most_nodes), "{} nodes", books.most_nodes);
+    assert!(books.highest_price <= 16.000_001, "{} an hour", books.highest_price);
+    assert!(!daemon.log().contains("forbidden"));
+}
+
+#[test]
+#[ignore = "needs a Kubernetes control plane"]
+fn running_and_booting_nodes_both_count_against_the_cap() {
+    let lab = Lab::new();
+    let _daemon = lab.start(&["LIMITS__MAX_NODES=3"]);
+    lab.api.submit(pods("first", 2, "16"));
+    lab.wait_for_bound(2);
+    lab.cloud.books().is_slow = true;
+    lab.api.submit(pods("second", 3, "16"));
+    lab.wait_for_event("second-2", "max_nodes = 3");
+    lab.api.submit(pods("third", 1, "16"));
+    lab.wait_for_event("third-0", "max_nodes = 3");
+    assert_eq!(lab.cloud.bought().len(), 3);
+}
+
+#[test]
+#[ignore = "needs a Kubernetes control plane"]
+fn daemon_sets_and_runtime_overhead_take_room() {
+    let lab = Lab::new();
+    add_daemon_set(&lab, "400m");
+    let class = json!({ "metadata": { "name": "vm" }, "handler": "vm", "overhead": { "podFixed": { "cpu": "250m" } } });
+    lab.api.create("/apis/node.k8s.io/v1/runtimeclasses", &class);
+    let _daemon = lab.start(&[]);
+    let mut in_vm = pod("in-vm", json!({ "cpu": "1" }));
+    in_vm["spec"]["runtimeClassName"] = json!("vm");
+    for (count, pod) in [pod("half", json!({ "cpu": "500m" })), in_vm, pod("two", json!({ "cpu": "2" }))].into_iter().enumerate() {
+        lab.api.submit([pod]);
+        lab.wait_for_bound(2 * (count + 1));
+    }
+    assert_eq!(lab.cloud.bought(), ["small", "small", "large"]);
+}
+
+#[test]
+#[ignore = "needs a Kubernetes control plane"]
+fn a_pod_that_fits_only_on_paper_gets_one_node_and_then_a_reason() {
+    let lab = Lab::new();
+    lab.cloud.books().allocatable.insert("ephemeral-storage", "9Gi");
+    let _daemon = lab.start(&[]);
+    lab.api.submit([pod("hoarder", json!({ "cpu": "1", "ephemeral-storage": "10Gi" }))]);
+    lab.wait_for_event("hoarder", "no size offers 1 CPU, 0 MiB, 10240 MiB of scratch");
+    lab.wait_for_empty_pool();
+    assert_eq!(lab.cloud.bought(), ["small"]);
+}
+
+#[test]
+#[ignore = "needs a Kubernetes control plane"]
+fn a_node_that_is_ready_before_its_gpus_appear_is_not_bought_twice() {
+    let lab = Lab::new();
+    lab.cloud.books().allocatable.insert("nvidia.com/gpu", "0");
+    let daemon = lab.start(&[]);
+    lab.api.submit([gpu_pod("trainer", "4")]);
+    let node = wait_for("a node", || lab.node_names().pop());
+    lab.wait_for_event(&node, "it offers 0 of its 4 GPUs");
+    assert_eq!(daemon.status()["nodes_booting"], 1);
+    lab.api.patch(&format!("{NODES}/{node}/status"), &json!({ "status": { "allocatable": { "nvidia.com/gpu": "4" } } }));
+    lab.wait_for_bound(1);
+    assert_eq!(lab.cloud.bought(), ["gpu"]);
+}
+
+#[test]
+#[ignore = "needs a Kubernetes control plane"]
+fn pods_that_shun_each_other_get_a_node_each_at_once_and_a_later_one_too() {
+    let lab = Lab::new();
+    lab.cloud.books().is_slow = true;
+    let _daemon = lab.start(&[]);
+    lab.api.submit(pods("loner", 3, "100m").map(one_per_host));
+    wait_until("three creates", || lab.cloud.bought().len() >= 3);
+    lab.cloud.books().is_slow = false;
+    lab.wait_for_bound(3);
+    lab.api.submit(pods("late", 1, "100m").map(one_per_host));
+    lab.wait_for_bound(4);
+    assert_eq!(lab.cloud.bought(), ["small"; 4]);
+}
+
+#[test]
+#[ignore = "needs a Kubernetes control plane"]
+fn an_all_or_nothing_job_gets_all_its_nodes_or_none() {
+    let lab = Lab::new();
+    let _daemon = lab.start(&["LIMITS__MAX_NODES=3"]);
+    let submit = |name: &str, pods: u32| {
+        let template = json!({ "spec": pod("", json!({ "cpu": "4" }))["spec"] });
+        let spec = json!({ "completionMode": "Indexed", "parallelism": pods, "completions": pods, "template": template });
+        let metadata = json!({ "name": name, "labels": { "nodetide/all-or-nothing": "true" } });
+        lab.api.create(JOBS, &json!({ "metadata": metadata, "spec": spec }));
+    };
+    submit("too-wide", 13);
+    lab.wait_for_event("too-wide", "max_nodes = 3 does not allow");
+    assert_eq!(lab.cloud.bought().len(), 0);
+    let jobs_pods = lab.api.list(PODS);
+    lab.api.patch(&format!("{JOBS}/too-wide"), &json!({ "spec": { "parallelism": 10 } }));
+    lab.wait_for_bound(10);
+    assert_eq!((jobs_pods.len(), lab.cloud.bought().len()), (13, 3));
+}
+
+#[test]
+#[ignore = "needs a Kubernetes control plane"]
+fn pods_that_no_node_would_help_get_a_reason_and_no_node() {
+    let lab = Lab::new();
+    let _daemon = lab.start(&[]);
+    let order = json!({ "name": "foreign", "cpus": 1, "memory_mib": 1024, "gpus": 0, "features": [] });
+    lab.api.create(NODES, &crate::lab::cloud::node(&order, &Default::default()));
+    let claim = json!([{ "name": "data", "persistentVolumeClaim": { "claimName": "missing" } }]);
+    let spread = json!([{ "maxSkew": 1, "topologyKey": "zone", "whenUnsatisfiable": "DoNotSchedule", "labelSelector": {} }]);
+    let cases = [
+        ("service", "tolerations", json!([]), "does not tolerate the taint nodetide=batch:NoSchedule"),
+        ("claimant", "volumes", claim, "volume claim"),
+        ("spread", "topologySpreadConstraints", spread, "does not model topology spread"),
+        ("gated", "schedulingGates", json!([{ "name": "quota" }]), "scheduling gate"),
+    ];
+    for (name, key, value, reason) in cases {
+        let mut pod = pod(name, json!({ "cpu": "2" }));
+        pod["spec"][key] = value;
+        lab.api.submit([pod]);
+        lab.wait_for_event(name, reason);
+    }
+    assert_eq!((lab.cloud.bought().len(), lab.node_names()), (0, vec!["foreign".to_owned()]));
+    assert_has(&succeeds(lab.command("check", &[]).arg("--connect")), &["4 waiting jobs", "1 node"]);
+}
