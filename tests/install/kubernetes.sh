@@ -14,10 +14,18 @@ if [ -n "$missing" ]; then
     DEBIAN_FRONTEND=noninteractive apt-get install -qy --no-install-recommends $missing
 fi
 
-[ ! -x "$prefix/bin/helm" ] || exit 0
-if ! command -v micromamba >/dev/null; then
-    echo "install/kubernetes.sh: micromamba is missing. Install it, or set KUBERNETES_LAB to a folder whose bin/ has" \
-        "etcd, kube-apiserver, kube-scheduler, kube-controller-manager, kubeadm, kubectl and helm." >&2
-    exit 1
+if [ ! -x "$prefix/bin/helm" ]; then
+    if ! command -v micromamba >/dev/null; then
+        echo "install/kubernetes.sh: micromamba is missing. Install it, or set KUBERNETES_LAB to a folder whose bin/" \
+            "has etcd, kube-apiserver, kube-scheduler, kube-controller-manager, kubeadm and helm." >&2
+        exit 1
+    fi
+    micromamba create -qy -p "$prefix" --override-channels -c conda-forge kubernetes-server etcd kubernetes-helm
 fi
-micromamba create -qy -p "$prefix" --override-channels -c conda-forge kubernetes-server kubernetes-client etcd kubernetes-helm
+
+# The base of the image that is tested. It is this machine's release, whose C library the binary was linked to.
+if [ ! -d "$prefix/base-image" ]; then
+    rm -rf "$prefix/base-image.part"
+    debootstrap --variant=minbase "$(sed -n 's/^VERSION_CODENAME=//p' /etc/os-release)" "$prefix/base-image.part" >/dev/null
+    mv "$prefix/base-image.part" "$prefix/base-image"
+fi

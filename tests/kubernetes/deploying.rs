@@ -14,7 +14,7 @@ use rustix::process::{Pid, kill_process};
 use serde_json::json;
 use tempfile::TempDir;
 
-use crate::lab::{Lab, project, tool};
+use crate::lab::{Lab, installed, project, tool};
 use crate::support::{Daemon, Signal, assert_has, fails, nodetide, succeeds, wait_for, wait_until};
 
 fn write_script(path: &Path, body: &str) {
@@ -113,6 +113,14 @@ fn as_pid_1_it_reaps_orphans_and_passes_signals_and_the_exit_code_on() {
     daemon.wait_for_log("reloaded the config");
     signal(init, Signal::TERM).unwrap();
     assert!(daemon.wait().success());
+}
+
+#[test]
+#[ignore = "needs root and buildah"]
+fn the_image_runs_the_demo_as_its_own_user_and_knows_its_health() {
+    let mut script = Command::new(project("tests/kubernetes/image.sh"));
+    let output = succeeds(script.arg(installed("base-image")).arg(env!("CARGO_BIN_EXE_nodetide")));
+    assert_has(&output, &["uid=10001(nodetide)", "\"Test\":[\"CMD\",\"nodetide\",\"health\"]", "demo ended", "healthy"]);
 }
 
 #[test]

@@ -57,11 +57,15 @@ pub fn project(path: &str) -> PathBuf {
 }
 
 pub fn tool(name: &str) -> PathBuf {
+    installed("bin").join(name)
+}
+
+pub fn installed(name: &str) -> PathBuf {
     let cache = std::env::var_os("XDG_CACHE_HOME").map_or_else(|| std::env::home_dir().unwrap().join(".cache"), PathBuf::from);
     let prefix = std::env::var_os("KUBERNETES_LAB").map_or_else(|| cache.join("nodetide/kubernetes"), PathBuf::from);
-    let tool = prefix.join("bin").join(name);
-    assert!(tool.exists(), "{} is missing: run tests/install/kubernetes.sh", tool.display());
-    tool
+    let path = prefix.join(name);
+    assert!(path.exists(), "{} is missing: run tests/install/kubernetes.sh", path.display());
+    path
 }
 
 fn read_line(script: &mut Child) -> String {
@@ -73,7 +77,7 @@ impl Servers {
     fn start() -> Self {
         let folder = TempDir::new().unwrap().keep();
         let mut script = Command::new(project("tests/kubernetes/lab/servers.sh"));
-        script.arg(tool("")).arg(&folder).env_clear().env("PATH", std::env::var_os("PATH").unwrap());
+        script.arg(installed("bin")).arg(&folder).env_clear().env("PATH", std::env::var_os("PATH").unwrap());
         let mut script = script.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
         let servers = Self { api: Api::new(read_line(&mut script), &folder), script, folder };
         servers.install_chart();
