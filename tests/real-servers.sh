@@ -33,6 +33,7 @@ done
 # The Slurm tests mostly wait for its timers, so more of them run at once than there are cores.
 export RUST_TEST_THREADS=${RUST_TEST_THREADS:-6}
 if [ -z "${SLURM_SUITE:-}" ]; then
+    tests/install/kubernetes.sh
     # The tests of cgroup v1 need its freezer, which newer systems do not mount.
     [ -d /sys/fs/cgroup/freezer ] || set -- --skip cgroup_v1 "$@"
     exec cargo test --workspace --no-fail-fast -- --ignored "$@"

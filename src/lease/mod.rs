@@ -89,7 +89,9 @@ impl Candidate {
     fn mention_lag(&mut self, lag: Duration) {
         if self.follows_a_stranger() {
             let lag = humantime::format_duration(lag);
-            self.say(format!("the last daemon had another state folder, so this one waits {lag} for its instances to show"));
+            self.say(format!(
+                "the last daemon had another state folder, so this one waits {lag} for its instances to show"
+            ));
             crate::systemd::say_ready("taking over");
         }
     }

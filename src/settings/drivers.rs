@@ -54,7 +54,7 @@ fn cluster(table: &ClusterTable, folder: &Path) -> Result<ClusterDriver, Problem
     Ok(match table.driver {
         ClusterKind::Local => ClusterDriver::Local(keys.read()?),
         ClusterKind::Exec => ClusterDriver::Exec(exec(keys.read()?, folder)),
-        ClusterKind::Kubernetes => ClusterDriver::Kubernetes(kubernetes(keys.read()?, folder)?),
+        ClusterKind::Kubernetes => ClusterDriver::Kubernetes(kubernetes(keys.read()?, table.spot, folder)?),
         ClusterKind::Slurm => {
             let slurm: SlurmSettings = keys.read()?;
             let by_partition =
@@ -66,12 +66,12 @@ fn cluster(table: &ClusterTable, folder: &Path) -> Result<ClusterDriver, Problem
     })
 }
 
-fn kubernetes(settings: KubernetesSettings, folder: &Path) -> Result<KubernetesSettings, Problem> {
+fn kubernetes(settings: KubernetesSettings, all_take_spot: bool, folder: &Path) -> Result<KubernetesSettings, Problem> {
     require(!settings.timeout.is_zero(), "cluster.timeout", "must be above zero")?;
     require(LEASE_DURATIONS.contains(&settings.lease_duration), "cluster.lease_duration", "must be from 1s to 1h")?;
     marks_as_features(&settings.labels, &settings.taints)
         .map_err(|(key, why)| Problem::new(format!("cluster.{key}"), why))?;
-    Ok(KubernetesSettings { kubeconfig: settings.kubeconfig.map(|file| folder.join(file)), ..settings })
+    Ok(KubernetesSettings { kubeconfig: settings.kubeconfig.map(|file| folder.join(file)), all_take_spot, ..settings })
 }
 
 pub fn cloud(table: &CloudTable, key: &str, folder: &Path) -> Result<CloudDriver, Problem> {
@@ -150,7 +150,10 @@ fn can_join(cloud: &CloudDriver, cluster: &ClusterDriver) -> Result<(), &'static
         (CloudDriver::Exec { .. } | CloudDriver::Real(_), ClusterDriver::Local(_)) => {
             Err(r#"the local cluster runs jobs only on this machine, so every cloud needs driver = "local""#)
         }
-        (CloudDriver::Local(local), ClusterDriver::Slurm(_) | ClusterDriver::Kubernetes(_) | ClusterDriver::Exec(_)) if local.command.is_empty() => {
+        (
+            CloudDriver::Local(local),
+            ClusterDriver::Slurm(_) | ClusterDriver::Kubernetes(_) | ClusterDriver::Exec(_),
+        ) if local.command.is_empty() => {
             Err("a local cloud's nodes join only the local cluster, unless it has a `command` that joins another")
         }
         _ => Ok(()),

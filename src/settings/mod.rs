@@ -152,7 +152,14 @@ impl Config {
             limits: rules::limits(&table.limits, origin.machine.map(Machine::limits))?,
             scaling: rules::scaling(&table.scaling, default_scaling)?,
             clouds: clouds::terms(&table.cloud)?,
-            sizes: clouds::sizes(&table.cloud, &clouds, &cluster, origin, &owner, rules::node_mem_scaling(&table.scaling)?)?,
+            sizes: clouds::sizes(
+                &table.cloud,
+                &clouds,
+                &cluster,
+                origin,
+                &owner,
+                rules::node_mem_scaling(&table.scaling)?,
+            )?,
         };
         let http = http(&table.http, origin, document);
         let doubts = [rules::doubts(&rules), drivers::doubts(&cluster, &clouds), http_doubts(&http)];

@@ -103,7 +103,8 @@ fn as_pid_1_it_reaps_orphans_and_passes_signals_and_the_exit_code_on() {
     assert_eq!(as_pid_1(&["no-such-command"]).output().unwrap().status.code(), Some(2));
     let mut daemon = Daemon::start(as_pid_1(&["run", "--config"]).arg(project("config/exec.toml")));
     let init = children(daemon.id())[0];
-    let (worker, signal) = (children(init), |pid: u32, signal| kill_process(Pid::from_raw(pid as i32).unwrap(), signal));
+    let (worker, signal) =
+        (children(init), |pid: u32, signal| kill_process(Pid::from_raw(pid as i32).unwrap(), signal));
 
     succeeds(Command::new("nsenter").args(["-p", "-t", &init.to_string(), "sh", "-c", "sleep 600 >&- 2>&- &"]));
     let orphan = wait_for("the orphan", || children(init).into_iter().find(|child| !worker.contains(child)));
@@ -120,7 +121,10 @@ fn as_pid_1_it_reaps_orphans_and_passes_signals_and_the_exit_code_on() {
 fn the_image_runs_the_demo_as_its_own_user_and_knows_its_health() {
     let mut script = Command::new(project("tests/kubernetes/image.sh"));
     let output = succeeds(script.arg(installed("base-image")).arg(env!("CARGO_BIN_EXE_nodetide")));
-    assert_has(&output, &["uid=10001(nodetide)", "\"Test\":[\"CMD\",\"nodetide\",\"health\"]", "demo ended", "healthy"]);
+    assert_has(
+        &output,
+        &["uid=10001(nodetide)", "\"Test\":[\"CMD\",\"nodetide\",\"health\"]", "demo ended", "healthy"],
+    );
 }
 
 #[test]

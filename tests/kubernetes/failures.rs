@@ -52,7 +52,9 @@ fn a_rolling_update_hands_over_and_buys_nothing_twice() {
     wait_until("three creates", || lab.cloud.bought().len() == 3);
     assert!(old.end_with(Signal::TERM).success());
     lab.api.submit(pods("after", 1, "16"));
-    new.wait_for_status("four nodes", |status| status["nodes_booting"].as_u64() >= Some(1) && lab.cloud.bought().len() >= 4);
+    new.wait_for_status("four nodes", |status| {
+        status["nodes_booting"].as_u64() >= Some(1) && lab.cloud.bought().len() >= 4
+    });
     lab.cloud.books().is_slow = false;
     lab.api.finish(&lab.wait_for_bound(4));
     lab.wait_for_empty_pool();

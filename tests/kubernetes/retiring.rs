@@ -27,7 +27,8 @@ fn land(lab: &Lab, name: &str, node: &str) {
 }
 
 fn cordon_as_a_person(lab: &Lab, node: &str, is_cordoned: bool) {
-    lab.api.patch(&format!("{NODES}/{node}?fieldManager=kubectl"), &json!({ "spec": { "unschedulable": is_cordoned } }));
+    lab.api
+        .patch(&format!("{NODES}/{node}?fieldManager=kubectl"), &json!({ "spec": { "unschedulable": is_cordoned } }));
 }
 
 fn with_driver(lab: &Lab, story: impl AsyncFnOnce(&KubernetesCluster)) {
@@ -76,7 +77,8 @@ fn a_forced_drain_respects_disruption_budgets() {
     let names = add_nodes(&lab, 1);
     for name in ["guarded", "plain"] {
         land(&lab, name, &names[0]);
-        let running = json!({ "status": { "phase": "Running", "conditions": [{ "type": "Ready", "status": "True" }] } });
+        let running =
+            json!({ "status": { "phase": "Running", "conditions": [{ "type": "Ready", "status": "True" }] } });
         lab.api.patch(&format!("{PODS}/{name}/status"), &running);
     }
     let spec = json!({ "minAvailable": 1, "selector": { "matchLabels": { "app": "guarded" } } });
@@ -115,7 +117,8 @@ fn check_names_a_missing_right() {
     let role = "/apis/rbac.authorization.k8s.io/v1/namespaces/ops/roles/nodetide";
     let rules = lab.api.get(role)["rules"].take();
     lab.api.call(Method::PATCH, role, &json!({ "rules": [rules[0]] }));
-    let output = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| fails(lab.command("check", &[]).arg("--connect"))));
+    let output =
+        std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| fails(lab.command("check", &[]).arg("--connect"))));
     lab.api.patch(role, &json!({ "rules": rules }));
     assert_has(&output.unwrap(), &["may not update leases nodetide-lab in ops", "found 2 problems"]);
 }

@@ -15,9 +15,11 @@ fn gpu_pod(name: &str, gpus: &str) -> Value {
 }
 
 fn one_per_host(mut pod: Value) -> Value {
-    let term = json!({ "labelSelector": { "matchLabels": { "app": "loner" } }, "topologyKey": "kubernetes.io/hostname" });
+    let term =
+        json!({ "labelSelector": { "matchLabels": { "app": "loner" } }, "topologyKey": "kubernetes.io/hostname" });
     pod["metadata"]["labels"] = json!({ "app": "loner" });
-    pod["spec"]["affinity"] = json!({ "podAntiAffinity": { "requiredDuringSchedulingIgnoredDuringExecution": [term] } });
+    pod["spec"]["affinity"] =
+        json!({ "podAntiAffinity": { "requiredDuringSchedulingIgnoredDuringExecution": [term] } });
     pod
 }
 
@@ -93,7 +95,9 @@ fn daemon_sets_and_runtime_overhead_take_room() {
     let _daemon = lab.start(&[]);
     let mut in_vm = pod("in-vm", json!({ "cpu": "1" }));
     in_vm["spec"]["runtimeClassName"] = json!("vm");
-    for (count, pod) in [pod("half", json!({ "cpu": "500m" })), in_vm, pod("two", json!({ "cpu": "2" }))].into_iter().enumerate() {
+    for (count, pod) in
+        [pod("half", json!({ "cpu": "500m" })), in_vm, pod("two", json!({ "cpu": "2" }))].into_iter().enumerate()
+    {
         lab.api.submit([pod]);
         lab.wait_for_bound(2 * (count + 1));
     }
@@ -122,7 +126,8 @@ fn a_node_that_is_ready_before_its_gpus_appear_is_not_bought_twice() {
     let node = wait_for("a node", || lab.node_names().pop());
     lab.wait_for_event(&node, "it offers 0 of its 4 GPUs");
     assert_eq!(daemon.status()["nodes_booting"], 1);
-    lab.api.patch(&format!("{NODES}/{node}/status"), &json!({ "status": { "allocatable": { "nvidia.com/gpu": "4" } } }));
+    lab.api
+        .patch(&format!("{NODES}/{node}/status"), &json!({ "status": { "allocatable": { "nvidia.com/gpu": "4" } } }));
     lab.wait_for_bound(1);
     assert_eq!(lab.cloud.bought(), ["gpu"]);
 }
@@ -149,7 +154,8 @@ fn an_all_or_nothing_job_gets_all_its_nodes_or_none() {
     let _daemon = lab.start(&["LIMITS__MAX_NODES=3"]);
     let submit = |name: &str, pods: u32| {
         let template = json!({ "spec": pod("", json!({ "cpu": "4" }))["spec"] });
-        let spec = json!({ "completionMode": "Indexed", "parallelism": pods, "completions": pods, "template": template });
+        let spec =
+            json!({ "completionMode": "Indexed", "parallelism": pods, "completions": pods, "template": template });
         let metadata = json!({ "name": name, "labels": { "nodetide/all-or-nothing": "true" } });
         lab.api.create(JOBS, &json!({ "metadata": metadata, "spec": spec }));
     };
@@ -170,7 +176,8 @@ fn pods_that_no_node_would_help_get_a_reason_and_no_node() {
     let order = json!({ "name": "foreign", "cpus": 1, "memory_mib": 1024, "gpus": 0, "features": [] });
     lab.api.create(NODES, &crate::lab::cloud::node(&order, &Default::default()));
     let claim = json!([{ "name": "data", "persistentVolumeClaim": { "claimName": "missing" } }]);
-    let spread = json!([{ "maxSkew": 1, "topologyKey": "zone", "whenUnsatisfiable": "DoNotSchedule", "labelSelector": {} }]);
+    let spread =
+        json!([{ "maxSkew": 1, "topologyKey": "zone", "whenUnsatisfiable": "DoNotSchedule", "labelSelector": {} }]);
     let cases = [
         ("service", "tolerations", json!([]), "does not tolerate the taint nodetide=batch:NoSchedule"),
         ("claimant", "volumes", claim, "volume claim"),

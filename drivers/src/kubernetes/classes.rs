@@ -67,8 +67,7 @@ impl<'a> Class<'a> {
         let mut parts = vec![Constraint::Not(Box::new(Constraint::Has(refusal.clone())))];
         let accepts_spot = placement.tolerates(&spot_taint());
         if let Ok(sizes) = &*allowed {
-            let on_sale = (0..offers.len()).filter(|&size| accepts_spot || !offers.get(size).size.spot);
-            let barred: Vec<usize> = on_sale.filter(|size| sizes.binary_search(size).is_err()).collect();
+            let barred: Vec<usize> = (0..offers.len()).filter(|size| sizes.binary_search(size).is_err()).collect();
             let any_of = |sizes: &[usize]| {
                 let feature = |&size| [INSTANCE_TYPE_FEATURE, &offers.get(size).size.name].into_iter().collect();
                 Constraint::Any(sizes.iter().map(feature).map(Constraint::Has).collect())

@@ -77,7 +77,12 @@ impl KubernetesCluster {
             view: RefCell::new(View::new(sizes)),
             changes,
         };
-        Self { shared: Rc::new(shared), tenure: OnceCell::new(), watching: RefCell::new(None), unseen: RefCell::new(unseen) }
+        Self {
+            shared: Rc::new(shared),
+            tenure: OnceCell::new(),
+            watching: RefCell::new(None),
+            unseen: RefCell::new(unseen),
+        }
     }
 
     pub fn set_sizes(&self, sizes: &[Size]) {

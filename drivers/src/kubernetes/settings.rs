@@ -35,6 +35,9 @@ pub struct KubernetesSettings {
     pub lease_namespace: Option<Name>,
     #[serde(with = "humantime_serde")]
     pub lease_duration: Duration,
+    /// `[cluster] spot`, which every driver has.
+    #[serde(skip)]
+    pub all_take_spot: bool,
 }
 
 impl Default for KubernetesSettings {
@@ -51,6 +54,7 @@ impl Default for KubernetesSettings {
             events: true,
             lease_namespace: None,
             lease_duration: Duration::from_secs(15),
+            all_take_spot: false,
         }
     }
 }
@@ -81,7 +85,7 @@ impl KubernetesSettings {
         features.extend(size.gpu_type.as_ref().map(|gpu_type| label(GPU_TYPE_LABEL, gpu_type)));
         features.extend(size.features.iter().cloned());
         features.extend([label(SIZE_LABEL, &size.name), label(CLOUD_LABEL, cloud)]);
-        features.extend(size.spot.then(|| spot_taint().to_string().into()));
+        features.extend((size.spot && !self.all_take_spot).then(|| spot_taint().to_string().into()));
         let by_key = features.into_iter().map(|feature| match Mark::parse(&feature)? {
             Mark::Label(key, _) => Ok(((None, key), feature)),
             Mark::Taint(taint) => Ok(((Some(taint.effect), taint.key), feature)),

@@ -61,7 +61,8 @@ pub fn tool(name: &str) -> PathBuf {
 }
 
 pub fn installed(name: &str) -> PathBuf {
-    let cache = std::env::var_os("XDG_CACHE_HOME").map_or_else(|| std::env::home_dir().unwrap().join(".cache"), PathBuf::from);
+    let cache =
+        std::env::var_os("XDG_CACHE_HOME").map_or_else(|| std::env::home_dir().unwrap().join(".cache"), PathBuf::from);
     let prefix = std::env::var_os("KUBERNETES_LAB").map_or_else(|| cache.join("nodetide/kubernetes"), PathBuf::from);
     let path = prefix.join(name);
     assert!(path.exists(), "{} is missing: run tests/install/kubernetes.sh", path.display());

@@ -185,6 +185,9 @@ fn a_size_is_given_its_labels_and_taints_and_its_own_win() {
         "node.kubernetes.io/instance-type=m6i-spot nodetide/cloud=aws nodetide/size=m6i-spot team=b zone=z \
          nodetide=batch:NoSchedule nodetide/spot=true:NoSchedule"
     );
+    let mut untainted = Size { features: Vec::new(), ..size.clone() };
+    KubernetesSettings { all_take_spot: true, ..settings.clone() }.mark(&mut untainted, "aws").unwrap();
+    assert_eq!(untainted.features.last().unwrap(), "nodetide=batch:NoSchedule");
     size.features.push("a=b:Never".into());
     assert!(settings.mark(&mut size, "aws").unwrap_err().contains("must be one of NoSchedule"));
 }
