@@ -20,13 +20,16 @@ impl Cloud for FencedCloud {
         self.1.guard(self.0.destroy(instances)).await
     }
 
-    /// A driver may clear up what it finds left over, so even a listing can change things.
+    async fn sweep(&self, owner: &str, cluster: &str) -> DriverResult<()> {
+        self.1.guard(self.0.sweep(owner, cluster)).await
+    }
+
     async fn list(&self, owner: &str) -> DriverResult<Vec<Instance>> {
-        self.1.guard(self.0.list(owner)).await
+        self.0.list(owner).await
     }
 
     async fn look_up(&self, owner: &str, ids: &[Name]) -> DriverResult<Vec<Instance>> {
-        self.1.guard(self.0.look_up(owner, ids)).await
+        self.0.look_up(owner, ids).await
     }
 
     fn changes(&self) -> Changes {

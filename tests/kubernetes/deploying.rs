@@ -161,3 +161,18 @@ fn the_chart_is_clean_and_its_pod_meets_the_restricted_standard() {
     let pod = json!({ "metadata": { "name": "nodetide" }, "spec": template["spec"] });
     lab.api.call(Method::POST, "/api/v1/namespaces/ops/pods?dryRun=All&fieldValidation=Strict", &pod);
 }
+
+#[test]
+#[ignore = "needs root and a Kubernetes control plane"]
+fn in_a_pod_it_uses_the_service_account() {
+    let lab = Lab::new();
+    let mount = r#"mount -t tmpfs none /var/run && account=/var/run/secrets/kubernetes.io/serviceaccount &&
+        mkdir -p $account && cp "$0/token" "$0/ca.crt" $account && printf ops >$account/namespace && exec "$@""#;
+    let (check, (host, port)) = (lab.command("check", &[]), lab.api.url["https://".len()..].split_once(':').unwrap());
+    let mut pod = Command::new("unshare");
+    pod.args(["--mount", "sh", "-c", mount]).arg(lab.kubeconfig().parent().unwrap());
+    pod.arg(check.get_program()).args(check.get_args()).arg("--connect").current_dir(check.get_current_dir().unwrap());
+    pod.env_remove("KUBECONFIG").env("KUBERNETES_SERVICE_HOST", host).env("KUBERNETES_SERVICE_PORT", port);
+    let identity = lab.api.get("/api/v1/namespaces/kube-system")["metadata"]["uid"].take();
+    assert_has(&succeeds(&mut pod), &[identity.as_str().unwrap()]);
+}

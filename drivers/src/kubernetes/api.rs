@@ -1,6 +1,7 @@
 //! Requests to the API server.
 
 use std::error::Error;
+use std::net::IpAddr;
 use std::time::Duration;
 
 use futures_util::{Stream, StreamExt};
@@ -168,5 +169,8 @@ async fn connect(settings: &KubernetesSettings) -> Result<Client, Failure> {
     };
     // The daemon retries, and to an eviction 429 means "no".
     config.default_retry = false;
+    // As with kubectl, HTTPS_PROXY is not for loopback.
+    let host = config.cluster_url.host().and_then(|host| host.parse::<IpAddr>().ok());
+    config.proxy_url.take_if(|_| host.is_some_and(|host| host.is_loopback()));
     Client::try_from(config).map_err(|error| Failure::of("connecting", &error))
 }

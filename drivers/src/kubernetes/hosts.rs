@@ -19,6 +19,7 @@ pub struct Host<'a> {
     pub shortcoming: Option<String>,
     /// It has never been without a shortcoming. Until then it counts as what was bought, or pods would get a second.
     pub is_starting: bool,
+    was_used: bool,
     pub free: Resources,
 }
 
@@ -32,7 +33,16 @@ pub fn gather<'a>(nodes: &'a ById<Node>, pods: &'a ById<Pod>, offers: &Offers, p
         let size = name.starts_with(prefix).then(|| offers.size_of(node)).flatten();
         let shortcoming = size.and_then(|size| offers.get(size).shortcoming(node));
         let jobs = pods.iter().filter(|pod| pod.is_work()).count() as u32;
-        Host { node, pods, jobs, size, is_starting: shortcoming.is_some(), shortcoming, free: Resources::NONE }
+        Host {
+            node,
+            pods,
+            jobs,
+            size,
+            is_starting: shortcoming.is_some(),
+            shortcoming,
+            was_used: jobs > 0,
+            free: Resources::NONE,
+        }
     };
     nodes.iter().map(host).collect()
 }
@@ -63,15 +73,23 @@ pub fn learn(hosts: &[Host<'_>], offers: &mut Offers) {
     least.into_iter().for_each(|(size, (room, example))| offers.learn(size, room, example));
 }
 
-/// The nodes that have been what was bought. A shortcoming that comes later is not a boot.
+/// What our nodes have been. A shortcoming that comes later is not a boot, and nor is the end of a node's first work.
 #[derive(Default)]
-pub struct Started(FxHashSet<Name>);
+pub struct Past {
+    sound: FxHashSet<Name>,
+    used: FxHashSet<Name>,
+}
 
-impl Started {
+impl Past {
     pub fn review(&mut self, hosts: &mut [Host<'_>]) {
-        hosts.iter_mut().for_each(|host| host.is_starting &= !self.0.contains(&host.node.profile.name));
-        let started = hosts.iter().filter(|host| host.size.is_some() && !host.is_starting);
-        self.0 = started.map(|host| host.node.profile.name.clone()).collect();
+        let before = std::mem::take(self);
+        for host in hosts.iter_mut().filter(|host| host.size.is_some()) {
+            let name = &host.node.profile.name;
+            host.is_starting &= !before.sound.contains(name);
+            host.was_used |= before.used.contains(name);
+            self.sound.extend((!host.is_starting).then(|| name.clone()));
+            self.used.extend(host.was_used.then(|| name.clone()));
+        }
     }
 }
 
@@ -102,7 +120,7 @@ impl Host<'_> {
             Cordon::Anothers => ClusterNodeState::Held,
             _ if !self.node.is_ready => ClusterNodeState::Down,
             Cordon::Ours => ClusterNodeState::Drained,
-            Cordon::None if self.is_starting && self.jobs == 0 => ClusterNodeState::Down,
+            Cordon::None if self.is_starting && !self.was_used => ClusterNodeState::Down,
             Cordon::None if self.node.is_faulty() => ClusterNodeState::Faulty,
             Cordon::None => ClusterNodeState::Open,
         }

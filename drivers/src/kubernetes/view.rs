@@ -8,7 +8,7 @@ use nodetide_planner::{Job, Name, Queue, Resources, Size};
 
 use super::classes::Classes;
 use super::gangs::{self, Pool};
-use super::hosts::{self, Host, Started};
+use super::hosts::{self, Host, Past};
 use super::objects::{ById, DaemonSet, Gang, Node, Place, Pod, Role};
 use super::offers::Offers;
 
@@ -27,7 +27,7 @@ pub struct View {
     /// What each node that is starting still lacks.
     pub starting: ById<String>,
     offers: Offers,
-    started: Started,
+    past: Past,
 }
 
 #[derive(Default)]
@@ -45,7 +45,7 @@ impl View {
             capacities: None,
             starting: ById::new(),
             offers: Offers::new(sizes),
-            started: Started::default(),
+            past: Past::default(),
         }
     }
 
@@ -56,7 +56,7 @@ impl View {
 
     pub fn update(&mut self, objects: &Objects<'_>, prefix: &str) {
         let mut hosts = hosts::gather(objects.nodes, objects.pods, &self.offers, prefix);
-        self.started.review(&mut hosts);
+        self.past.review(&mut hosts);
         hosts::learn(&hosts, &mut self.offers);
         let daemons = hosts::daemons_as_they_run(objects.daemons, &hosts);
         let capacities = self.offers.capacities(&daemons);

@@ -23,7 +23,7 @@ pub static RUNTIME: LazyLock<runtime::Handle> = LazyLock::new(|| {
 #[derive(Clone)]
 pub struct Api {
     http: reqwest::Client,
-    url: String,
+    pub url: String,
     token: String,
 }
 

@@ -105,6 +105,7 @@ impl Servers {
         let kubeconfig =
             read("admin.kubeconfig").replace(read("admin.token").trim(), granted["status"]["token"].as_str().unwrap());
         fs::write(self.folder.join("daemon.kubeconfig"), kubeconfig).unwrap();
+        fs::write(self.folder.join("token"), granted["status"]["token"].as_str().unwrap()).unwrap();
     }
 
     fn empty(&self) {
@@ -144,7 +145,6 @@ impl Lab {
     pub fn command(&self, name: &str, overrides: &[&str]) -> Command {
         let mut command = nodetide(self.folder.path());
         command.args([name, "--config=nodetide.toml"]).env("KUBECONFIG", self.kubeconfig());
-        command.env_remove("HTTPS_PROXY").env_remove("https_proxy");
         let overrides = overrides.iter().filter_map(|pair| pair.split_once('='));
         command.envs(overrides.map(|(key, value)| (format!("NODETIDE__{key}"), value)));
         command

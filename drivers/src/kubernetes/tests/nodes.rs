@@ -66,8 +66,11 @@ fn a_node_is_booting_until_it_is_what_was_bought() {
         assert!(world.view.starting["ours-a"].contains(lack));
         assert_eq!(world.node("ours-a", size, json!({})).listed("ours-a").state, Open);
     }
-    let early = World::new().node("ours-a", "gpu", no_gpu).pod_on("ours-a", "early", json!({})).listed("ours-a");
+    let mut world = World::new();
+    let early = world.node("ours-a", "gpu", no_gpu).pod_on("ours-a", "early", json!({})).listed("ours-a");
     assert_eq!((early.state, early.jobs, early.free.gpus), (Open, 1, 1));
+    world.pods.clear();
+    assert_eq!(world.listed("ours-a").state, Open);
 }
 
 #[test]
