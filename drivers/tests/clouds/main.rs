@@ -2,4 +2,7 @@
 
 #[macro_use]
 mod conformance;
+mod ec2;
+mod exec;
+mod local;
 mod support;

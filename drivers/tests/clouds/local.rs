@@ -1,0 +1,67 @@
+//! The local driver, with real processes. No network lies between, so few troubles can befall it.
+
+use std::cell::RefCell;
+use std::fs;
+use std::rc::Rc;
+
+use nodetide_actors::{Cloud, InstanceRef, RefusalKind};
+use nodetide_drivers::local::{Access, LocalCloud};
+use nodetide_planner::{Name, Resources, Size};
+use serde_json::json;
+use tempfile::TempDir;
+
+use crate::conformance::{Subject, Trouble};
+
+struct Lab {
+    folder: TempDir,
+    latest: RefCell<Option<LocalCloud>>,
+}
+
+impl Subject for Lab {
+    async fn start() -> Self {
+        let lab = Self { folder: TempDir::new().unwrap(), latest: RefCell::default() };
+        lab.heal();
+        lab
+    }
+
+    fn driver(&self) -> Rc<dyn Cloud> {
+        let folder = self.folder.path();
+        let command = json!([folder.join("sh"), "-c", r#"while [ -d "$0" ]; do sleep 0.5; done"#, folder]);
+        let settings = serde_json::from_value(json!({ "isolation": "process-groups", "command": command })).unwrap();
+        let cloud = LocalCloud::new("here", settings, folder, Access::Owner).unwrap();
+        self.latest.replace(Some(cloud.clone()));
+        Rc::new(cloud)
+    }
+
+    fn size(&self) -> Size {
+        Size { name: "small".into(), capacity: Resources::new(1, 100, 0), ..Size::default() }
+    }
+
+    fn zone(&self) -> Option<Name> {
+        None
+    }
+
+    fn inject(&self, trouble: Trouble) -> bool {
+        trouble == Trouble::Refusals(RefusalKind::Invalid) && fs::remove_file(self.folder.path().join("sh")).is_ok()
+    }
+
+    fn heal(&self) {
+        std::os::unix::fs::symlink("/bin/sh", self.folder.path().join("sh")).unwrap();
+    }
+
+    fn instances(&self) -> Vec<Name> {
+        let files = fs::read_dir(self.folder.path().join("local/here")).unwrap().map(|entry| entry.unwrap().file_name());
+        files.filter_map(|file| Some(file.to_str()?.strip_suffix(".json")?.into())).collect()
+    }
+
+    fn evict(&self, id: &str) {
+        let (cloud, id) = (self.latest.borrow().clone().unwrap(), Name::from(id));
+        tokio::task::spawn_local(async move { cloud.destroy(&[InstanceRef { name: id.clone(), id }]).await.unwrap() });
+    }
+
+    fn stop(&self, _: &str) -> bool {
+        false
+    }
+}
+
+conformance!(Lab);
