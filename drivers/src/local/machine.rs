@@ -49,7 +49,7 @@ impl Machine {
             // Long enough to stay warm between the commands of a person at a prompt.
             idle_timeout: Some(Duration::from_secs(10)),
             // The caps are always near, so a large job should not wait long behind a stream of small ones.
-            blocked_timeout: Duration::from_secs(30),
+            blocked_timeout: Duration::from_secs(5),
             ..Scaling::default()
         }
     }
