@@ -59,6 +59,16 @@ fn a_job_gets_its_arguments_environment_and_folder_byte_for_byte() {
 }
 
 #[test]
+fn a_program_is_found_on_the_jobs_path_and_starts_with_no_signal_ignored_or_blocked() {
+    let pool = Pool::start("auto");
+    let script = r#"mkdir bin; echo 'echo no shebang "$@"' > bin/tool; chmod +x bin/tool"#;
+    pool.run("", script).ok();
+    assert_eq!(pool.ask("submit --wait --env PATH=/absent:bin tool a b").ok(), "no shebang a b\n");
+    pool.run("", "kill -PIPE $$").failed(141, &["signal 13"]);
+    assert_eq!(pool.ask("submit --wait grep SigBlk /proc/self/status").ok(), "SigBlk:\t0000000000000000\n");
+}
+
+#[test]
 fn bad_requests_are_refused_and_queue_nothing() {
     let pool = Pool::start("auto");
     let cases = [
@@ -92,6 +102,19 @@ fn jobs_start_by_priority_and_a_folder_that_went_meanwhile_is_an_error() {
     pool.ask(&format!("wait {}", ids.join(" "))).ok();
     assert_eq!(pool.read("order"), "abcd");
     pool.ask(&format!("wait {homeless}")).failed(126, &["working folder", "brief"]);
+}
+
+#[test]
+fn a_large_job_is_not_starved_by_an_endless_stream_of_small_ones() {
+    let pool = Pool::start_with(
+        "auto",
+        &[ONE_NODE, ("cpus = 1", "cpus = 2"), (r#""1m""#, r#""1m", blocked_timeout = "300ms""#)],
+    );
+    let stream = pool.submit("--array 100000", "echo >> starts; sleep 0.0$((NODETIDE_ARRAY_INDEX % 7 + 3))");
+    pool.wait_for_starts(3);
+    pool.submit("--cpus 2 --priority 1", "touch large");
+    wait_until("the large job to run", || pool.path("large").exists());
+    pool.ask(&format!("cancel {stream}")).ok();
 }
 
 #[test]

@@ -207,10 +207,7 @@ impl Host {
 
     fn start(&self, node: &Node, size: &Size) -> io::Result<()> {
         let words: Result<Vec<String>, _> = self.command.iter().map(|word| word.render(&node.name, size)).collect();
-        match words.map_err(io::Error::other)?.split_first() {
-            Some((program, arguments)) => node.start(program, arguments, &self.folder),
-            None => Ok(()),
-        }
+        if self.command.is_empty() { Ok(()) } else { node.start(&words.map_err(io::Error::other)?, &self.folder) }
     }
 
     fn destroy(&self, id: &Name) -> io::Result<()> {

@@ -3,17 +3,17 @@
 use std::fs::{self, File};
 use std::io::{self, Read, Seek, SeekFrom};
 use std::num::NonZeroU32;
+use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::thread;
+use std::{env, thread};
 
 use nodetide_actors::{Batch, Clock, Instance, InstanceState, Tags};
 use nodetide_planner::{Money, Name, Resources, Time};
 use serde::{Deserialize, Serialize};
 
-use super::enclosure::{Enclosure, Quota};
+use super::enclosure::{Enclosure, Program, Quota, reap};
 use super::{at, file_name, if_present};
 
 const RECORD_VERSION: u32 = 1;
@@ -121,18 +121,24 @@ impl Node {
     }
 
     /// Starts the node's own command, with its output in a file so that it outlives the daemon.
-    pub fn start(&self, program: &str, arguments: &[String], folder: &Path) -> io::Result<()> {
+    pub fn start(&self, words: &[String], folder: &Path) -> io::Result<()> {
         let log_file = self.file(folder, "log");
         let log = File::options().create(true).append(true).open(&log_file).map_err(at(&log_file))?;
-        let mut command = Command::new(program);
-        command.args(arguments).env("NODETIDE_NODE", &*self.name);
-        command.stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log);
+        let (nothing, variables) = (File::open("/dev/null")?, env::vars_os().collect::<Vec<_>>());
+        let variables = variables.iter().map(|(name, value)| (name.as_os_str(), value.clone()));
+        let program = Program {
+            words: words.iter().map(AsRef::as_ref).collect(),
+            environment: variables.chain([("NODETIDE_NODE".as_ref(), self.name.as_str().into())]).collect(),
+            folder: ".".as_ref(),
+            streams: [nothing.as_fd(), log.as_fd(), log.as_fd()],
+            inherited: None,
+        };
         let enclosure = self.enclosure.inner("command");
         enclosure.make(Quota::default())?;
-        let mut child = enclosure.spawn(command).map_err(at(Path::new(program)))?;
+        let child = enclosure.spawn(program).map_err(at(Path::new(&words[0])))?;
         let name = self.name.clone();
         thread::Builder::new().spawn(move || {
-            if let Some(code) = child.wait().ok().and_then(|status| status.code()).filter(|&code| code != 0) {
+            if let Some(code) = reap(child).and_then(|status| status.exit_status()).filter(|&code| code != 0) {
                 let output = last_words(&log_file).unwrap_or_default();
                 tracing::warn!(node = %name, code, ?output, "the node's command failed");
             }

@@ -2,9 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::{self, Write};
-use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
-use std::process::{Child, Command};
 use std::{fmt, process};
 
 use rustix::fs::Access;
@@ -13,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use super::mounts::{OWN_CGROUPS, OwnCgroup};
 use super::teardown::Processes;
-use super::{Quota, read, tree};
+use super::{Program, Quota, read, tree};
 use crate::local::{at, if_present};
 
 /// Each controller, and what it limits.
@@ -70,13 +68,10 @@ impl Cgroups {
         if self.holder.unified { pass_down(&self.holder.folder, &self.holder.controllers) } else { Ok(()) }
     }
 
-    pub fn spawn(&self, mut command: Command) -> io::Result<Child> {
-        // `tasks` moves one thread, which is all that a forked child has, and so avoids a machine-wide lock.
+    pub fn spawn(&self, program: &Program<'_>) -> io::Result<Pid> {
+        // `tasks` moves one thread, which is all that a new child has, and so avoids a machine-wide lock.
         let door = |cgroup: &Cgroup| open(&cgroup.folder.join(if cgroup.unified { "cgroup.procs" } else { "tasks" }));
-        let doors = self.all().map(door).collect::<io::Result<Vec<File>>>()?;
-        // SAFETY: the closure only writes to files that are open already, and allocates nothing.
-        unsafe { command.pre_exec(move || doors.iter().try_for_each(|mut door| door.write_all(b"0"))) };
-        command.spawn()
+        program.start(&self.all().map(door).collect::<io::Result<Vec<File>>>()?)
     }
 
     pub fn ran_out_of_memory(&self) -> bool {

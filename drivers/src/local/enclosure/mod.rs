@@ -6,19 +6,20 @@ mod cgroups;
 mod mounts;
 mod process_groups;
 mod procfs;
+mod program;
 mod teardown;
 
-use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
-use std::process::{Child, Command};
 use std::{fmt, fs, io};
 
+use rustix::process::Pid;
 use serde::{Deserialize, Serialize};
 
 use self::cgroups::Cgroups;
 pub use self::mounts::own_memory_limit;
 use self::process_groups::ProcessGroups;
 pub use self::procfs::session_of;
+pub use self::program::{Program, reap};
 use self::teardown::Processes;
 use super::{Isolation, at, if_present};
 
@@ -93,13 +94,11 @@ impl Enclosure {
         }
     }
 
-    /// Starts `command` inside, as the leader of a new session, which a Ctrl-C meant for the daemon does not reach.
-    pub fn spawn(&self, mut command: Command) -> io::Result<Child> {
-        // SAFETY: the closure makes one system call and allocates nothing.
-        unsafe { command.pre_exec(|| Ok(rustix::process::setsid().map(drop)?)) };
+    /// The caller must [`reap`] it.
+    pub fn spawn(&self, program: Program<'_>) -> io::Result<Pid> {
         match self {
-            Self::Cgroups(cgroups) => cgroups.spawn(command),
-            Self::ProcessGroups(groups) => groups.spawn(command),
+            Self::Cgroups(cgroups) => cgroups.spawn(&program),
+            Self::ProcessGroups(groups) => groups.spawn(program),
         }
     }
 

@@ -8,7 +8,7 @@ use std::fs::{self, File};
 use std::io::{self, Write};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
-use std::process::{self, Child, Command};
+use std::process;
 use std::sync::OnceLock;
 use std::time::{Duration, Instant};
 
@@ -17,7 +17,7 @@ use serde::{Deserialize, Serialize};
 
 use super::procfs::{self, Process};
 use super::teardown::Processes;
-use super::{read, subfolders, tree};
+use super::{Program, read, reap, subfolders, tree};
 use crate::local::{at, if_present};
 
 /// Holds the folder of the enclosure.
@@ -60,18 +60,18 @@ impl ProcessGroups {
         fs::create_dir_all(&self.folder).map_err(at(&self.folder))
     }
 
-    pub fn spawn(&self, mut command: Command) -> io::Result<Child> {
+    pub fn spawn(&self, mut program: Program<'_>) -> io::Result<Pid> {
         let file = self.folder.join(LEADERS);
         let mut leaders = File::options().create(true).append(true).open(&file).map_err(at(&file))?;
         self.first_use.get_or_init(|| (Instant::now(), procfs::newest_id()));
-        let mut child = command.env(MARK, &self.folder).spawn()?;
-        let leader = Pid::from_child(&child);
+        program.environment.insert(MARK.as_ref(), self.folder.clone().into());
+        let leader = program.start(&[])?;
         if let Err(error) = leaders.write_all(format!("{leader} {}\n", identity(leader, &self.folder)).as_bytes()) {
             let _ = kill_process_group(leader, Signal::KILL);
-            child.wait()?;
+            reap(leader);
             return Err(at(&file)(error));
         }
-        Ok(child)
+        Ok(leader)
     }
 
     /// Only those whose id has not passed to another process. A leader that is not reaped keeps its id.

@@ -103,8 +103,8 @@ pub fn living_since(before: Option<i32>) -> impl Iterator<Item = Process> {
 }
 
 /// Unlike `getsid`, it can give 0: a session that began outside our namespace, or with the kernel.
-pub fn session_of(id: u32) -> Option<i32> {
-    Some(Process::find(id.try_into().ok()?)?.session)
+pub fn session_of(id: i32) -> Option<i32> {
+    Some(Process::find(id)?.session)
 }
 
 fn all_ids() -> Vec<i32> {

@@ -1,6 +1,6 @@
 //! Rank 0's standard input. A copy is kept while the job lasts, since a run that is repeated needs it again.
 
-use std::process::Stdio;
+use std::os::fd::OwnedFd;
 use std::sync::Arc;
 use std::{fs, io};
 
@@ -51,15 +51,15 @@ impl Input {
 }
 
 /// A run on part of its input would give a wrong result, so that is an error.
-pub fn open(job: &Job) -> io::Result<Stdio> {
+pub fn open(job: &Job) -> io::Result<Option<OwnedFd>> {
     if let Some(pipe) = lock(&job.input_reader).take() {
-        Ok(pipe.into())
+        Ok(Some(pipe))
     } else if !job.spec.has_input {
-        Ok(Stdio::null())
+        Ok(None)
     } else if job.files.partial_input().exists() {
         Err(io::Error::other("it was interrupted, and not all of its standard input had been kept"))
     } else {
-        Ok(if_present(fs::File::open(job.files.whole_input()))?.map_or_else(Stdio::null, Stdio::from))
+        Ok(if_present(fs::File::open(job.files.whole_input()))?.map(OwnedFd::from))
     }
 }
 

@@ -1,22 +1,20 @@
 //! The processes of one run: starting them, and clearing them away. Every call here blocks.
 
-use std::io::{self, PipeReader, PipeWriter};
-use std::os::fd::AsRawFd;
+use std::io::{self, PipeReader};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
 use std::os::unix::net::UnixStream;
-use std::os::unix::process::CommandExt;
-use std::process::{Child, Command, Stdio};
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 use std::{fs, thread};
 
-use rustix::io::FdFlags;
 use rustix::process::{Pid, Signal};
 
 use super::board::Placement;
 use super::job::Stream;
 use super::outcome::{Fault, Outcome};
 use super::{input, orphans};
-use crate::local::enclosure::{Enclosure, Quota};
+use crate::local::enclosure::{Enclosure, Program, Quota};
 use crate::local::{at, if_present};
 
 const TEARDOWN_RETRY: Duration = Duration::from_secs(10);
@@ -26,7 +24,7 @@ pub struct Launch {
     /// One on each node.
     pub enclosures: Arc<[Enclosure]>,
     /// By rank. None is reaped before the teardown, so its id, which also names its group, cannot pass to a stranger.
-    tasks: Vec<Child>,
+    tasks: Vec<Pid>,
 }
 
 /// The daemon's ends of what the tasks were given.
@@ -62,26 +60,28 @@ impl Launch {
         spec.check_folder().map_err(io::Error::other)?;
         let ((output, output_end), (error, error_end)) = (io::pipe()?, io::pipe()?);
         let mut wires = Wires { output, error, tasks: Vec::new() };
+        let (input, nothing) = (input::open(job)?, fs::File::open("/dev/null")?);
         for enclosure in self.enclosures.iter() {
             enclosure.make(Quota { memory_mib: spec.memory_mib, ..Quota::default() })?;
             for _ in 0..spec.tasks_per_node {
                 let (ours, theirs) = UnixStream::pair()?;
                 ours.set_nonblocking(true)?;
-                let task = enclosure.spawn(self.next_command(theirs, &output_end, &error_end)?)?;
-                orphans::spare(&task);
-                wires.tasks.push((Pid::from_child(&task), ours));
+                let input = input.as_ref().filter(|_| self.tasks.is_empty()).map_or(nothing.as_fd(), AsFd::as_fd);
+                let streams = [input, output_end.as_fd(), error_end.as_fd()];
+                let task = enclosure.spawn(self.next_program(streams, theirs.as_fd()))?;
+                orphans::spare(task);
+                wires.tasks.push((task, ours));
                 self.tasks.push(task);
             }
         }
         Ok(wires)
     }
 
-    fn next_command(&self, pmi: UnixStream, output: &PipeWriter, error: &PipeWriter) -> io::Result<Command> {
+    fn next_program<'a>(&'a self, streams: [BorrowedFd<'a>; 3], pmi: BorrowedFd<'a>) -> Program<'a> {
         let (Placement { job, run, .. }, rank) = (&*self.placement, self.tasks.len() as u32);
-        let mut command = Command::new(&job.spec.command[0]);
-        command.args(&job.spec.command[1..]).current_dir(job.spec.folder.as_ref());
-        command.env_clear().envs(job.spec.environment.iter().map(|(name, value)| (name, value)));
-        command.env("PWD", &job.spec.folder).envs([
+        let folder = Path::new(&job.spec.folder);
+        let theirs = job.spec.environment.iter().map(|(name, value)| (name.as_ref(), value.into()));
+        let ours = [
             ("NODETIDE_JOB_ID", job.id.to_string()),
             ("NODETIDE_ARRAY_INDEX", run.to_string()),
             ("NODETIDE_NODE", self.placement.node_of(rank).name.to_string()),
@@ -89,12 +89,15 @@ impl Launch {
             ("PMI_RANK", rank.to_string()),
             ("PMI_SIZE", job.spec.tasks().to_string()),
             ("PMI_FD", pmi.as_raw_fd().to_string()),
-        ]);
-        command.stdin(if rank == 0 { input::open(job)? } else { Stdio::null() });
-        command.stdout(output.try_clone()?).stderr(error.try_clone()?);
-        // SAFETY: the closure makes one system call and allocates nothing.
-        unsafe { command.pre_exec(move || Ok(rustix::io::fcntl_setfd(&pmi, FdFlags::empty())?)) };
-        Ok(command)
+        ];
+        let ours = ours.map(|(name, value)| (name.as_ref(), value.into()));
+        Program {
+            words: job.spec.command.iter().map(AsRef::as_ref).collect(),
+            environment: theirs.chain(ours).chain([("PWD".as_ref(), folder.into())]).collect(),
+            folder,
+            streams,
+            inherited: Some(pmi),
+        }
     }
 
     /// The kernel's killer shows in a task only as a signal, or as the failure of the shell that it ran under.
@@ -122,7 +125,7 @@ impl Launch {
         }
         for task in self.tasks {
             // A task with the right to do so may have moved itself out of its cgroup.
-            let _ = rustix::process::kill_process_group(Pid::from_child(&task), Signal::KILL);
+            let _ = rustix::process::kill_process_group(task, Signal::KILL);
             orphans::reap_task(task);
         }
         orphans::reap();
