@@ -30,11 +30,11 @@ impl Daemon {
         }
     }
 
-    /// Twice a second while the queue moves, since a job's wait begins when it is submitted.
+    /// Often while the queue moves, since a job's wait begins when it is submitted.
     fn queue_wish(&self) -> Wish {
         let firm = if let Agreement::AwaitsQueue(since) = self.agreement { since } else { Time::NEVER };
-        let longest = if self.ledger.len() > 0 { 1000 } else { 2000 };
-        Wish { firm, rhythm: rhythm(self.settings.polling.queue, vec![self.queue_changed], (500, longest), 300) }
+        let longest = if self.ledger.len() > 0 { 500 } else { 1000 };
+        Wish { firm, rhythm: rhythm(self.settings.polling.queue, vec![self.queue_changed], (150, longest), 600) }
     }
 
     /// Often around the expected end of a boot. Jobs starting and ending show in the queue, which asks for a look.
