@@ -9,7 +9,7 @@ use crate::demand::Demand;
 use crate::market::Market;
 use crate::pass::Pass;
 use crate::stalls::Stalls;
-use crate::{Name, Plan, Queue, Quote, Rules, Time, World};
+use crate::{Limits, Name, Plan, Queue, Quote, Rules, Time, World};
 
 pub struct Planner {
     pub(crate) rules: Rules,
@@ -41,6 +41,11 @@ impl Planner {
         self.market = Market::new(&rules);
         self.demand = Demand::new(self.demand.queue.clone(), &mut self.market);
         self.rules = rules;
+    }
+
+    /// Far cheaper than [`set_rules`](Self::set_rules).
+    pub fn set_limits(&mut self, limits: Limits) {
+        self.rules.limits = limits;
     }
 
     pub fn queue(&self) -> &Arc<Queue> {
