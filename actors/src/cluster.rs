@@ -44,7 +44,8 @@ pub trait Cluster {
     /// they did not leave drained and empty, so their jobs should be requeued.
     async fn forget(&self, names: &[Name], lost: bool) -> DriverResult<()>;
 
-    /// Asks the work on drained nodes to leave. Only an operator's forced drain does this.
+    /// Asks the work on drained nodes to leave. Only an operator's forced drain does this, and it first passes no
+    /// names, to learn whether the scheduler can.
     async fn evict(&self, _names: &[Name]) -> DriverResult<()> {
         Err(DriverError::new("this scheduler cannot evict jobs"))
     }

@@ -40,6 +40,7 @@ pub enum EventKind {
     AlertRaised(Alert),
     AlertCleared(Alert),
     PollerReplaced { source: Name, cause: String },
+    Steered { subject: Name, message: String },
 }
 
 /// Something that lasts and that a person should look at.
@@ -64,4 +65,9 @@ pub enum AlertKind {
     OtherClustersInstances,
     JournalFailing,
     PlanRejected,
+    BudgetThreshold,
+    BudgetLimiting,
+    BudgetOverrun,
+    SpendWithoutWork,
+    HeldIdle,
 }

@@ -12,7 +12,7 @@ use crate::operation::Drivers;
 use crate::poller::{Pollable, Request, Source};
 use crate::recorder::Recorder;
 use crate::watchdog::Watchdog;
-use crate::{Changes, Clock, Cloud, Cluster, Event, Journal, JournalError, Settings, Snapshot};
+use crate::{Changes, Clock, Cloud, Cluster, Event, Journal, JournalError, Settings, Snapshot, Steer, SteerError};
 
 /// A subscriber that falls further behind than this is told that it missed some.
 const EVENT_BACKLOG: usize = 4096;
@@ -42,7 +42,7 @@ pub enum DaemonError {
 /// that set ends them as a crash would.
 pub fn start(settings: Settings, parts: Parts) -> Result<Handle, DaemonError> {
     let Parts { cluster, clouds, mut journal, clock, seed } = parts;
-    let (records, now) = (journal.load()?, clock.now());
+    let (recollection, now) = (journal.load()?, clock.now());
     let drivers = Drivers { cluster, clouds: clouds.into() };
     let feeds = Feeds {
         queue: Feed::new("queue", &settings, now),
@@ -59,12 +59,12 @@ pub fn start(settings: Settings, parts: Parts) -> Result<Handle, DaemonError> {
     let sources = Wiring { daemon: &address, clock }.sources(&settings, &drivers, &feeds);
 
     let events = broadcast::Sender::new(EVENT_BACKLOG);
-    let snapshots = watch::Sender::new(Arc::new(first_snapshot(settings.rules.limits, now)));
+    let snapshots = watch::Sender::new(Arc::new(first_snapshot(&settings.rules, now)));
     let (ended_sender, ended) = watch::channel(None);
     let recorder = Recorder::new(journal, events.clone());
     let outlets = Outlets { recorder, snapshots: snapshots.clone(), ended: ended_sender };
     let mut daemon = Daemon::new(settings, drivers, feeds, outlets, watchdog_context.address(), clock, seed);
-    daemon.recall(records)?;
+    daemon.recall(recollection)?;
 
     daemon_context.run(daemon);
     watchdog_context.run(Watchdog::new(sources, address.clone().recipient(), clock));
@@ -152,6 +152,11 @@ impl Handle {
     /// Takes new limits, sizes, paces and concurrency. The owner and the clouds must stay as they are.
     pub async fn reload(&self, settings: Settings) -> Result<(), DaemonError> {
         self.daemon.send(Reload(settings)).await.unwrap_or(Err(DaemonError::Stopped))
+    }
+
+    /// Returns a sentence for the operator, once the order is in the journal and in the snapshot.
+    pub async fn steer(&self, steer: Steer) -> Result<String, SteerError> {
+        self.daemon.send(steer).await.unwrap_or(Err(SteerError::Stopped))
     }
 
     /// Stops the watchdog and all deciding. Operations in flight get up to 25 s; nodes are left running.

@@ -1,6 +1,6 @@
 //! Every node that counts against the caps, from before its create is sent until it is confirmed gone.
 
-use nodetide_planner::{Name, Node, NodeReason, Stage, Time};
+use nodetide_planner::{Name, Node, NodeReason, Order, Stage, Time};
 use rustc_hash::FxHashMap;
 
 use crate::backoff::Backoff;
@@ -40,6 +40,14 @@ pub(crate) struct Entry {
     pub outage: Option<Outage>,
     /// See [`NodeRecord::lost`](crate::NodeRecord::lost).
     pub lost: bool,
+    pub order: Option<Order>,
+    /// Its drain is forced.
+    pub evicts: bool,
+    /// The budget would not pay for a new job on it, so it is drained.
+    pub is_over_budget: bool,
+    /// See [`NodeRecord::billed_from`](crate::NodeRecord::billed_from), and the field after it.
+    pub billed_from: Option<Time>,
+    pub billed_until: Time,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -110,6 +118,11 @@ impl Entry {
             listed: None,
             outage: None,
             lost: false,
+            order: None,
+            evicts: false,
+            is_over_budget: false,
+            billed_from: None,
+            billed_until: now,
         }
     }
 
@@ -127,6 +140,10 @@ impl Entry {
 
     pub fn is_stuck(&self) -> bool {
         self.backoff.failures >= STUCK_AFTER
+    }
+
+    pub fn is_held_in_cluster(&self) -> bool {
+        self.listed == Some(ClusterNodeState::Held)
     }
 
     fn stage(&self) -> Stage {
@@ -201,6 +218,13 @@ impl Ledger {
         let mut entries = self.entries.iter();
         self.nodes.retain(|_| entries.next().is_some_and(lives));
         self.entries.retain(lives);
+    }
+
+    /// To the planner, the budget's drains are orders like an operator's.
+    pub fn derive_orders(&mut self) {
+        for (node, entry) in self.nodes.iter_mut().zip(&self.entries) {
+            node.order = entry.order.or(entry.is_over_budget.then_some(Order::Drain));
+        }
     }
 
     /// Derives what the planner is told from what is known.

@@ -1,12 +1,14 @@
 //! The pollers, the daemon, its operations and the watchdog, and the traits through which they reach the world.
 
 mod backoff;
+mod calendar;
 mod clock;
 mod cloud;
 mod cluster;
 mod daemon;
 mod driver;
 mod event;
+mod explain;
 mod handle;
 mod journal;
 mod ledger;
@@ -16,15 +18,19 @@ mod poller;
 mod recorder;
 mod settings;
 mod snapshot;
+mod steer;
 mod supply;
 mod watchdog;
 
+pub use calendar::{Calendar, Per};
 pub use clock::Clock;
 pub use cloud::*;
 pub use cluster::{Cluster, ClusterNode, ClusterNodeState, Opening};
 pub use driver::{Changes, DriverError, DriverResult};
 pub use event::{Alert, AlertKind, Event, EventKind, NodeState};
+pub use explain::{explain, spoken};
 pub use handle::{DaemonError, Handle, Parts, start};
-pub use journal::{Journal, JournalEntry, JournalError, NoJournal, NodeRecord};
-pub use settings::{CloudSettings, Polling, Settings};
-pub use snapshot::{Counters, NodeCounts, NodeView, Phase, Snapshot, SourceHealth};
+pub use journal::*;
+pub use settings::{Budget, CloudSettings, Oversight, Polling, Settings};
+pub use snapshot::*;
+pub use steer::{Mode, Steer, SteerError};

@@ -19,6 +19,7 @@ pub(crate) enum Operation {
     Greet(Vec<Opening>),
     Drain(Vec<Name>),
     Release(Vec<Name>),
+    Evict(Vec<Name>),
     Forget { names: Vec<Name>, lost: bool },
 }
 
@@ -46,6 +47,7 @@ pub(crate) enum Lane {
     Sweep(usize),
     Cluster(Verb),
     Greet,
+    Evict,
     Forget,
 }
 
@@ -66,6 +68,7 @@ impl Operation {
             Self::Drain(_) => Lane::Cluster(Verb::Drain),
             Self::Release(_) => Lane::Cluster(Verb::Release),
             Self::Greet(_) => Lane::Greet,
+            Self::Evict(_) => Lane::Evict,
             Self::Forget { .. } => Lane::Forget,
         }
     }
@@ -79,6 +82,7 @@ impl Operation {
             Self::Sweep { .. } => "sweep",
             Self::Drain(_) => "drain",
             Self::Release(_) => "release",
+            Self::Evict(_) => "evict",
             Self::Forget { .. } => "forget",
         }
     }
@@ -90,7 +94,7 @@ impl Operation {
         let call = tokio::task::spawn_local(async move {
             let timeout = match shared.lane() {
                 Lane::Cloud(cloud, _) | Lane::LookUp(cloud) | Lane::Sweep(cloud) => drivers.clouds[cloud].timeout(),
-                Lane::Cluster(_) | Lane::Greet | Lane::Forget => drivers.cluster.timeout(),
+                Lane::Cluster(_) | Lane::Greet | Lane::Evict | Lane::Forget => drivers.cluster.timeout(),
             };
             within(timeout, shared.call(&drivers)).await
         });
@@ -115,6 +119,7 @@ impl Operation {
             Self::Sweep { cloud, owner, cluster } => clouds[*cloud].sweep(owner, cluster).await?,
             Self::Open(nodes) => cluster.open(nodes).await?,
             Self::Greet(nodes) => cluster.greet(nodes).await?,
+            Self::Evict(names) => cluster.evict(names).await?,
             Self::Drain(names) => cluster.drain(names).await?,
             Self::Release(names) => reply.released = cluster.release(names).await?,
             Self::Forget { names, lost } => cluster.forget(names, *lost).await?,

@@ -1,4 +1,4 @@
-//! Carries events to the log, the subscribers and the journal, and node records to the journal.
+//! Carries events to the log, the subscribers and the journal, and all else that must last to the journal.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -7,7 +7,7 @@ use nodetide_planner::{Name, Time};
 use tokio::sync::broadcast;
 
 use crate::backoff::{Backoff, FIRST_RETRY};
-use crate::{Event, EventKind, Journal, JournalEntry, NodeRecord};
+use crate::{Account, Charge, Event, EventKind, Journal, JournalEntry, Memo, NodeRecord, Sample};
 
 /// While the journal fails, older events than these are in the log only.
 const MOST_UNWRITTEN_EVENTS: usize = 100_000;
@@ -19,6 +19,13 @@ pub(crate) struct Recorder {
     /// `None` removes the record.
     records: BTreeMap<Name, Option<NodeRecord>>,
     events: Vec<Event>,
+    /// How many of `events` the subscribers have had.
+    told: usize,
+    /// This and the charges go with every write, and cause none.
+    pub memo: Memo,
+    charges: BTreeMap<(Time, Account), i64>,
+    are_charges_due: bool,
+    sample: Option<Sample>,
     backoff: Backoff,
     failure: Option<String>,
 }
@@ -30,6 +37,11 @@ impl Recorder {
             subscribers,
             records: BTreeMap::new(),
             events: Vec::new(),
+            told: 0,
+            memo: Memo::default(),
+            charges: BTreeMap::new(),
+            are_charges_due: false,
+            sample: None,
             backoff: Backoff::default(),
             failure: None,
         }
@@ -45,11 +57,26 @@ impl Recorder {
 
     pub fn announce(&mut self, at: Time, kind: EventKind) {
         log(&kind);
-        let event = Event { at, kind };
-        if self.subscribers.receiver_count() > 0 {
-            let _ = self.subscribers.send(event.clone());
+        self.events.push(Event { at, kind });
+    }
+
+    pub fn charge(&mut self, day: Time, account: Account, billionths: i64) {
+        if billionths != 0 && self.keeps_history() {
+            let total = self.charges.entry((day, account)).or_default();
+            *total = total.saturating_add(billionths);
         }
-        self.events.push(event);
+    }
+
+    pub fn write_charges_soon(&mut self) {
+        self.are_charges_due = !self.charges.is_empty();
+    }
+
+    pub fn sample(&mut self, sample: Sample) {
+        self.sample = Some(sample);
+    }
+
+    pub fn keeps_history(&self) -> bool {
+        self.journal.keeps_history()
     }
 
     /// Why the last write failed. Nothing may be bought until one succeeds.
@@ -57,31 +84,40 @@ impl Recorder {
         self.failure.as_deref()
     }
 
-    /// Writes what has piled up, and returns when to try again if that fails.
+    /// Writes what has piled up, and returns when to try again if that fails. Subscribers hear of events after the
+    /// attempt, so that they find them in the journal.
     pub fn flush(&mut self, now: Time) -> Time {
-        if self.records.is_empty() && self.events.is_empty() {
+        if self.records.is_empty() && self.events.is_empty() && !self.are_charges_due && self.sample.is_none() {
             return Time::NEVER;
         }
-        if now < self.backoff.until {
-            return self.backoff.until;
+        if now >= self.backoff.until {
+            self.write(now);
         }
+        if self.subscribers.receiver_count() > 0 {
+            self.events[self.told..].iter().for_each(|event| drop(self.subscribers.send(event.clone())));
+        }
+        let kept = if self.failure.is_some() { MOST_UNWRITTEN_EVENTS } else { 0 };
+        self.events.drain(..self.events.len().saturating_sub(kept));
+        self.told = self.events.len();
+        if self.failure.is_some() { self.backoff.until } else { Time::NEVER }
+    }
+
+    fn write(&mut self, now: Time) {
         let saved: Vec<NodeRecord> = self.records.values().flatten().cloned().collect();
         let removed: Vec<Name> =
             self.records.iter().filter(|(_, record)| record.is_none()).map(|(name, _)| name.clone()).collect();
-        self.failure = self
-            .journal
-            .write(&JournalEntry { saved: &saved, removed: &removed, events: &self.events })
-            .err()
-            .map(|error| error.to_string());
+        let charges: Vec<Charge> = (self.charges.iter())
+            .map(|((day, account), &billionths)| Charge { day: *day, account: account.clone(), billionths })
+            .collect();
+        let (events, memo, sample) = (&self.events, self.memo, self.sample);
+        let entry = JournalEntry { saved: &saved, removed: &removed, events, memo, charges: &charges, sample };
+        self.failure = self.journal.write(&entry).err().map(|error| error.to_string());
         if self.failure.is_some() {
-            self.events.drain(..self.events.len().saturating_sub(MOST_UNWRITTEN_EVENTS));
-            self.backoff.fail(now, FIRST_RETRY, LONGEST_RETRY);
-            return self.backoff.until;
+            return self.backoff.fail(now, FIRST_RETRY, LONGEST_RETRY);
         }
         self.records.clear();
-        self.events.clear();
-        self.backoff = Backoff::default();
-        Time::NEVER
+        self.charges.clear();
+        (self.are_charges_due, self.sample, self.backoff) = (false, None, Backoff::default());
     }
 }
 
@@ -93,5 +129,6 @@ fn log(event: &EventKind) {
         EventKind::AlertRaised(alert) => tracing::warn!(subject = %alert.subject, "alert: {}", alert.message),
         EventKind::AlertCleared(alert) => tracing::info!(subject = %alert.subject, "alert over: {}", alert.message),
         EventKind::PollerReplaced { source, cause } => tracing::warn!(%source, "poller replaced: {cause}"),
+        EventKind::Steered { subject, message } => tracing::info!(%subject, "on an operator's order: {message}"),
     }
 }

@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
-use nodetide_planner::{Name, Rules};
+use nodetide_planner::{Money, Name, Rules};
+
+use crate::Calendar;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Settings {
@@ -12,6 +14,7 @@ pub struct Settings {
     /// One for each of `rules.clouds`.
     pub clouds: Vec<CloudSettings>,
     pub polling: Polling,
+    pub oversight: Oversight,
     /// Look and plan, but change nothing.
     pub dry_run: bool,
 }
@@ -67,6 +70,38 @@ impl Default for Polling {
             max_backoff: Duration::from_mins(5),
             stale_after: Duration::from_mins(2),
             watchdog: Duration::from_mins(1),
+        }
+    }
+}
+
+/// The budget, and when to alert about money.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Oversight {
+    pub budget: Option<Budget>,
+    pub calendar: Calendar,
+    pub budget_percents: Vec<u32>,
+    /// How long a pool may be paid for without running a job.
+    pub without_work: Duration,
+    /// How long a held node may be idle.
+    pub held_idle: Duration,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Budget {
+    /// For each period of the calendar.
+    pub amount: Money,
+    /// A time limit to be ready for, even if no job has had it yet.
+    pub longest_job: Duration,
+}
+
+impl Default for Oversight {
+    fn default() -> Self {
+        Self {
+            budget: None,
+            calendar: Calendar::default(),
+            budget_percents: vec![50, 80, 95],
+            without_work: Duration::from_hours(1),
+            held_idle: Duration::from_hours(1),
         }
     }
 }

@@ -1,5 +1,7 @@
-//! The journal, in SQLite: the nodes that count against the caps, and a bounded history of events.
+//! The journal, in SQLite: the nodes that count against the caps, orders, spend, and a bounded history.
 
+mod books;
+mod reader;
 mod rows;
 #[cfg(test)]
 mod tests;
@@ -8,8 +10,10 @@ use std::fmt::Display;
 use std::path::{Path, PathBuf};
 
 use anyhow::{bail, ensure};
-use nodetide_actors::{Journal, JournalEntry, JournalError, NodeRecord};
+use nodetide_actors::{Journal, JournalEntry, JournalError, Recollection};
 use rusqlite::{Connection, ErrorCode, TransactionBehavior};
+
+pub use reader::{EventQuery, JournalReader, SpendReport, StoredEvent};
 
 const FILE_NAME: &str = "journal.sqlite";
 /// "ntid", which tells our file from another program's.
@@ -40,13 +44,25 @@ impl SqliteJournal {
         rows::save_nodes(&transaction, entry.saved)?;
         rows::remove_nodes(&transaction, entry.removed)?;
         rows::append_events(&transaction, entry.events, EVENTS_KEPT)?;
+        rows::save_memo(&transaction, &entry.memo)?;
+        books::add_charges(&transaction, entry.charges)?;
+        entry.sample.iter().try_for_each(|sample| books::add_sample(&transaction, sample))?;
         transaction.commit()
+    }
+
+    fn recollect(&self) -> rusqlite::Result<Recollection> {
+        let connection = &self.connection;
+        Ok(Recollection {
+            nodes: rows::load_nodes(connection)?,
+            memo: rows::load_memo(connection)?,
+            days: books::load_days(connection)?,
+        })
     }
 }
 
 impl Journal for SqliteJournal {
-    fn load(&mut self) -> Result<Vec<NodeRecord>, JournalError> {
-        rows::load_nodes(&self.connection).map_err(|error| JournalError(damaged(&self.path, error)))
+    fn load(&mut self) -> Result<Recollection, JournalError> {
+        self.recollect().map_err(|error| JournalError(damaged(&self.path, error)))
     }
 
     fn write(&mut self, entry: &JournalEntry<'_>) -> Result<(), JournalError> {
@@ -58,6 +74,7 @@ fn connect(path: &Path) -> anyhow::Result<Connection> {
     let mut connection = Connection::open(path)?;
     let version = usable_version(&connection)?;
     connection.execute_batch("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL")?;
+    connection.set_prepared_statement_cache_capacity(32);
     if version < MIGRATIONS.len() {
         let transaction = connection.transaction()?;
         MIGRATIONS[version..].iter().try_for_each(|migration| transaction.execute_batch(migration))?;

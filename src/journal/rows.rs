@@ -1,11 +1,12 @@
 //! Records and events as rows.
 
-use nodetide_actors::{Event, EventKind, NodeRecord, NodeState};
+use nodetide_actors::{Event, EventKind, Memo, NodeRecord};
 use nodetide_planner::{Money, Name, Time};
 use rusqlite::types::Type;
-use rusqlite::{Connection, Result, Row, params};
+use rusqlite::{Connection, OptionalExtension, Result, Row, params};
 use serde::de::value::{Error, StrDeserializer};
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 
 pub fn load_nodes(connection: &Connection) -> Result<Vec<NodeRecord>> {
     let mut nodes = connection.prepare("SELECT * FROM nodes ORDER BY created_ms, name")?;
@@ -17,13 +18,17 @@ pub fn load_nodes(connection: &Connection) -> Result<Vec<NodeRecord>> {
             cloud: text(row, "cloud")?,
             place: text(row, "place")?,
             size: text(row, "size")?,
-            price: Money::from_billionths(row.get::<_, i64>("price_billionths")?.cast_unsigned()),
-            state: state(row)?,
+            price: money(row, "price_billionths")?,
+            state: variant(row, "state")?,
             instance: optional_text(row, "instance")?,
             zone: optional_text(row, "zone")?,
-            created: Time::from_millis(row.get::<_, i64>("created_ms")?.cast_unsigned()),
+            created: time(row, "created_ms")?,
             joined: row.get("joined")?,
             lost: row.get("lost")?,
+            order: optional_text(row, "node_order")?.map(|_| variant(row, "node_order")).transpose()?,
+            evicts: row.get("evicts")?,
+            billed_from: row.get::<_, Option<i64>>("billed_from_ms")?.map(|ms| Time::from_millis(ms.cast_unsigned())),
+            billed_until: time(row, "billed_until_ms")?,
         })
     })?;
     records.collect()
@@ -37,17 +42,54 @@ fn optional_text(row: &Row<'_>, column: &str) -> Result<Option<Name>> {
     Ok(row.get::<_, Option<String>>(column)?.map(Name::from))
 }
 
-fn state(row: &Row<'_>) -> Result<NodeState> {
-    let column = row.as_ref().column_index("state")?;
-    NodeState::deserialize(StrDeserializer::<Error>::new(&text(row, "state")?))
-        .map_err(|error| rusqlite::Error::FromSqlConversionFailure(column, Type::Text, error.into()))
+/// The variant that has this name in JSON.
+fn variant<T: DeserializeOwned>(row: &Row<'_>, column: &str) -> Result<T> {
+    let place = row.as_ref().column_index(column)?;
+    T::deserialize(StrDeserializer::<Error>::new(&text(row, column)?))
+        .map_err(|error| rusqlite::Error::FromSqlConversionFailure(place, Type::Text, error.into()))
+}
+
+pub fn time(row: &Row<'_>, column: &str) -> Result<Time> {
+    Ok(Time::from_millis(row.get::<_, i64>(column)?.cast_unsigned()))
+}
+
+pub fn money(row: &Row<'_>, column: &str) -> Result<Money> {
+    Ok(Money::from_billionths(row.get::<_, i64>(column)?.cast_unsigned()))
+}
+
+pub fn millis(time: Time) -> i64 {
+    time.as_millis().try_into().unwrap_or(i64::MAX)
+}
+
+pub fn load_memo(connection: &Connection) -> Result<Option<Memo>> {
+    let memo = connection.query_row("SELECT * FROM memo", [], |row| {
+        let span = |column| Ok::<_, rusqlite::Error>(time(row, column)? - Time::default());
+        Ok(Memo {
+            mode: variant(row, "mode")?,
+            counted_since: time(row, "counted_since_ms")?,
+            booked_until: time(row, "booked_until_ms")?,
+            shared_until: time(row, "shared_until_ms")?,
+            longest_limits: [span("longest_limit_ms")?, span("earlier_limit_ms")?],
+            limits_since: time(row, "limits_since_ms")?,
+        })
+    });
+    memo.optional()
+}
+
+pub fn save_memo(connection: &Connection, memo: &Memo) -> Result<()> {
+    let [longest, earlier] = memo.longest_limits.map(|limit| millis(Time::default() + limit));
+    let [counted, booked, shared, limits] =
+        [memo.counted_since, memo.booked_until, memo.shared_until, memo.limits_since].map(millis);
+    let mut save = connection.prepare_cached("REPLACE INTO memo VALUES (1, ?, ?, ?, ?, ?, ?, ?)")?;
+    save.execute(params![word(memo.mode), counted, booked, shared, longest, earlier, limits]).map(drop)
 }
 
 pub fn save_nodes(connection: &Connection, records: &[NodeRecord]) -> Result<()> {
     let mut save_node = connection.prepare_cached(
         "REPLACE INTO nodes
-         (name, owner, cluster, cloud, place, size, price_billionths, state, instance, zone, created_ms, joined, lost)
-         VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+         (name, owner, cluster, cloud, place, size, price_billionths, state, instance, zone, created_ms, joined, lost,
+          node_order, evicts, billed_from_ms, billed_until_ms)
+         VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
     )?;
     for record in records {
         save_node.execute(params![
@@ -61,9 +103,13 @@ pub fn save_nodes(connection: &Connection, records: &[NodeRecord]) -> Result<()>
             record.state.to_string(),
             record.instance.as_deref(),
             record.zone.as_deref(),
-            record.created.as_millis().cast_signed(),
+            millis(record.created),
             record.joined,
             record.lost,
+            record.order.map(word),
+            record.evicts,
+            record.billed_from.map(millis),
+            millis(record.billed_until),
         ])?;
     }
     Ok(())
@@ -82,7 +128,7 @@ pub fn append_events(connection: &Connection, events: &[Event], kept: i64) -> Re
     let mut other = connection
         .prepare_cached("INSERT INTO events (at_ms, kind, subject, message, alert) VALUES (?, ?, ?, ?, ?)")?;
     for event in events {
-        let at = event.at.as_millis().cast_signed();
+        let at = millis(event.at);
         match &event.kind {
             EventKind::Node { name, cloud, size, price, state, reason } => {
                 let price = price.billionths().cast_signed();
@@ -101,6 +147,9 @@ pub fn append_events(connection: &Connection, events: &[Event], kept: i64) -> Re
             }
             EventKind::AlertCleared(alert) => {
                 other.execute(params![at, "alert_cleared", alert.subject.as_str(), alert.message, word(alert.alert)])?
+            }
+            EventKind::Steered { subject, message } => {
+                other.execute(params![at, "steered", subject.as_str(), message, None::<&str>])?
             }
             EventKind::PollerReplaced { source, cause } => {
                 other.execute(params![at, "poller_replaced", source.as_str(), cause, None::<&str>])?

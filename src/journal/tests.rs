@@ -1,7 +1,7 @@
 use std::fs;
 
-use nodetide_actors::{Alert, AlertKind, Event, EventKind, NodeState};
-use nodetide_planner::{Money, Time};
+use nodetide_actors::{Alert, AlertKind, Event, EventKind, Mode, NodeRecord, NodeState};
+use nodetide_planner::{Money, Order, Time};
 use tempfile::{TempDir, tempdir};
 
 use super::*;
@@ -21,6 +21,10 @@ fn record(name: &str) -> NodeRecord {
         created: Time::from_millis(1_800_000_000_000),
         joined: true,
         lost: false,
+        order: Some(Order::Drain),
+        evicts: true,
+        billed_from: Some(Time::from_millis(1_800_000_001_000)),
+        billed_until: Time::from_millis(1_800_000_002_000),
     }
 }
 
@@ -51,12 +55,12 @@ fn records_are_replaced_and_removed_and_outlast_the_process() {
     let changed = NodeRecord { instance: None, lost: true, ..record("b") };
     journal.write(&JournalEntry { saved: &["a", "b", "c"].map(record), ..Default::default() }).unwrap();
     journal
-        .write(&JournalEntry { saved: std::slice::from_ref(&changed), removed: &["c".into()], events: &[] })
+        .write(&JournalEntry { saved: std::slice::from_ref(&changed), removed: &["c".into()], ..Default::default() })
         .unwrap();
     std::mem::forget(journal);
 
     let mut journal = SqliteJournal::open(folder.path()).unwrap();
-    assert_eq!(journal.load().unwrap(), [record("a"), changed]);
+    assert_eq!(journal.load().unwrap().nodes, [record("a"), changed]);
 }
 
 #[test]
@@ -65,9 +69,9 @@ fn an_entry_that_fails_half_way_leaves_nothing() {
     let mut journal = SqliteJournal::open(folder.path()).unwrap();
     let fail = "CREATE TRIGGER full BEFORE INSERT ON events BEGIN SELECT RAISE(FAIL, 'no room'); END";
     journal.connection.execute_batch(fail).unwrap();
-    let error = journal.write(&JournalEntry { saved: &[record("a")], removed: &[], events: &[alert(1)] }).unwrap_err();
+    let error = journal.write(&JournalEntry { saved: &[record("a")], events: &[alert(1)], ..Default::default() }).unwrap_err();
     assert!(error.to_string().contains("no room"), "{error}");
-    assert_eq!(journal.load().unwrap(), []);
+    assert_eq!(journal.load().unwrap(), Recollection::default());
 }
 
 #[test]
@@ -87,12 +91,17 @@ fn the_first_released_format_opens_and_takes_writes() {
     use NodeState::*;
     let folder = folder_with(include_str!("released-v1.sql"));
     let mut journal = SqliteJournal::open(folder.path()).unwrap();
-    let records = journal.load().unwrap();
+    let all = journal.load().unwrap();
+    let (records, memo) = (all.nodes.clone(), all.memo.unwrap());
+    assert_eq!((memo.mode, memo.longest_limits[0].as_secs(), all.days[0].1), (Mode::Paused, 7200, 8_000_000));
     let states: Vec<NodeState> = records.iter().map(|record| record.state).collect();
     assert_eq!(states, [Requested, Booting, Ready, Draining, Destroying, Gone, Failed]);
     assert_eq!(records[3], record("lab-b1-3"));
-    journal.write(&JournalEntry { saved: &records, removed: &[], events: &[alert(1)] }).unwrap();
-    assert_eq!(journal.load().unwrap(), records);
+    journal.write(&JournalEntry { saved: &records, events: &[alert(1)], memo, ..Default::default() }).unwrap();
+    assert_eq!(journal.load().unwrap(), all);
+    let reader = JournalReader::open(folder.path()).unwrap();
+    assert_eq!(reader.spend(Time::default(), Time::NEVER).unwrap().without_jobs, Money::from_billionths(5_000_000));
+    assert_eq!(reader.history(memo.shared_until, memo.booked_until).unwrap()[0].waiting, 7);
 }
 
 #[test]

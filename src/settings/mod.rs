@@ -171,6 +171,7 @@ impl Config {
                 rules,
                 clouds: table.cloud.iter().zip(&clouds).map(clouds::settings).collect(),
                 polling: rules::polling(&table.polling),
+                oversight: Default::default(),
                 dry_run: false,
             },
             state_dir: origin.state_dir(table.state_dir.as_deref())?,

@@ -19,6 +19,7 @@ fn settings(limits: Limits) -> Settings {
         rules,
         clouds: vec![CloudSettings::default()],
         polling: Polling::default(),
+        oversight: Default::default(),
         dry_run: false,
     }
 }

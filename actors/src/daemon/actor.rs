@@ -59,9 +59,10 @@ impl Daemon {
         }
     }
 
-    fn think(&mut self, context: &mut Context<Self>) {
+    pub(super) fn think(&mut self, context: &mut Context<Self>) {
         self.now = self.clock.now();
         self.next_round = Time::NEVER;
+        self.keep_books();
         match self.phase {
             Phase::Starting | Phase::Running => self.decide(),
             Phase::Stopping if self.in_flight.is_empty() => return self.end(Ok(()), context),
@@ -69,6 +70,7 @@ impl Daemon {
             Phase::Stopped => return,
         }
         self.review_alerts();
+        self.take_sample();
         let retry = self.outlets.recorder.flush(self.now);
         self.wake_at(retry);
         if self.phase == Phase::Running && !self.settings.dry_run {
@@ -99,6 +101,7 @@ impl Daemon {
         self.phase = Phase::Stopped;
         self.now = self.clock.now();
         self.drop_unsent_requests();
+        self.book();
         self.outlets.recorder.flush(Time::NEVER);
         self.publish_now();
         self.outlets.ended.send_replace(Some(outcome));

@@ -6,7 +6,7 @@ use super::Daemon;
 use crate::ledger::{Entry, Progress};
 use crate::{Alert, AlertKind, EventKind, NodeState};
 
-fn alert(alert: AlertKind, subject: impl Into<Name>, message: String) -> Alert {
+pub(super) fn alert(alert: AlertKind, subject: impl Into<Name>, message: String) -> Alert {
     Alert { alert, subject: subject.into(), message }
 }
 
@@ -15,6 +15,12 @@ impl Daemon {
         let mut alerts = self.source_alerts();
         alerts.extend(self.node_alerts());
         alerts.extend(self.supply_alerts());
+        alerts.extend(self.budget_alerts());
+        alerts.extend(self.workless_alert());
+        alerts.extend(self.held_idle_alert());
+        if let Some(error) = self.eviction_error.as_ref().filter(|_| !self.to_evict().is_empty()) {
+            alerts.push(alert(AlertKind::DrainStuck, "evictions", format!("a forced drain is refused: {error}")));
+        }
         if let Some(failure) = self.outlets.recorder.failure() {
             alerts.push(alert(
                 AlertKind::JournalFailing,

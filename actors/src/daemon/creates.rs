@@ -81,6 +81,9 @@ impl Daemon {
 
     pub(super) fn accept(&mut self, index: usize, id: Name, reason: &str) {
         self.supply.accept(&self.size_key(index), self.now);
+        // An attempt that was not answered may be the one that made it. The first listing tells.
+        let is_first_attempt = self.ledger.entries[index].request.unknown_attempts == 0;
+        self.bill_from(index, if is_first_attempt { self.now } else { self.ledger.nodes[index].created });
         let entry = &mut self.ledger.entries[index];
         (entry.instance, entry.task, entry.backoff, entry.since) = (Some(id), None, Backoff::default(), self.now);
         entry.accepted = self.now;

@@ -1,11 +1,11 @@
 //! Asks the planner, has the plan checked, and enters it in the ledger.
 
-use nodetide_planner::{Action, Pause, Plan, Site, Time, Verdict, World, check};
+use nodetide_planner::{Action, NodeReason, Pause, Plan, Site, Time, Verdict, World, check};
 
 use super::Daemon;
 use super::members::Agreement;
 use crate::ledger::Verb;
-use crate::{NodeState, Phase};
+use crate::{Mode, NodeState, Phase};
 
 impl Daemon {
     pub(super) fn decide(&mut self) {
@@ -43,6 +43,9 @@ impl Daemon {
         }
         self.take_capacities();
         self.ledger.derive_stages();
+        let limits = self.ration();
+        self.planner.set_limits(limits);
+        self.ledger.derive_orders();
         let (bars, bars_end) = self.supply.bars(&self.settings.rules, &self.ledger.nodes, now);
         self.wake_at(bars_end);
         let stale_clouds: Vec<usize> =
@@ -61,12 +64,16 @@ impl Daemon {
             stale_clouds: &stale_clouds,
             bars: &bars,
             pause,
-            wind_down: None,
+            wind_down: (self.outlets.recorder.memo.mode == Mode::Down).then_some(Pause::Down),
             has_zones: self.settings.clouds.iter().any(|cloud| cloud.zones.len() > 1),
             full_sites: &full_sites,
         };
-        let plan = self.planner.plan(&world);
+        let mut plan = self.planner.plan(&world);
         self.rejection = check(self.planner.rules(), &world, &plan).err().map(|violation| violation.to_string());
+        if self.settings.oversight.budget.is_some() {
+            let may_buy = world.why_not_buy().is_none();
+            self.blame_budget(&mut plan, may_buy);
+        }
         self.rejection.is_none().then_some(plan)
     }
 
@@ -99,7 +106,9 @@ impl Daemon {
             Agreement::AwaitsNodes(_) => true,
             Agreement::AwaitsQueue(_) => !self.feeds.queue.is_unknown(now),
         };
-        if self.outlets.recorder.failure().is_some() {
+        if self.outlets.recorder.memo.mode == Mode::Paused {
+            Some(Pause::Operator)
+        } else if self.outlets.recorder.failure().is_some() {
             Some(Pause::JournalFailing)
         } else if self.lag_ends.is_some() && !self.settings.dry_run {
             Some(Pause::JournalLost)
@@ -110,6 +119,10 @@ impl Daemon {
 
     fn apply(&mut self, index: usize, Verdict { action, reason }: Verdict) {
         let entry = &mut self.ledger.entries[index];
+        let reason = match reason {
+            NodeReason::Ordered if entry.order.is_none() => NodeReason::WindDown { pause: Pause::Budget },
+            reason => reason,
+        };
         if entry.state == NodeState::Requested && !self.were_nodes_unknown {
             entry.request.withdrawn = false;
         }

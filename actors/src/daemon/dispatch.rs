@@ -39,6 +39,7 @@ impl Daemon {
             let nodes = std::mem::take(&mut self.to_greet);
             self.send(Operation::Greet(nodes), answers);
         }
+        self.dispatch_evictions(answers);
         for lost in [true, false] {
             if self.has_room(Lane::Forget) && !self.feeds.nodes.is_unknown(self.now) {
                 let (names, next) = self.tombs.take_due(lost, self.now);
@@ -48,6 +49,18 @@ impl Daemon {
                 }
             }
         }
+    }
+
+    /// Evictions are repeated, ever more rarely, until the nodes are empty.
+    fn dispatch_evictions(&mut self, answers: &Recipient<Answer>) {
+        let names = self.to_evict();
+        if names.is_empty() || !self.has_room(Lane::Evict) || self.feeds.nodes.is_unknown(self.now) {
+            return;
+        }
+        if self.now < self.evictions.until {
+            return self.wake_at(self.evictions.until);
+        }
+        self.send(Operation::Evict(names), answers);
     }
 
     fn due_by_lane(&mut self) -> BTreeMap<Lane, Vec<usize>> {
@@ -98,7 +111,7 @@ impl Daemon {
         match lane {
             Lane::Cloud(_, Verb::Create) => members.chunk_by(|a, b| batch(a) == batch(b)).collect(),
             Lane::Cloud(..) | Lane::LookUp(_) | Lane::Sweep(_) => members.chunks(LARGEST_CLOUD_CALL).collect(),
-            Lane::Cluster(_) | Lane::Greet | Lane::Forget => vec![members],
+            Lane::Cluster(_) | Lane::Greet | Lane::Evict | Lane::Forget => vec![members],
         }
     }
 
@@ -106,7 +119,7 @@ impl Daemon {
         let limit = match lane {
             Lane::Cloud(cloud, Verb::Create) => self.settings.clouds[cloud].max_concurrent_creates,
             Lane::Cloud(cloud, _) => self.settings.clouds[cloud].max_concurrent_destroys,
-            Lane::LookUp(_) | Lane::Sweep(_) => 1,
+            Lane::LookUp(_) | Lane::Sweep(_) | Lane::Evict => 1,
             Lane::Cluster(_) | Lane::Greet | Lane::Forget => CLUSTER_CALLS_PER_LANE,
         };
         self.in_flight.get(&lane).copied().unwrap_or(0) < limit
@@ -129,7 +142,7 @@ impl Daemon {
             Lane::Cluster(Verb::Open) => Operation::Open(members.iter().map(|&index| self.opening(index)).collect()),
             Lane::Cluster(Verb::Drain) => Operation::Drain(names()),
             Lane::Cluster(_) => Operation::Release(names()),
-            Lane::Greet | Lane::Forget | Lane::Sweep(_) => return None,
+            Lane::Greet | Lane::Evict | Lane::Forget | Lane::Sweep(_) => return None,
         })
     }
 
@@ -167,6 +180,10 @@ impl Daemon {
             Operation::Release(names) => self.take_released(names, reply.map(|reply| &*reply.released)),
             Operation::Forget { names, .. } => {
                 self.tombs.take_answer(names, reply.is_err(), self.now, self.settings.polling.max_backoff);
+            }
+            Operation::Evict(_) => {
+                self.eviction_error = reply.err().map(|error| error.message);
+                self.evictions.fail(self.now, FIRST_RETRY, self.settings.polling.max_backoff);
             }
             Operation::Greet(_) | Operation::Sweep { .. } => {}
         }

@@ -114,6 +114,7 @@ impl Daemon {
         if self.ledger.entries[index].state == NodeState::Requested && !self.ledger.entries[index].is_in_flight() {
             self.accept(index, instance.id.clone(), "the cloud lists it");
         }
+        self.check_bill(index, instance);
         let node = &mut self.ledger.nodes[index];
         node.outdated = self.settings.clouds[node.cloud].version.as_ref().is_some_and(|current| {
             instance.tags.as_ref().and_then(|tags| tags.get(VERSION_TAG)).is_some_and(|version| version != current)
@@ -122,6 +123,20 @@ impl Daemon {
         (entry.seen_in_cloud, entry.missing) = (true, false);
         entry.halted = matches!(instance.state, InstanceState::Stopped | InstanceState::Deleting);
         self.repeat_destroy_if_due(index);
+    }
+
+    /// The cloud knows best when an instance began. Only its first word counts: a restarted one gets a new time.
+    fn check_bill(&mut self, index: usize, instance: &Instance) {
+        let (created, entry) = (self.ledger.nodes[index].created, &mut self.ledger.entries[index]);
+        if matches!(instance.state, InstanceState::Pending | InstanceState::Running) {
+            entry.billed_until = self.now;
+        }
+        let from = instance.created.min(self.now).max(created);
+        let is_first_word = !entry.seen_in_cloud && (!entry.inherited || !entry.joined);
+        if is_first_word && entry.instance.is_some() && entry.billed_from != Some(from) {
+            self.bill_from(index, from);
+            self.outlets.recorder.save(self.record(index));
+        }
     }
 
     fn miss(&mut self, index: usize, began: Time) {

@@ -4,15 +4,19 @@
 
 mod actor;
 mod alerts;
+mod books;
+mod budget;
 mod creates;
 mod decide;
 mod dispatch;
 mod instances;
 mod members;
+mod money_alerts;
 mod outages;
 mod publish;
 mod recall;
 mod reservations;
+mod steering;
 mod teardown;
 mod wishes;
 
@@ -21,7 +25,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use actix::{Addr, SpawnHandle};
-use nodetide_planner::{ForeignNode, Money, Name, Node, Plan, Planner, Queue, Resources, Time};
+use nodetide_planner::{ForeignNode, Money, Name, Node, Plan, Planner, Queue, Resources, Rules, Time};
 use tokio::sync::watch;
 
 pub(crate) use self::actor::{Heard, Ping, Publish, Reload, Stop};
@@ -35,7 +39,7 @@ use crate::supply::{SizeKey, Supply};
 use crate::watchdog::Watchdog;
 use crate::{
     Alert, Clock, ClusterNode, Counters, DaemonError, EventKind, Instance, NodeRecord, NodeState, Opening, Phase,
-    Settings, Snapshot,
+    Sample, Settings, Snapshot,
 };
 
 /// The daemon's end of a poller.
@@ -111,6 +115,8 @@ pub(crate) struct Outlets {
 
 pub(crate) struct Daemon {
     settings: Settings,
+    /// The settings' rules, for snapshots to share.
+    rules: Arc<Rules>,
     drivers: Drivers,
     feeds: Feeds,
     outlets: Outlets,
@@ -149,7 +155,14 @@ pub(crate) struct Daemon {
     was_source_troubled: bool,
     has_outage_ended: bool,
     in_flight: BTreeMap<Lane, usize>,
+    evictions: Backoff,
+    eviction_error: Option<String>,
 
+    books: books::Books,
+    rationing: budget::Rationing,
+    /// Since when nodes have been paid for with no job on any.
+    workless_since: Option<Time>,
+    last_sample: Option<Sample>,
     counters: Counters,
     spent_on_gone: Money,
     alerts: Vec<Alert>,
@@ -177,6 +190,7 @@ impl Daemon {
         Self {
             planner: Planner::new(settings.rules.clone()),
             clouds: vec![CloudState::default(); settings.clouds.len()],
+            rules: Arc::new(settings.rules.clone()),
             settings,
             drivers,
             feeds,
@@ -205,6 +219,12 @@ impl Daemon {
             was_source_troubled: false,
             has_outage_ended: false,
             in_flight: BTreeMap::new(),
+            evictions: Backoff::default(),
+            eviction_error: None,
+            books: books::Books::default(),
+            rationing: budget::Rationing::default(),
+            workless_since: None,
+            last_sample: None,
             counters: Counters::default(),
             spent_on_gone: Money::ZERO,
             alerts: Vec::new(),
@@ -224,6 +244,11 @@ impl Daemon {
     /// The first moment that is certainly after everything that has happened so far.
     fn just_after_now(&self) -> Time {
         self.now + std::time::Duration::from_millis(1)
+    }
+
+    /// Per hour, of all that counts against the cap.
+    fn total_price(&self) -> Money {
+        self.ledger.nodes.iter().map(|node| node.price).sum()
     }
 
     fn size_key(&self, index: usize) -> SizeKey {
@@ -275,6 +300,10 @@ impl Daemon {
             created: node.created,
             joined: entry.joined,
             lost: entry.lost,
+            order: entry.order,
+            evicts: entry.evicts,
+            billed_from: entry.billed_from,
+            billed_until: entry.billed_until,
         }
     }
 }

@@ -1,26 +1,34 @@
-//! Makes the snapshot that readers see.
+//! Makes the snapshot that readers see, and the samples that history is drawn from.
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use nodetide_planner::{BarCause, Host, Limits, Money, Node, Plan, Quote, Stage, Time};
+use nodetide_planner::{BarCause, Host, Money, Node, Plan, Quote, Rules, Stage, Time};
 
 use super::Daemon;
 use crate::ledger::Entry;
-use crate::{Counters, NodeCounts, NodeState, NodeView, Phase, Snapshot};
+use crate::{Counters, Mode, NodeCounts, NodeState, NodeView, Phase, RefusalView, Sample, Snapshot, Spending};
 
 /// Copying a large pool for readers should take a small share of the time, so each row puts off the next copy.
 const GAP_PER_ROW: Duration = Duration::from_micros(2);
+const SAMPLE_GAP: Duration = Duration::from_secs(10);
 
-pub(crate) fn first_snapshot(limits: Limits, at: Time) -> Snapshot {
+pub(crate) fn first_snapshot(rules: &Rules, at: Time) -> Snapshot {
+    let limits = rules.limits;
     Snapshot {
         at,
         phase: Phase::Starting,
+        mode: Mode::default(),
         limits,
+        rules: Arc::new(rules.clone()),
         node_quota: limits.max_nodes,
         nodes_wish: 0,
         total_price: Money::ZERO,
         spent: Money::ZERO,
+        spending: Spending::default(),
+        jobs_waiting: 0,
+        boot_time: None,
+        refusals: Vec::new(),
         counts: NodeCounts::default(),
         counters: Counters::default(),
         nodes: Vec::new(),
@@ -42,20 +50,26 @@ impl Daemon {
 
     pub(super) fn publish_now(&mut self) {
         self.published = self.now;
+        if self.now >= self.books.period.end {
+            self.book();
+        }
         self.ledger.derive_stages();
         let list_nodes_errors = self.feeds.clouds.iter().map(|cloud| cloud.post.failures.get()).sum();
         let cloud_errors = self.counters.cloud_errors + list_nodes_errors;
-        let living = self.ledger.iter().filter(|(_, entry)| entry.instance.is_some());
-        let spent_on_living: Money =
-            living.map(|(node, _)| node.price.over(self.now - node.created.max(self.started))).sum();
         self.outlets.snapshots.send_replace(Arc::new(Snapshot {
             at: self.now,
             phase: self.phase,
+            mode: self.outlets.recorder.memo.mode,
             limits: self.settings.rules.limits,
+            rules: self.rules.clone(),
             node_quota: self.node_quota(),
             nodes_wish: self.last_plan.as_ref().map_or(0, |plan| self.wished_nodes(plan)),
-            total_price: self.ledger.nodes.iter().map(|node| node.price).sum(),
-            spent: self.spent_on_gone + spent_on_living,
+            total_price: self.total_price(),
+            spent: self.spent_on_gone + self.spent_on_living(self.started),
+            spending: self.spending(),
+            jobs_waiting: self.jobs_waiting(),
+            boot_time: self.planner.boot_time(),
+            refusals: self.refusals(),
             counts: self.counts(),
             counters: Counters { list_nodes_errors, cloud_errors, ..self.counters },
             nodes: self.ledger.iter().map(|(node, entry)| self.view(node, entry)).collect(),
@@ -63,6 +77,45 @@ impl Daemon {
             sources: self.feeds.posts().map(|post| post.health(self.now)).collect(),
             alerts: self.alerts.clone(),
         }));
+    }
+
+    /// Only changes are recorded, so a quiet pool writes nothing.
+    pub(super) fn take_sample(&mut self) {
+        if !self.outlets.recorder.keeps_history() || self.phase == Phase::Starting {
+            return;
+        }
+        if let Some(due) = self.last_sample.map(|last| last.at + SAMPLE_GAP).filter(|&due| self.now < due) {
+            return self.wake_at(due);
+        }
+        self.ledger.derive_stages();
+        let counts = self.counts();
+        let sample = Sample {
+            at: self.now,
+            booting: counts.booting + counts.unpaired,
+            idle: counts.idle,
+            busy: counts.busy,
+            other: counts.down + counts.fail + counts.shutdown,
+            waiting: self.jobs_waiting().try_into().unwrap_or(u32::MAX),
+            running: self.planner.queue().running.len() as u32,
+            price: self.total_price(),
+        };
+        if self.last_sample.is_none_or(|last| Sample { at: self.now, ..last } != sample) {
+            self.last_sample = Some(sample);
+            self.outlets.recorder.sample(sample);
+        }
+    }
+
+    fn jobs_waiting(&self) -> u64 {
+        self.planner.queue().waiting.chunk_by(|a, b| a.id == b.id).map(|parts| u64::from(parts[0].count)).sum()
+    }
+
+    fn refusals(&self) -> Vec<RefusalView> {
+        let refusals = self.supply.refusals(self.now).map(|((_, size), refused)| RefusalView {
+            size: size.clone(),
+            message: refused.message.clone(),
+            until: refused.backoff.until,
+        });
+        refusals.collect()
     }
 
     fn node_quota(&self) -> u32 {
@@ -116,6 +169,7 @@ impl Daemon {
             created: node.created,
             jobs: node.jobs,
             idle_since: is_idle.then_some(node.idle_since),
+            order: entry.order,
             reason: entry.reason.clone(),
         }
     }

@@ -1,10 +1,13 @@
 //! Picks up where the journal ends, takes new settings, and refuses whatever would lose sight of living instances.
 
+use std::sync::Arc;
+
 use nodetide_planner::{Name, Node, NodeReason};
 
 use super::Daemon;
+use super::books::Books;
 use crate::ledger::{Entry, Verb};
-use crate::{DaemonError, NodeRecord, NodeState, Settings};
+use crate::{DaemonError, Memo, NodeRecord, NodeState, Recollection, Settings};
 
 fn refuse_edit(node: &str, was: std::fmt::Arguments<'_>) -> DaemonError {
     DaemonError::Refused(format!(
@@ -29,7 +32,10 @@ fn locate(settings: &Settings, record: &NodeRecord) -> Result<usize, DaemonError
 }
 
 impl Daemon {
-    pub fn recall(&mut self, mut records: Vec<NodeRecord>) -> Result<(), DaemonError> {
+    pub fn recall(&mut self, Recollection { nodes: mut records, memo, days }: Recollection) -> Result<(), DaemonError> {
+        let now = self.now;
+        let first = Memo { counted_since: now, booked_until: now, shared_until: now, ..Memo::default() };
+        (self.outlets.recorder.memo, self.books) = (memo.unwrap_or(first), Books::new(days));
         records.sort_by(|a, b| (a.created, &a.name).cmp(&(b.created, &b.name)));
         for record in records {
             match (record.state, locate(&self.settings, &record)) {
@@ -39,6 +45,7 @@ impl Daemon {
             }
         }
         self.began_blank = self.ledger.len() == 0;
+        self.book();
         Ok(())
     }
 
@@ -52,6 +59,10 @@ impl Daemon {
             inherited: true,
             joined: record.joined,
             lost: record.lost,
+            order: record.order,
+            evicts: record.evicts,
+            billed_from: record.billed_from,
+            billed_until: record.billed_until,
             ..Entry::new(record.state, NodeReason::Unknown, record.size, self.now)
         };
         match record.state {
@@ -102,9 +113,16 @@ impl Daemon {
                 feed.want_at(self.clock.now());
             }
         }
+        // What has passed is charged on the old terms, and the period follows the new calendar.
+        self.now = self.clock.now();
+        self.book();
+        self.books.period = settings.oversight.calendar.period(self.now);
+        self.rules = Arc::new(settings.rules.clone());
         self.settings = Settings { dry_run: self.settings.dry_run, ..settings };
+        self.rationing = Default::default();
         self.last_plan = None;
         for index in 0..self.ledger.len() {
+            self.ledger.entries[index].is_over_budget = false;
             let (cloud, entry) = (self.ledger.nodes[index].cloud, &self.ledger.entries[index]);
             let (size, zone) = (self.find_size(cloud, &entry.size_name), self.find_zone(cloud, entry.zone.as_ref()));
             (self.ledger.nodes[index].size, self.ledger.nodes[index].zone) = (size, zone);

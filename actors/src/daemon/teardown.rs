@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use nodetide_planner::{Name, NodeReason, Stage, Time};
+use nodetide_planner::{Name, NodeReason, Order, Stage, Time};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Daemon;
@@ -99,11 +99,13 @@ impl Tombs {
 impl Daemon {
     pub(super) fn begin_teardown(&mut self, index: usize, reason: &NodeReason) {
         let stage = self.ledger.nodes[index].stage;
-        if matches!(stage, Stage::Booting { .. }) {
+        let is_forced = self.ledger.entries[index].order == Some(Order::Destroy);
+        if matches!(stage, Stage::Booting { .. }) && !is_forced {
             self.note_boot_failure(index);
         }
         let entry = &mut self.ledger.entries[index];
-        entry.lost = !matches!(stage, Stage::Closed | Stage::Faulty);
+        entry.lost = is_forced || !matches!(stage, Stage::Closed | Stage::Faulty);
+        entry.billed_until = self.now;
         entry.ask(if entry.lost { Verb::Destroy } else { Verb::Release });
         self.enter(index, NodeState::Destroying, reason);
     }
@@ -114,6 +116,7 @@ impl Daemon {
         let is_in_use = listed.jobs > 0 || matches!(listed.state, ClusterNodeState::Open | ClusterNodeState::Held);
         let is_spared = is_in_use
             && !entry.halted
+            && entry.order != Some(Order::Destroy)
             && entry.task.is_some_and(|task| task.progress == Progress::Due || task.verb == Verb::Release);
         if is_spared {
             (entry.task, entry.joined, entry.lost) = (None, true, false);
@@ -155,6 +158,10 @@ impl Daemon {
             let entry = &mut self.ledger.entries[index];
             match &reply {
                 Ok(()) => {
+                    // After a restart, it may have gone long ago.
+                    if entry.seen_in_cloud || !entry.inherited {
+                        entry.billed_until = self.now;
+                    }
                     entry.task = Some(Task { verb: Verb::Destroy, progress: Progress::Answered(self.now) });
                     entry.backoff.fail(self.now, FIRST_REPEAT, self.settings.polling.max_backoff);
                 }
@@ -184,9 +191,8 @@ impl Daemon {
         if state == NodeState::Booting {
             self.note_boot_failure(index);
         }
+        self.close_bill(index);
         let (node, entry) = (&self.ledger.nodes[index], &mut self.ledger.entries[index]);
-        let billed = self.settings.rules.clouds[node.cloud].billed(self.now - node.created);
-        self.spent_on_gone += node.price.over(billed.saturating_sub(self.started - node.created));
         entry.lost |= state != NodeState::Destroying;
         self.tombs.add(node.name.clone(), entry.lost, entry.joined || entry.listed.is_some(), self.now);
         self.supply.free_quota(node.cloud);

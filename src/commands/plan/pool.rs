@@ -53,6 +53,7 @@ fn uncapped(catalog: &Path) -> Result<Settings> {
         },
         clouds: vec![CloudSettings::default()],
         polling: Polling::default(),
+        oversight: Default::default(),
         dry_run: false,
     })
 }

@@ -4,18 +4,21 @@ use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
-use nodetide_actors::{Journal, JournalEntry, JournalError, NodeRecord};
+use nodetide_actors::{Account, Journal, JournalEntry, JournalError, NodeRecord, Recollection};
 use nodetide_planner::Name;
 
 #[derive(Clone, Default)]
 pub struct MemoryJournal {
     records: Rc<RefCell<BTreeMap<Name, NodeRecord>>>,
+    /// All but the nodes.
+    books: Rc<RefCell<Recollection>>,
     pub is_full: Rc<Cell<bool>>,
 }
 
 impl MemoryJournal {
     pub fn lose(&self) {
         self.records.borrow_mut().clear();
+        self.books.take();
     }
 
     pub fn is_empty(&self) -> bool {
@@ -28,8 +31,8 @@ impl MemoryJournal {
 }
 
 impl Journal for MemoryJournal {
-    fn load(&mut self) -> Result<Vec<NodeRecord>, JournalError> {
-        Ok(self.records.borrow().values().cloned().collect())
+    fn load(&mut self) -> Result<Recollection, JournalError> {
+        Ok(Recollection { nodes: self.records.borrow().values().cloned().collect(), ..self.books.borrow().clone() })
     }
 
     fn write(&mut self, entry: &JournalEntry<'_>) -> Result<(), JournalError> {
@@ -39,6 +42,14 @@ impl Journal for MemoryJournal {
         let mut records = self.records.borrow_mut();
         records.extend(entry.saved.iter().map(|record| (record.name.clone(), record.clone())));
         records.retain(|name, _| !entry.removed.contains(name));
+        let mut books = self.books.borrow_mut();
+        books.memo = Some(entry.memo);
+        for charge in entry.charges.iter().filter(|charge| matches!(charge.account, Account::Size { .. })) {
+            match books.days.iter_mut().find(|(day, _)| *day == charge.day) {
+                Some((_, total)) => *total += charge.billionths,
+                None => books.days.push((charge.day, charge.billionths)),
+            }
+        }
         Ok(())
     }
 }

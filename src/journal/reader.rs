@@ -1,0 +1,159 @@
+//! Reads history beside the daemon, which it never holds up.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, PoisonError};
+
+use nodetide_actors::{JournalError, Sample, is_day_within};
+use nodetide_planner::{Money, Time};
+use rusqlite::{Connection, OpenFlags, Result, Row, params};
+use serde::Serialize;
+
+use super::books::STEPS;
+use super::rows::{millis, money, time};
+use super::{FILE_NAME, failure};
+
+const MOST_POINTS: u32 = 1500;
+
+pub struct JournalReader {
+    connection: Mutex<Connection>,
+    path: PathBuf,
+}
+
+/// With `after`, the first `limit` events after that id; else the last `limit`. Both bounds are exclusive.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct EventQuery {
+    pub after: Option<u64>,
+    pub before: Option<u64>,
+    pub limit: u32,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct StoredEvent {
+    /// It rises, and is never used again.
+    pub id: u64,
+    pub at: Time,
+    pub kind: String,
+    pub subject: String,
+    pub message: String,
+    pub alert: Option<String>,
+    pub state: Option<String>,
+    pub cloud: Option<String>,
+    pub size: Option<String>,
+    pub price: Option<Money>,
+}
+
+/// The lists by name have the dearest first.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+pub struct SpendReport {
+    pub total: Money,
+    /// What `by_group` lacks of the total: boots, idle time, and jobs that ended while no daemon ran.
+    pub without_jobs: Money,
+    pub by_cloud: Vec<(String, Money)>,
+    pub by_size: Vec<(String, Money)>,
+    pub by_group: Vec<(String, Money)>,
+    pub by_day: Vec<(Time, Money)>,
+}
+
+impl JournalReader {
+    /// Of a journal that has been opened for writing before.
+    pub fn open(state_dir: &Path) -> Result<Self, JournalError> {
+        let path = state_dir.join(FILE_NAME);
+        let connection = Connection::open_with_flags(&path, OpenFlags::SQLITE_OPEN_READ_ONLY);
+        Ok(Self { connection: Mutex::new(connection.map_err(|error| failure(&path, &error))?), path })
+    }
+
+    fn read<T>(&self, read: impl FnOnce(&Connection) -> Result<T>) -> Result<T, JournalError> {
+        let mut connection = self.connection.lock().unwrap_or_else(PoisonError::into_inner);
+        connection.transaction().and_then(|view| read(&view)).map_err(|error| failure(&self.path, &error))
+    }
+
+    /// Oldest first.
+    pub fn events(&self, EventQuery { after, before, limit }: EventQuery) -> Result<Vec<StoredEvent>, JournalError> {
+        let order = if after.is_some() { "ASC" } else { "DESC" };
+        let sql = format!("SELECT * FROM events WHERE id > ? AND id < ? ORDER BY id {order} LIMIT ?");
+        let [after, before] = [after.unwrap_or(0), before.unwrap_or(u64::MAX)].map(|id| id.try_into().unwrap_or(i64::MAX));
+        let mut events: Vec<StoredEvent> = self.read(|connection| {
+            connection.prepare_cached(&sql)?.query_map(params![after, before, limit], stored_event)?.collect()
+        })?;
+        events.sort_by_key(|event| event.id);
+        Ok(events)
+    }
+
+    /// Of the whole days between the two.
+    pub fn spend(&self, from: Time, until: Time) -> Result<SpendReport, JournalError> {
+        self.read(|connection| {
+            let days = super::books::load_days(connection)?.into_iter();
+            let by_day: Vec<(Time, Money)> =
+                days.filter(|(day, _)| is_day_within(*day, &(from..until))).map(|(day, sum)| (day, amount(sum))).collect();
+            let (Some((first, _)), Some((last, _))) = (by_day.first(), by_day.last()) else {
+                return Ok(SpendReport::default());
+            };
+            let by = |table, column| dearest(connection, table, column, [*first, *last]);
+            let (by_cloud, by_size, by_group) = (by("spend", "cloud")?, by("spend", "size")?, by("group_spend", "job_group")?);
+            let [total, worked] = [&by_cloud, &by_group].map(|rows| rows.iter().map(|(_, amount)| *amount).sum::<Money>());
+            Ok(SpendReport { total, without_jobs: total - worked, by_cloud, by_size, by_group, by_day })
+        })
+    }
+
+    /// Each sample holds until the next. The first is the one in force at `from`, if there is one.
+    pub fn history(&self, from: Time, until: Time) -> Result<Vec<Sample>, JournalError> {
+        let wanted = (until - from) / MOST_POINTS;
+        let rows: Vec<Sample> = self.read(|connection| {
+            let latest = "SELECT coalesce(max(at_ms), 0) AS at_ms FROM samples WHERE step_ms = ?";
+            let latest = connection.query_row(latest, [STEPS[0].0.as_millis() as i64], |row| time(row, "at_ms"))?;
+            let mut usable = STEPS.into_iter().filter(|(_, kept)| from + *kept >= latest).map(|(step, _)| step);
+            let finest = usable.next().unwrap_or(STEPS[STEPS.len() - 1].0);
+            let step = usable.rfind(|&step| step <= wanted).unwrap_or(finest).as_millis() as i64;
+            let mut samples = connection.prepare_cached(
+                "SELECT * FROM samples WHERE step_ms = ?1 AND at_ms <= ?3
+                 AND at_ms >= coalesce((SELECT max(at_ms) FROM samples WHERE step_ms = ?1 AND at_ms <= ?2), 0)
+                 ORDER BY at_ms",
+            )?;
+            samples.query_map([step, millis(from), millis(until)], sample)?.collect()
+        })?;
+        let slot = |sample: &Sample| (sample.at - from).as_millis().div_ceil(wanted.as_millis().max(1));
+        let last_of_each: BTreeMap<u128, Sample> = rows.into_iter().map(|sample| (slot(&sample), sample)).collect();
+        Ok(last_of_each.into_values().map(|sample| Sample { at: sample.at.max(from), ..sample }).collect())
+    }
+}
+
+fn amount(billionths: i64) -> Money {
+    Money::from_billionths(billionths.try_into().unwrap_or(0))
+}
+
+fn dearest(connection: &Connection, table: &str, column: &str, days: [Time; 2]) -> Result<Vec<(String, Money)>> {
+    let mut rows = connection.prepare_cached(&format!(
+        "SELECT {column}, sum(billionths) AS total FROM {table} WHERE day_ms BETWEEN ? AND ?
+         GROUP BY {column} HAVING total > 0 ORDER BY total DESC, {column}"
+    ))?;
+    rows.query_map(days.map(millis), |row| Ok((row.get(0)?, amount(row.get(1)?))))?.collect()
+}
+
+fn stored_event(row: &Row<'_>) -> Result<StoredEvent> {
+    Ok(StoredEvent {
+        id: row.get::<_, i64>("id")?.cast_unsigned(),
+        at: time(row, "at_ms")?,
+        kind: row.get("kind")?,
+        subject: row.get("subject")?,
+        message: row.get("message")?,
+        alert: row.get("alert")?,
+        state: row.get("state")?,
+        cloud: row.get("cloud")?,
+        size: row.get("size")?,
+        price: row.get::<_, Option<i64>>("price_billionths")?.map(amount),
+    })
+}
+
+fn sample(row: &Row<'_>) -> Result<Sample> {
+    Ok(Sample {
+        at: time(row, "at_ms")?,
+        booting: row.get("booting")?,
+        idle: row.get("idle")?,
+        busy: row.get("busy")?,
+        other: row.get("other")?,
+        waiting: row.get("waiting")?,
+        running: row.get("running")?,
+        price: money(row, "price_billionths")?,
+    })
+}
