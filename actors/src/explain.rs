@@ -22,7 +22,8 @@ pub fn explain(snapshot: &Snapshot, id: &str, now: Time) -> Option<String> {
 /// To the second below an hour, and to the minute above.
 pub fn spoken(time: Duration) -> String {
     let seconds = time.as_secs();
-    humantime::format_duration(Duration::from_secs(if seconds < 3600 { seconds } else { seconds / 60 * 60 })).to_string()
+    humantime::format_duration(Duration::from_secs(if seconds < 3600 { seconds } else { seconds / 60 * 60 }))
+        .to_string()
 }
 
 struct View<'a> {
@@ -93,7 +94,11 @@ impl View<'_> {
     fn refusal(&self, size: &str, cause: BarCause) -> String {
         match self.snapshot.refusals.iter().find(|refusal| refusal.size == size) {
             Some(refusal) => {
-                format!("The cloud said \"{}\", and is asked again in {}", refusal.message, spoken(refusal.until - self.now))
+                format!(
+                    "The cloud said \"{}\", and is asked again in {}",
+                    refusal.message,
+                    spoken(refusal.until - self.now)
+                )
             }
             None if cause == BarCause::BootsFail => {
                 "One node is tried now and then until one joins: check the image and the user data".to_owned()
@@ -130,7 +135,11 @@ impl View<'_> {
         match pause {
             Pause::Operator | Pause::Down => Some("`nodetide resume` ends that".to_owned()),
             Pause::Budget => self.budget(),
-            _ => self.snapshot.sources.iter().find_map(|source| Some(format!("{}: {}", source.name, source.error.as_ref()?))),
+            _ => self
+                .snapshot
+                .sources
+                .iter()
+                .find_map(|source| Some(format!("{}: {}", source.name, source.error.as_ref()?))),
         }
     }
 
@@ -162,7 +171,10 @@ impl View<'_> {
         let limit = running.job.limit.map_or("It has no time limit".to_owned(), |limit| {
             format!("Its limit of {} ends in {}", spoken(limit), spoken(running.started + limit - self.now))
         });
-        sentences(format!("Job {} has run for {}{place}", running.job.id, spoken(self.now - running.started)), Some(limit))
+        sentences(
+            format!("Job {} has run for {}{place}", running.job.id, spoken(self.now - running.started)),
+            Some(limit),
+        )
     }
 
     fn node(&self, node: &NodeView) -> String {
@@ -214,7 +226,9 @@ impl View<'_> {
         let last = here.max_by_key(|running| end(running))?;
         Some(match end(last) {
             Time::NEVER => format!("It cannot go before job {} ends, which has no time limit", last.job.id),
-            end => format!("It is empty in {} at the latest, by the limit of job {}", spoken(end - self.now), last.job.id),
+            end => {
+                format!("It is empty in {} at the latest, by the limit of job {}", spoken(end - self.now), last.job.id)
+            }
         })
     }
 }

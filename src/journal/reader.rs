@@ -72,7 +72,8 @@ impl JournalReader {
     pub fn events(&self, EventQuery { after, before, limit }: EventQuery) -> Result<Vec<StoredEvent>, JournalError> {
         let order = if after.is_some() { "ASC" } else { "DESC" };
         let sql = format!("SELECT * FROM events WHERE id > ? AND id < ? ORDER BY id {order} LIMIT ?");
-        let [after, before] = [after.unwrap_or(0), before.unwrap_or(u64::MAX)].map(|id| id.try_into().unwrap_or(i64::MAX));
+        let [after, before] =
+            [after.unwrap_or(0), before.unwrap_or(u64::MAX)].map(|id| id.try_into().unwrap_or(i64::MAX));
         let mut events: Vec<StoredEvent> = self.read(|connection| {
             connection.prepare_cached(&sql)?.query_map(params![after, before, limit], stored_event)?.collect()
         })?;
@@ -84,14 +85,18 @@ impl JournalReader {
     pub fn spend(&self, from: Time, until: Time) -> Result<SpendReport, JournalError> {
         self.read(|connection| {
             let days = super::books::load_days(connection)?.into_iter();
-            let by_day: Vec<(Time, Money)> =
-                days.filter(|(day, _)| is_day_within(*day, &(from..until))).map(|(day, sum)| (day, amount(sum))).collect();
+            let by_day: Vec<(Time, Money)> = days
+                .filter(|(day, _)| is_day_within(*day, &(from..until)))
+                .map(|(day, sum)| (day, amount(sum)))
+                .collect();
             let (Some((first, _)), Some((last, _))) = (by_day.first(), by_day.last()) else {
                 return Ok(SpendReport::default());
             };
             let by = |table, column| dearest(connection, table, column, [*first, *last]);
-            let (by_cloud, by_size, by_group) = (by("spend", "cloud")?, by("spend", "size")?, by("group_spend", "job_group")?);
-            let [total, worked] = [&by_cloud, &by_group].map(|rows| rows.iter().map(|(_, amount)| *amount).sum::<Money>());
+            let (by_cloud, by_size, by_group) =
+                (by("spend", "cloud")?, by("spend", "size")?, by("group_spend", "job_group")?);
+            let [total, worked] =
+                [&by_cloud, &by_group].map(|rows| rows.iter().map(|(_, amount)| *amount).sum::<Money>());
             Ok(SpendReport { total, without_jobs: total - worked, by_cloud, by_size, by_group, by_day })
         })
     }

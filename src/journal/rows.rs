@@ -4,9 +4,9 @@ use nodetide_actors::{Event, EventKind, Memo, NodeRecord};
 use nodetide_planner::{Money, Name, Time};
 use rusqlite::types::Type;
 use rusqlite::{Connection, OptionalExtension, Result, Row, params};
-use serde::de::value::{Error, StrDeserializer};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use serde::de::value::{Error, StrDeserializer};
 
 pub fn load_nodes(connection: &Connection) -> Result<Vec<NodeRecord>> {
     let mut nodes = connection.prepare("SELECT * FROM nodes ORDER BY created_ms, name")?;

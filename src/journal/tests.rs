@@ -69,7 +69,8 @@ fn an_entry_that_fails_half_way_leaves_nothing() {
     let mut journal = SqliteJournal::open(folder.path()).unwrap();
     let fail = "CREATE TRIGGER full BEFORE INSERT ON events BEGIN SELECT RAISE(FAIL, 'no room'); END";
     journal.connection.execute_batch(fail).unwrap();
-    let error = journal.write(&JournalEntry { saved: &[record("a")], events: &[alert(1)], ..Default::default() }).unwrap_err();
+    let error =
+        journal.write(&JournalEntry { saved: &[record("a")], events: &[alert(1)], ..Default::default() }).unwrap_err();
     assert!(error.to_string().contains("no room"), "{error}");
     assert_eq!(journal.load().unwrap(), Recollection::default());
 }

@@ -211,7 +211,8 @@ impl Daemon {
         let foreseen = self.settings.oversight.budget.map_or(Duration::ZERO, |budget| budget.longest_job);
         let known = self.outlets.recorder.memo.longest_limits.into_iter().fold(foreseen, Duration::max);
         let waiting = self.planner.queue().waiting.iter();
-        waiting.fold(known, |longest, job| job.limit.filter(|&limit| limit > longest && could_run(job)).unwrap_or(longest))
+        waiting
+            .fold(known, |longest, job| job.limit.filter(|&limit| limit > longest && could_run(job)).unwrap_or(longest))
     }
 
     /// The planner took the budget's cap for the config's.

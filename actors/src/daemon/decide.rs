@@ -16,7 +16,7 @@ impl Daemon {
         if let Some(until) = self.agreement.holds_passes_until().filter(|&until| now < until) {
             return self.wake_at(until);
         }
-        if self.phase == Phase::Starting && self.feeds.posts().all(|post| post.has_been_tried(now)) {
+        if self.phase == Phase::Starting && self.has_first_picture() {
             self.phase = Phase::Running;
         }
         let Some(mut plan) = self.make_plan() else { return };
@@ -33,6 +33,14 @@ impl Daemon {
         }
         self.ledger.sweep();
         self.last_plan = Some(plan);
+    }
+
+    /// Every source has been tried, and the queue and the nodes agree unless one of them cannot be had.
+    fn has_first_picture(&self) -> bool {
+        let cluster = [&self.feeds.queue.post, &self.feeds.nodes.post];
+        self.feeds.posts().all(|post| post.has_been_tried(self.now))
+            && (self.agreement == Agreement::Reached
+                || cluster.iter().any(|post| post.has_failed() || post.is_unknown(self.now)))
     }
 
     fn make_plan(&mut self) -> Option<Plan> {

@@ -66,14 +66,16 @@ impl Daemon {
 
     pub(super) fn held_idle_alert(&mut self) -> Option<Alert> {
         let patience = self.settings.oversight.held_idle;
-        let held = self.ledger.iter().filter(|(node, entry)| {
-            node.jobs == 0 && (entry.order == Some(Order::Hold) || entry.is_held_in_cluster())
-        });
+        let held = self
+            .ledger
+            .iter()
+            .filter(|(node, entry)| node.jobs == 0 && (entry.order == Some(Order::Hold) || entry.is_held_in_cluster()));
         let (long, short): (Vec<_>, Vec<_>) =
             held.map(|(node, _)| node).partition(|node| self.now >= node.idle_since + patience);
         let next = short.iter().map(|node| node.idle_since + patience).min();
         let alert = long.first().map(|first| {
-            let (nodes, price) = (counted(long.len() as u32, "node"), long.iter().map(|node| node.price).sum::<Money>());
+            let (nodes, price) =
+                (counted(long.len() as u32, "node"), long.iter().map(|node| node.price).sum::<Money>());
             let message =
                 format!("{nodes}, such as {}, held idle for over {}, at {price} an hour", first.name, spoken(patience));
             alert(AlertKind::HeldIdle, "pool", message)

@@ -38,7 +38,14 @@ pub fn settings() -> Settings {
         sizes: vec![size("small", 2, 1), size("big", 4, 3)],
     };
     let clouds = vec![CloudSettings::default()];
-    Settings { owner: OWNER.into(), rules, clouds, polling: Polling::default(), oversight: Default::default(), dry_run: false }
+    Settings {
+        owner: OWNER.into(),
+        rules,
+        clouds,
+        polling: Polling::default(),
+        oversight: Default::default(),
+        dry_run: false,
+    }
 }
 
 /// Replaces the big size by a small one in a second cloud, dearer than the first's.
