@@ -42,10 +42,10 @@ resources:
   requests: {cpu: 50m, memory: 64Mi}
   limits: {memory: 512Mi}
 
-# It must outrank batch pods, and keep off the nodes that it buys.
-priorityClassName: system-cluster-critical
+priorityClassName: ""  # set one if batch pods could preempt it
 nodeSelector: {}
 tolerations: []
+# It keeps off the nodes that it buys.
 affinity:
   nodeAffinity:
     requiredDuringSchedulingIgnoredDuringExecution:
