@@ -43,6 +43,8 @@ pub enum TemplateError {
 
 impl Template {
     pub fn parse(text: &str) -> Result<Self, TemplateError> {
+        // A script saved on Windows would name an interpreter that does not exist.
+        let text = &text.replace("\r\n", "\n");
         let mut pieces = Vec::new();
         let mut taken = 0;
         for (close, _) in text.match_indices("}}") {
@@ -118,6 +120,14 @@ mod tests {
             "{{name}} {{ size }} {{CPUS}} {{memory_mib}} {{gpus}} {{gpu_type}} {{features}} {{scratch_mib}} {{spot}}";
         assert_eq!(render(all, &size).unwrap(), "lab-x-0 g5.xl 4 100 1 a10 a,b=c 9 false");
         assert_eq!(render("{{ v1.region }} ${x:-{{cpus}}}} {{", &size).unwrap(), "{{ v1.region }} ${x:-4}} {{");
+    }
+
+    #[test]
+    fn the_version_is_fixed_by_image_and_text_but_not_by_line_ends() {
+        let version = |image, text| Template::parse(text).unwrap().version(image);
+        assert_eq!(version("a", "#!/bin/sh\r\n{{ NAME }}"), "f1d69b879d1e");
+        assert_ne!(version("b", "#!/bin/sh\n{{name}}"), "f1d69b879d1e");
+        assert_ne!(version("a", "#!/bin/sh\n{{size}}"), "f1d69b879d1e");
     }
 
     #[test]

@@ -11,10 +11,15 @@ pub fn describe(entry: &Entry) -> String {
         ("manage", "managementtoken") => "a secret: put it in a file, and name that as [http] token_file",
         ("default", _) => "filled in wherever a key that was carried over refers to it",
         ("logging", _) => "a Python logger",
-        ("cloud", "provider" | "driver_class") => "the cloud is reached through your script",
+        ("cloud", "driver_class") => "drivers are built in, or are a script",
         ("cloud", "ping_host") => "nodes join Slurm themselves, and ping nobody",
-        ("cloud", _) if section != "cloud" => "your cloud script's concern",
-        ("size", "instance_type") => "your cloud script gets the size's name, and picks the provider's type",
+        ("cloud", _) if section == "cloud credentials" => {
+            "credentials come the way that the cloud's own tools find them"
+        }
+        ("cloud", _) if section == "cloud list" => {
+            "nodetide finds its instances by tags of its own; see `tags` for more"
+        }
+        ("cloud", _) if section != "cloud" => "see the keys on the driver's page",
         ("size", "disk" | "bandwidth" | "name") => "sizing does not use it",
         _ => "unknown, or set again later",
     };

@@ -1,5 +1,6 @@
 //! A config of ours, made from Arvados Node Manager's.
 
+mod cloud;
 mod ini;
 mod left_out;
 mod sizes;
@@ -43,7 +44,7 @@ pub fn import(label: &str, text: &str, name: &str) -> Result<Import> {
     http(&ini, &mut draft)?;
     log(&ini, &mut draft)?;
     cluster(&ini, &mut draft)?;
-    cloud(&mut draft);
+    cloud::write(&ini, &mut draft)?;
     sizes.iter().for_each(|size| size.write(&mut draft, node_mem_scaling));
 
     Config::parse("the new config", &draft.text)?;
@@ -130,17 +131,6 @@ fn cluster(ini: &Ini<'_>, draft: &mut Draft) -> Result<()> {
         draft.set("command", vec!["./cluster.sh"]);
     }
     Ok(())
-}
-
-fn cloud(draft: &mut Draft) {
-    draft.table("[[cloud]]");
-    draft.set("name", "main");
-    draft.remind(
-        "write cloud.sh, as docs/exec.md describes: there is no EC2, GCE or Azure driver, so this is an exec cloud"
-            .into(),
-    );
-    draft.set("driver", "exec");
-    draft.set("command", vec!["./cloud.sh"]);
 }
 
 /// Zero means "not set".

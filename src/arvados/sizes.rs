@@ -8,6 +8,7 @@ use super::{Draft, values};
 
 pub struct Size {
     name: String,
+    instance_type: Option<String>,
     cores: u32,
     /// It took these two from the provider's catalogue, unless its config overrode them.
     ram: Option<u32>,
@@ -25,6 +26,7 @@ pub fn read(ini: &Ini<'_>) -> Result<Vec<Size>> {
         if sizes.iter().all(|size| size.name != name) {
             sizes.push(Size {
                 name: name.to_owned(),
+                instance_type: ini.take(section, "instance_type", values::text)?,
                 cores: ini.require(section, "cores", values::positive)?,
                 ram: ini.take(section, "ram", values::positive)?,
                 price: ini.take(section, "price", values::money)?,
@@ -45,12 +47,14 @@ impl Size {
         let name = &self.name;
         draft.table("[[cloud.size]]");
         draft.set("name", name.as_str());
+        draft.set_some("instance_type", self.instance_type.as_deref());
         draft.set("cpus", self.cores);
         if let Some(ram) = self.ram {
             draft.comment(&format!("After node_mem_scaling jobs get {ram} MiB, as before: `ram` was not scaled."));
         }
         draft.set("memory", format!("{}MiB", self.ram.map_or(1024, |ram| nominal(ram, node_mem_scaling))));
-        draft.set("price", self.price.unwrap_or_default().as_f64());
+        // EC2 takes no spot maximum of zero, so even a placeholder is above that.
+        draft.set("price", self.price.map_or(1.0, Money::as_f64));
         draft.set_some("scratch", self.scratch.map(|scratch| format!("{scratch}MiB")));
         if self.preemptible {
             draft.remind(format!("{name} is a spot size, which serves only jobs that opt in"));

@@ -66,10 +66,30 @@ fn exactly_the_keys_left_out_are_listed() {
     let (import, _) = imported(SITE);
     let keys: Vec<&str> = import.left_out.iter().map(|line| line.split_once(':').unwrap().0).collect();
     let expected = "[DEFAULT] site, [Daemon] node_stale_after, [Daemon] max_node, [Manage] ManagementToken, \
-        [Logging] pykka, [Arvados] host, [Arvados] token, [Cloud] provider, [Cloud Credentials] key, \
-        [Cloud Credentials] secret, [Cloud Credentials] region, [Cloud List] tag_cluster, [Cloud Create] ping_host, \
-        [Cloud Create] image_id, [Size m4.large.spot] instance_type";
+        [Logging] pykka, [Arvados] host, [Arvados] token, [Cloud Credentials] key, [Cloud Credentials] secret, \
+        [Cloud List] tag_cluster, [Cloud Create] ping_host";
     assert_eq!(keys.join(", "), expected);
+}
+
+#[test]
+fn the_provider_becomes_its_driver() {
+    let config = imported(SITE).1;
+    assert_eq!(config.settings.clouds[0].place, "ec2 eu-west-1");
+    assert_eq!(config.settings.rules.sizes[1].instance_type.as_deref(), Some("m4.large"));
+    for (sections, place, line) in [
+        ("ec2\n[Cloud Create]\nsecurity_groups = sg-1, sg-2", "ec2 us-east-1", r#"security_groups = ["sg-1", "sg-2"]"#),
+        ("GCE\n[Cloud Credentials]\nproject = p\ndatacenter = asia-east1-b", "gce p asia-east1", r#"["asia-east1-b"]"#),
+        (
+            "azure\n[Cloud Credentials]\nsubscription_id = s\nregion = East US\n[Cloud Create]\nex_network = n",
+            "azure s my-group eastus",
+            "/virtualNetworks/n/subnets/default",
+        ),
+        ("dummy", "exec", "TODO: write cloud.sh"),
+    ] {
+        let (import, config) = imported(&format!("{ONE_SIZE}[Cloud]\nprovider = {sections}"));
+        assert_eq!(config.settings.clouds[0].place, place);
+        assert!(import.config.contains(line), "{}", import.config);
+    }
 }
 
 #[test]

@@ -4,7 +4,7 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
 use nodetide_drivers::api::{Architecture, Gibibytes, LOCAL_DISK_FEATURE, Launch, Offer};
-use nodetide_planner::{Money, Resources, Size};
+use nodetide_planner::{Money, Name, Resources, Size};
 
 use crate::replay::counted;
 use crate::service;
@@ -14,6 +14,8 @@ const HEADER: [&str; 10] =
     ["name", "cpus", "memory_mib", "gpus", "price", "gpu_type", "scratch_mib", "features", "spot", "instance_type"];
 /// Clouds take a maximum price to five decimals.
 const PRICE_STEP_BILLIONTHS: u64 = 10_000;
+/// EC2 takes none of 0.001 or less.
+const LEAST_SPOT_MAXIMUM: Money = Money::from_billionths(2_000_000);
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -44,6 +46,9 @@ pub struct Args {
     /// Give each size this much scratch: its own disks if they hold that, or else an attached one
     #[arg(long, value_name = "SIZE")]
     scratch: Option<Gibibytes>,
+    /// A feature for every size, such as kubernetes.io/arch=arm64; may be repeated
+    #[arg(long, value_name = "WORD", value_parser = feature)]
+    feature: Vec<Name>,
     /// For a cloud that publishes no prices: what a CPU costs an hour
     #[arg(long, value_name = "PRICE")]
     cpu_price: Option<Money>,
@@ -142,7 +147,7 @@ impl Args {
             name: name.into(),
             capacity: Resources { scratch_mib, ..Resources::new(offer.cpus, offer.memory_mib, offer.gpus) },
             price: offer.price.or(by_parts).with_context(no_price)?,
-            features: Vec::from_iter(is_local.then(|| LOCAL_DISK_FEATURE.into())),
+            features: self.feature.iter().cloned().chain(is_local.then(|| LOCAL_DISK_FEATURE.into())).collect(),
             gpu_type: offer.gpu_type.as_deref().map(|kind| plain(kind).into()),
             ..Size::default()
         })
@@ -151,13 +156,19 @@ impl Args {
     fn spot_price(&self, offer: &Offer, on_demand: Money) -> Option<Money> {
         let today = offer.spot_price.filter(|_| self.spot)?;
         let maximum = Money::from_billionths((today * (100 + u32::from(self.spot_margin))).billionths() / 100);
-        Some(if offer.takes_spot_maximum { maximum.min(on_demand) } else { on_demand })
+        Some(if offer.takes_spot_maximum { maximum.max(LEAST_SPOT_MAXIMUM).min(on_demand) } else { on_demand })
     }
 }
 
 fn is_of(offer: &Offer, family: &str) -> bool {
     let (own, wanted) = (offer.family.to_lowercase(), family.trim().to_lowercase());
     wanted.strip_suffix('*').map_or(own == wanted, |start| own.starts_with(start))
+}
+
+fn feature(word: &str) -> Result<Name, &'static str> {
+    let is_word = word.starts_with(|c: char| c.is_ascii_alphanumeric())
+        && word.chars().all(|c| c.is_ascii_alphanumeric() || "._-=/".contains(c));
+    is_word.then(|| word.into()).ok_or("expected a letter or digit, and then also . _ - = /")
 }
 
 fn plain(name: &str) -> String {
@@ -182,4 +193,44 @@ fn to_csv(sizes: &[Size]) -> Result<Vec<u8>> {
         file.serialize((needs, gpu_type, capacity.scratch_mib, features.join(" "), spot, instance_type))?;
     }
     Ok(file.into_inner()?)
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::Parser;
+
+    use super::*;
+    use crate::commands::Command;
+
+    fn catalog(options: &str, offers: &[Offer]) -> Result<String> {
+        let line = format!("nodetide catalog --config c {options}");
+        let Command::Catalog(args) = Command::try_parse_from(line.split_whitespace())? else { unreachable!() };
+        let common = serde_json::from_str(r#"{"image": "i"}"#)?;
+        let launch = Launch { common, user_data: Default::default(), folder: Default::default() };
+        let text = String::from_utf8(to_csv(&args.sizes(offers.to_vec(), &launch)?)?)?;
+        Ok(text.split_once('\n').unwrap().1.to_owned())
+    }
+
+    fn offer(name: &str) -> Offer {
+        Offer { instance_type: name.into(), cpus: 2, memory_mib: 1536, gpus: 1, ..Offer::default() }
+    }
+
+    #[test]
+    fn flavors_are_priced_by_their_parts_and_their_names_stay_text() {
+        let offers = [offer("big, fast (new)"), offer("=1+1")];
+        assert!(catalog("", &offers).unwrap_err().to_string().contains("--cpu-price"));
+        let rows = catalog("--cpu-price 0.01 --memory-price 0.002 --gpu-price 1 --feature a/b=c", &offers).unwrap();
+        assert_eq!(rows, "big-fast-new,2,1536,1,1.023,,0,a/b=c,false,\"big, fast (new)\"\n");
+    }
+
+    #[test]
+    fn spot_counts_at_the_most_that_it_can_cost() {
+        for (today, takes_spot_maximum, counted) in
+            [("0.1", true, "0.15"), ("0.9", true, "1.00"), ("0.1", false, "1.00")]
+        {
+            let offer =
+                Offer { price: "1".parse().ok(), spot_price: today.parse().ok(), takes_spot_maximum, ..offer("a") };
+            assert!(catalog("--spot", &[offer]).unwrap().ends_with(&format!("a-spot,2,1536,1,{counted},,0,,true,a\n")));
+        }
+    }
 }

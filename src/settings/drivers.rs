@@ -7,10 +7,13 @@ use std::time::Duration;
 
 use anyhow::Context;
 use nodetide_drivers::api::{Account, CommonSettings, Launch, RealSettings};
+use nodetide_drivers::azure::AzureSettings;
 use nodetide_drivers::ec2::Ec2Settings;
 use nodetide_drivers::exec::ExecSettings;
+use nodetide_drivers::gce::GceSettings;
 use nodetide_drivers::kubernetes::{KubernetesSettings, marks_as_features};
 use nodetide_drivers::local::{LocalCloudSettings, LocalQueueSettings};
+use nodetide_drivers::openstack::OpenStackSettings;
 use nodetide_drivers::slurm::SlurmSettings;
 use nodetide_drivers::user_data::Template;
 use serde::de::DeserializeOwned;
@@ -92,6 +95,9 @@ pub fn cloud(table: &CloudTable, key: &str, folder: &Path) -> Result<CloudDriver
         }
         CloudKind::Exec => Ok(CloudDriver::Exec { user_data: user_data()?, script: exec(keys.read()?, folder) }),
         CloudKind::Ec2 => real::<Ec2Settings>(&keys, user_data()?, folder),
+        CloudKind::Gce => real::<GceSettings>(&keys, user_data()?, folder),
+        CloudKind::Azure => real::<AzureSettings>(&keys, user_data()?, folder),
+        CloudKind::OpenStack => real::<OpenStackSettings>(&keys, user_data()?, folder),
     }
 }
 

@@ -132,6 +132,9 @@ pub enum CloudKind {
     Local,
     Exec,
     Ec2,
+    Gce,
+    Azure,
+    OpenStack,
 }
 
 #[derive(Deserialize)]

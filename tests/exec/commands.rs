@@ -93,7 +93,7 @@ fn an_imported_config_passes_check_and_no_secret_is_printed() {
     let output = nodetide(&lab.path(".")).args(["import", "arvados", "old.ini"]).output().unwrap();
     let [config, notes] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
     assert!(output.status.success() && !config.contains("hunter2") && !notes.contains("hunter2"), "{config}{notes}");
-    assert_has(&notes, &["[Cloud Credentials] secret", "this is an exec cloud"]);
+    assert_has(&notes, &["[Cloud Credentials] secret", "as docs/ec2.md describes"]);
     lab.write("nodetide.toml", &config);
     assert_has(&succeeds(&mut lab.command("check")), &["3 sizes in 1 cloud, at most 12 nodes and 4.50 per hour"]);
 }

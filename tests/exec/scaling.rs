@@ -53,7 +53,7 @@ fn a_create_carries_the_tags_the_size_and_the_user_data() {
     let name = format!("lab-{batch}-0");
     let tags = json!({
         "nodetide-owner": "lab", "nodetide-cluster": "production", "nodetide-batch": batch, "nodetide-size": "small",
-        "nodetide-price": "0.20",
+        "nodetide-price": "0.20", "nodetide-version": input["tags"]["nodetide-version"].as_str().unwrap(),
     });
     let node = json!({
         "name": name, "size": "small", "cpus": 2, "memory_mib": 972, "gpus": 0, "scratch_mib": 2048, "spot": false,

@@ -9,7 +9,7 @@ use super::indexes::{INDEXES_TAG, encode};
 use super::model::Image;
 use super::query::{DESCRIBE, Query};
 use super::{Ec2, boot};
-use crate::api::{Fault, Launch, instance_type};
+use crate::api::{Fault, Gibibytes, Launch, instance_type};
 
 const DEFAULT_SCRATCH_TYPE: &str = "gp3";
 
@@ -73,10 +73,11 @@ impl Ec2 {
     /// An image can ask for its volumes to be kept, so each is named.
     fn with_disks(&self, query: Query, image: &Image, size: &Size) -> Query {
         let (common, devices) = (&self.launch.common, &image.block_device_mapping.item);
-        let of_image = devices.iter().filter(|device| device.ebs.is_some()).map(|device| {
+        let of_image = devices.iter().filter_map(|device| {
+            let own_size = device.ebs.as_ref()?.volume_size.map(Gibibytes);
             let is_root = image.root_device_name.as_ref() == Some(&device.device_name);
             let (gibibytes, kind) = if is_root { (common.disk, common.disk_type.as_deref()) } else { (None, None) };
-            (device.device_name.clone(), gibibytes, kind)
+            Some((device.device_name.clone(), gibibytes.or(own_size), kind))
         });
         let scratch = Launch::scratch_disk(size).map(|gibibytes| {
             let is_free = |letter: &char| !devices.iter().any(|device| device.device_name.ends_with(*letter));

@@ -93,3 +93,17 @@ impl Ec2 {
         all_pages(page).await
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::ec2::model::Reservation;
+
+    #[test]
+    fn a_listing_cut_off_anywhere_is_an_error() {
+        let whole = "<R><reservationSet><item><instancesSet/></item></reservationSet><nextToken>t</nextToken></R>";
+        let read = |text| quick_xml::de::from_str::<Listing<Reservation>>(text);
+        assert_eq!(read(whole).unwrap().next_token.as_deref(), Some("t"));
+        assert!((0..whole.len()).all(|cut| read(&whole[..cut]).is_err()));
+    }
+}

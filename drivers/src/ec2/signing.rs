@@ -16,6 +16,7 @@ use aws_sigv4::http_request::{SignableBody, SignableRequest, SigningSettings, si
 use aws_sigv4::sign::v4::SigningParams;
 use reqwest::Request;
 use reqwest::header::HeaderValue;
+use tracing::instrument::WithSubscriber;
 
 use super::Ec2Settings;
 use crate::api::{Credentials, Expiring, Fault, Launch};
@@ -91,8 +92,12 @@ impl Signer {
 #[async_trait(?Send)]
 impl Credentials for Signer {
     async fn authorize(&self, request: &mut Request) -> Result<(), Fault> {
-        let keys = self.keys.get(self.fetch()).await?;
-        self.sign(keys, request).map_err(|error| Fault::unknown(format_args!("cannot sign: {error}")))
+        let authorize = async {
+            let keys = self.keys.get(self.fetch()).await?;
+            self.sign(keys, request).map_err(|error| Fault::unknown(format_args!("cannot sign: {error}")))
+        };
+        // AWS's crates log the key's id at `info`, and what they sign at `trace`.
+        authorize.with_subscriber(tracing::Dispatch::none()).await
     }
 
     fn forget(&self) {

@@ -2,6 +2,7 @@
 
 #[macro_use]
 mod conformance;
+mod client;
 mod ec2;
 mod exec;
 mod local;

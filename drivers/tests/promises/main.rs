@@ -5,6 +5,7 @@
 
 mod caps;
 mod chaos;
+mod clouds;
 mod foreign;
 mod growing;
 mod jobs_are_safe;

@@ -59,7 +59,7 @@ async fn every_key_reaches_the_launch() {
         ("KeyName", "k", "k"),
         ("BlockDeviceMapping.1.Ebs.VolumeSize", "50", "50"),
         ("BlockDeviceMapping.1.Ebs.VolumeType", "io2", "io2"),
-        ("BlockDeviceMapping.2.Ebs.VolumeSize", "", ""),
+        ("BlockDeviceMapping.2.Ebs.VolumeSize", "8", "8"),
         ("BlockDeviceMapping.3.DeviceName", "/dev/sdg", ""),
         ("BlockDeviceMapping.3.Ebs.VolumeSize", "2", ""),
         // 0.05, less 0.0052 for 52 GiB and 0.005 for the address.
@@ -101,7 +101,10 @@ async fn each_instance_works_out_the_name_that_it_is_listed_under() {
 #[tokio::test]
 async fn user_data_that_is_no_script_takes_a_launch_each_only_if_it_holds_the_name() {
     for (template, expected) in [
-        ("#cloud-config\nhostname: {{name}}", vec!["#cloud-config\nhostname: lab-b1-0", "#cloud-config\nhostname: lab-b1-1"]),
+        (
+            "#cloud-config\nhostname: {{name}}",
+            vec!["#cloud-config\nhostname: lab-b1-0", "#cloud-config\nhostname: lab-b1-1"],
+        ),
         ("#cloud-config\nx: {{cpus}}", vec!["#cloud-config\nx: 2"]),
     ] {
         let lab = Lab::start().await;

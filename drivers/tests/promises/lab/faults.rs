@@ -18,6 +18,7 @@ pub enum Call {
     LookUp(usize),
     Create(usize),
     Destroy(usize),
+    Sweep(usize),
     Queue,
     Nodes,
     Open,
@@ -62,6 +63,8 @@ pub enum Fault {
     },
     /// A create is refused for all beyond this many instances.
     Quota(usize),
+    /// In this zone, a create is refused for all beyond this many instances.
+    RoomInZone(&'static str, usize),
     /// Nodes of this size never join.
     FailBoot(&'static str),
 }

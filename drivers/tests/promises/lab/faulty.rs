@@ -81,6 +81,10 @@ impl Cloud for FaultyCloud {
                 let allowed = quota.saturating_sub(outside.world.look(|state| state.living().len()));
                 outside.create_some(batch, allowed, refusal(RefusalKind::Quota, None)).await
             }
+            Some(&Fault::RoomInZone(zone, room)) if batch.zone.as_deref() == Some(zone) => {
+                let allowed = room.saturating_sub(outside.world.look(|state| state.living().len()));
+                outside.create_some(batch, allowed, refusal(RefusalKind::Capacity, None)).await
+            }
             Some(Fault::Late(delay)) => {
                 outside.script.late_creates.borrow_mut().push((outside.clock.now() + *delay, batch.clone()));
                 Err(DriverError::new("it timed out"))
@@ -103,6 +107,10 @@ impl Cloud for FaultyCloud {
         outside
             .call(Call::Destroy(*cloud), &names, async |_| outside.world.cloud(*cloud).destroy(instances).await)
             .await
+    }
+
+    async fn sweep(&self, _: &str, _: &str) -> DriverResult<()> {
+        self.0.call(Call::Sweep(self.1), &[], async |_| Ok(())).await
     }
 
     fn timeout(&self) -> Duration {

@@ -1,0 +1,108 @@
+//! Several clouds, zones, new images and spot.
+
+use nodetide_actors::{Settings, VERSION_TAG, ZONE_TAG};
+use nodetide_planner::{Job, Name, Shape, Size};
+
+use crate::lab::*;
+
+fn with_zones(settings: &mut Settings) {
+    settings.clouds[0].zones = vec!["a".into(), "b".into()];
+}
+
+/// Of each living instance of the first cloud, sorted.
+fn tags(lab: &Lab, key: &str) -> Vec<Name> {
+    let instances = lab.block_on(lab.outside.world.cloud(0).list(OWNER)).unwrap();
+    let mut values: Vec<_> = instances.iter().map(|instance| instance.tags.as_ref().unwrap()[key].clone()).collect();
+    values.sort();
+    values
+}
+
+fn sizes_under(lab: &Lab, job: usize) -> Vec<Name> {
+    let bought = lab.bought();
+    lab.job(job).start.unwrap().nodes.iter().map(|&node| bought[node].size.name.clone()).collect()
+}
+
+#[test]
+fn the_cheaper_cloud_fills_first_and_the_rest_bursts_under_the_shared_cap() {
+    let lab = Lab::with(|settings| {
+        add_west(settings);
+        settings.rules.clouds[0].max_nodes = Some(3);
+        settings.rules.limits.max_nodes = 5;
+    });
+    lab.busy_nodes(2, HOUR);
+    assert_eq!(lab.bought_sizes(), ["small"; 2]);
+    lab.submit_small(6, HOUR);
+    lab.run(MINUTE * 20);
+    assert_eq!(lab.bought_sizes(), ["small", "small", "small", "western", "western"]);
+    lab.settle();
+}
+
+#[test]
+fn a_job_of_several_nodes_is_not_split_between_clouds() {
+    let lab = Lab::with(|settings| {
+        add_west(settings);
+        settings.rules.clouds[0].max_nodes = Some(2);
+    });
+    lab.submit(job(2, 3), MINUTE);
+    lab.settle();
+    assert_eq!(lab.bought_sizes(), ["western"; 3]);
+}
+
+#[test]
+fn a_full_zone_gives_way_to_the_next_before_a_dearer_size_does() {
+    let lab = Lab::with(with_zones);
+    lab.inject(Call::Create(0), Fault::RoomInZone("a", 0), ALWAYS);
+    lab.busy_nodes(2, HOUR);
+    assert_eq!((lab.bought_sizes(), tags(&lab, ZONE_TAG)), (vec!["small".into(); 2], vec!["b".into(); 2]));
+}
+
+#[test]
+fn an_unknown_create_stays_in_its_zone() {
+    let lab = Lab::with(with_zones);
+    lab.inject(Call::Create(0), Fault::Fail, 3);
+    lab.busy_nodes(1, HOUR);
+    assert_eq!(tags(&lab, ZONE_TAG), ["a"]);
+}
+
+#[test]
+fn a_new_version_replaces_idle_nodes_at_once_and_busy_ones_as_their_jobs_end() {
+    for restarts in [false, true] {
+        let mut lab = Lab::with(|settings| {
+            settings.clouds[0].version = Some("old".into());
+            settings.rules.limits.min_nodes = 2;
+        });
+        lab.submit(job(1, 1), HOUR);
+        lab.run(MINUTE * 5);
+        if restarts {
+            lab.settings.clouds[0].version = Some("new".into());
+            lab.start();
+        } else {
+            lab.reload(|settings| settings.clouds[0].version = Some("new".into())).unwrap();
+        }
+        lab.run(MINUTE * 5);
+        lab.submit(job(1, 1), MINUTE * 2);
+        lab.until("the second job started", |lab| lab.has_started(1));
+        assert_eq!(tags(&lab, VERSION_TAG).iter().filter(|version| *version == "old").count(), 1);
+        assert_ne!(lab.job(0).start.unwrap().nodes, lab.job(1).start.unwrap().nodes, "an old node takes no new job");
+        lab.run(HOUR + MINUTE * 10);
+        assert_eq!((tags(&lab, VERSION_TAG), lab.job(0).kills), (vec!["new".into(); 2], 0));
+    }
+}
+
+#[test]
+fn an_evicted_job_runs_again_and_on_demand_once_spot_is_sold_out() {
+    let lab = Lab::with(|settings| {
+        settings.rules.sizes[0].price = price(2);
+        settings.rules.sizes[1] = Size { spot: true, ..size("spot", 2, 1) };
+    });
+    lab.submit(Job { shape: Shape { spot: true, ..small_job().shape }, ..small_job() }, HOUR);
+    lab.until("the job started", |lab| lab.has_started(0));
+    assert_eq!(sizes_under(&lab, 0), ["spot"]);
+    let sold_out = Fault::Refuse { kind: RefusalKind::Capacity, size: Some("spot"), retry_after: None };
+    lab.inject(Call::Create(0), sold_out, ALWAYS);
+    let evicted = lab.pool();
+    lab.excuse(&evicted);
+    lab.outside.world.act(|state| state.destroy(&evicted[0]));
+    lab.settle();
+    assert_eq!((lab.job(0).kills, sizes_under(&lab, 0)), (1, vec!["small".into()]));
+}
