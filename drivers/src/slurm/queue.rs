@@ -12,7 +12,7 @@ use super::rows::Row;
 use super::text::Tasks;
 
 /// How the reasons begin that no new node would cure. Slurm gives them late, so what can be is also worked out.
-const BLOCKING_REASONS: [&str; 12] = [
+const BLOCKING_REASONS: [&str; 11] = [
     "Account",
     "Assoc",
     "BurstBuffer",
@@ -24,7 +24,6 @@ const BLOCKING_REASONS: [&str; 12] = [
     "QOS",
     "ReservationDeleted",
     "SystemFailure",
-    "launch failed",
 ];
 
 /// `previous` lends the running jobs that have not changed. `now` is in seconds since the epoch.
