@@ -10,7 +10,7 @@ cd "$(dirname "$0")/.."
 export DEBIAN_FRONTEND=noninteractive
 
 slurm=(slurmctld slurmd slurmdbd slurm-client munge iproute2 procps hostname)
-packages=("${slurm[@]}" mariadb-server curl python3-venv jq mpich libmpich-dev parallel ${SLURM_SUITE:+debootstrap})
+packages=("${slurm[@]}" mariadb-server curl python3-venv jq mpich libmpich-dev chromium prometheus parallel ${SLURM_SUITE:+debootstrap})
 
 is_installed() { [ "$(dpkg-query -W -f '${db:Status-Status}' "$1" 2>/dev/null)" = installed ]; }
 
@@ -35,6 +35,7 @@ export RUST_TEST_THREADS=${RUST_TEST_THREADS:-6}
 if [ -z "${SLURM_SUITE:-}" ]; then
     tests/install/ec2.sh
     tests/install/kubernetes.sh
+    tests/install/web.sh
     # The tests of cgroup v1 need its freezer, which newer systems do not mount.
     [ -d /sys/fs/cgroup/freezer ] || set -- --skip cgroup_v1 "$@"
     exec cargo test --workspace --no-fail-fast -- --ignored "$@"

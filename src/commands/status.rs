@@ -4,7 +4,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 
-use crate::http::{Client, Detail, JobRow, NodeRow, SourceRow, Status};
+use crate::http::{Client, JobRow, JobState, NodeRow, Page, SourceRow, Status};
 use crate::replay::text::{plain_table, write_list};
 use crate::service;
 use crate::table::printable;
@@ -25,29 +25,38 @@ pub struct Args {
     json: bool,
 }
 
+#[derive(serde::Serialize)]
+struct Detail {
+    #[serde(flatten)]
+    status: Status,
+    nodes: Vec<NodeRow>,
+    jobs: Vec<JobRow>,
+}
+
 pub fn run(args: Args) -> Result<ExitCode> {
-    let rows = if args.all || args.json { usize::MAX } else { ROWS_SHOWN };
+    let rows = if args.all || args.json { u32::MAX } else { ROWS_SHOWN as u32 };
     let client = Client::for_config(args.config.as_deref())?;
-    let body =
-        service::block_on(async { Ok(client.fetch(&format!("/status.json?rows={rows}")).await?.bytes().await?) })?;
+    let (status, nodes, jobs) = service::block_on(async {
+        Ok((client.status().await?, client.nodes(rows).await?, client.jobs(Some(JobState::Waiting), rows).await?))
+    })?;
     let mut out = BufWriter::new(io::stdout().lock());
     if args.json {
-        out.write_all(&body)?;
+        serde_json::to_writer(&mut out, &Detail { status, nodes: nodes.items, jobs: jobs.items })?;
         writeln!(out)?;
     } else {
-        write_detail(&mut out, &serde_json::from_slice(&body)?)?;
+        write_detail(&mut out, &status, &nodes, &jobs)?;
     }
     out.flush()?;
     Ok(ExitCode::SUCCESS)
 }
 
-fn write_detail(out: &mut impl Write, detail: &Detail) -> io::Result<()> {
-    write_summary(out, &detail.status)?;
-    write_list(out, "Needs attention", &troubles(&detail.status))?;
+fn write_detail(out: &mut impl Write, status: &Status, nodes: &Page<NodeRow>, jobs: &Page<JobRow>) -> io::Result<()> {
+    write_summary(out, status)?;
+    write_list(out, "Needs attention", &troubles(status))?;
     let header = ["NODE", "SIZE", "STATE", "JOBS", "PRICE", "AGE", "REASON"];
-    write_table(out, &header, detail.nodes.iter().map(node_row), detail.nodes_omitted)?;
+    write_table(out, &header, nodes.items.iter().map(node_row), nodes.total - nodes.items.len())?;
     let header = ["WAITING JOB", "COUNT", "NEEDS", "REASON"];
-    write_table(out, &header, detail.jobs.iter().map(job_row), detail.jobs_omitted)
+    write_table(out, &header, jobs.items.iter().map(job_row), jobs.total - jobs.items.len())
 }
 
 fn write_summary(out: &mut impl Write, status: &Status) -> io::Result<()> {
@@ -65,7 +74,7 @@ fn write_summary(out: &mut impl Write, status: &Status) -> io::Result<()> {
     let by_state: String =
         counts.iter().filter(|(count, _)| *count > 0).map(|(count, state)| format!(", {count} {state}")).collect();
     let sources: Vec<String> = status.sources.iter().map(freshness).collect();
-    writeln!(out, "{name} is {} (nodetide {version})", status.phase.as_str().unwrap_or_default())?;
+    writeln!(out, "{name} is {} (nodetide {version})", status.phase)?;
     writeln!(out, "Nodes    {total} of at most {config_max_nodes}{by_state}")?;
     writeln!(out, "Price    {total_price} of at most {max_total_price} per hour; {spent:.2} spent since the start")?;
     writeln!(out, "Jobs     {} waiting", status.jobs_waiting)?;
@@ -115,7 +124,7 @@ fn node_row(node: &NodeRow) -> [String; 7] {
 
 fn job_row(job: &JobRow) -> [String; 4] {
     let needs = if job.nodes > 1 { format!("{} nodes of {}", job.nodes, job.needs) } else { job.needs.clone() };
-    [job.id.to_string(), job.count.to_string(), needs, job.reason.clone()]
+    [job.id.to_string(), job.count.to_string(), needs, job.reason.clone().unwrap_or_default()]
 }
 
 fn age(seconds: u64) -> String {

@@ -3,6 +3,7 @@
 use std::net::IpAddr;
 
 use anyhow::{Context, Result, ensure};
+use axum::http::response::Parts;
 use axum::http::uri::Authority;
 use axum::http::{HeaderMap, HeaderValue, Request, StatusCode, header};
 use axum::response::{IntoResponse, Response};
@@ -86,9 +87,15 @@ fn names_loopback(host: &HeaderValue) -> bool {
     })
 }
 
+impl Denial {
+    pub(super) fn head(&self) -> Parts {
+        let challenge = (self.0 == StatusCode::UNAUTHORIZED).then_some([(header::WWW_AUTHENTICATE, "Bearer")]);
+        (self.0, challenge, ()).into_response().into_parts().0
+    }
+}
+
 impl IntoResponse for Denial {
     fn into_response(self) -> Response {
-        let challenge = (self.0 == StatusCode::UNAUTHORIZED).then_some([(header::WWW_AUTHENTICATE, "Bearer")]);
-        (self.0, challenge, self.1).into_response()
+        (self.head(), self.1).into_response()
     }
 }

@@ -5,9 +5,12 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Result, anyhow, bail};
-use reqwest::{Method, RequestBuilder, Response};
+use nodetide_actors::Steer;
+use reqwest::{Method, RequestBuilder, Response, Url};
+use serde::de::DeserializeOwned;
 
 use super::socket::SocketName;
+use super::{EventPage, EventRow, Explanation, JobRow, JobState, NodeRow, Outcome, Page, Spend, Status};
 use crate::settings::Config;
 
 const READ_TIMEOUT: Duration = Duration::from_secs(30);
@@ -51,6 +54,71 @@ impl Client {
     /// A `GET` under a timeout.
     pub async fn fetch(&self, path: &str) -> Result<Response> {
         self.send(self.request(Method::GET, path).timeout(READ_TIMEOUT)).await
+    }
+
+    pub async fn status(&self) -> Result<Status> {
+        self.receive(self.get("status")).await
+    }
+
+    pub async fn nodes(&self, limit: u32) -> Result<Page<NodeRow>> {
+        self.receive(self.get("nodes").query(&[("limit", limit)])).await
+    }
+
+    /// With no `state`, the waiting jobs and then the running.
+    pub async fn jobs(&self, state: Option<JobState>, limit: u32) -> Result<Page<JobRow>> {
+        self.receive(self.get("jobs").query(&[("state", state)]).query(&[("limit", limit)])).await
+    }
+
+    pub async fn explanation(&self, id: &str) -> Result<Explanation> {
+        self.receive(self.get("explain").query(&[("id", id)])).await
+    }
+
+    pub async fn spend(&self) -> Result<Spend> {
+        self.receive(self.get("spend")).await
+    }
+
+    /// The newest first.
+    pub async fn events(&self, limit: u32) -> Result<EventPage> {
+        self.receive(self.get("events").query(&[("limit", limit)])).await
+    }
+
+    /// Passes on each event after the one with the id `after`, until the daemon stops.
+    pub async fn follow(&self, after: u64, mut take: impl FnMut(EventRow) -> Result<()>) -> Result<()> {
+        let mut stream = self.send(self.get("events/stream").query(&[("after", after)])).await?;
+        let mut unread = Vec::new();
+        while let Some(chunk) = stream.chunk().await.map_err(|error| self.explain(error))? {
+            unread.extend(chunk);
+            let whole = unread.iter().rposition(|byte| *byte == b'\n').map_or(0, |end| end + 1);
+            let lines = unread[..whole].split(|byte| *byte == b'\n');
+            lines
+                .filter_map(|line| line.strip_prefix(b"data:"))
+                .try_for_each(|data| take(serde_json::from_slice(data)?))?;
+            unread.drain(..whole);
+        }
+        Ok(())
+    }
+
+    pub async fn steer(&self, steer: &Steer) -> Result<Outcome> {
+        let (path, force): (&[&str], _) = match steer {
+            Steer::Hold(node) => (&["nodes", node, "hold"], None),
+            Steer::Release(node) => (&["nodes", node, "release"], None),
+            Steer::Drain { node, force } => (&["nodes", node, "drain"], Some(force)),
+            Steer::Destroy { node, force } => (&["nodes", node, "destroy"], Some(force)),
+            Steer::Pause => (&["pause"], None),
+            Steer::Resume => (&["resume"], None),
+            Steer::Down { force } => (&["down"], Some(force)),
+        };
+        let mut url = Url::parse("http://localhost/api/v1")?;
+        url.path_segments_mut().map_err(|()| anyhow!("the daemon's address has no path"))?.extend(path);
+        self.receive(self.http.post(url).query(&[("force", force)])).await
+    }
+
+    fn get(&self, path: &str) -> RequestBuilder {
+        self.request(Method::GET, &format!("/api/v1/{path}"))
+    }
+
+    async fn receive<T: DeserializeOwned>(&self, request: RequestBuilder) -> Result<T> {
+        self.send(request.timeout(READ_TIMEOUT)).await?.json().await.map_err(|error| self.explain(error))
     }
 
     fn explain(&self, error: reqwest::Error) -> anyhow::Error {

@@ -1,77 +1,85 @@
-//! The routes that both listeners serve. None of them asks an actor.
+//! Every path, the guard in front of them, and the few that are answered on the spot.
 
-use std::collections::BTreeMap;
 use std::net::IpAddr;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::Ordering;
 
-use axum::extract::{Query, Request, State};
-use axum::http::{HeaderMap, StatusCode};
+use axum::body::HttpBody;
+use axum::extract::{Request, State};
+use axum::http::{HeaderMap, HeaderValue, Method, StatusCode, header};
 use axum::middleware::{self, Next};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use axum::{Json, Router};
-use nodetide_actors::{Clock, Phase, Snapshot};
-use nodetide_planner::Name;
-use serde::Deserialize;
+use nodetide_actors::Phase;
 use serde_json::json;
-use tokio::sync::watch;
 
-use super::{Detail, Status, Tokens};
+use super::backend::Backend;
+use super::status::WithIdleTimes;
+use super::{Board, api, dashboard, metrics};
 
-/// Where the rest of the process posts what HTTP shows.
-pub struct Board {
-    pub owner: Name,
-    pub dry_run: bool,
-    pub clock: Clock,
-    /// What a node is, for each local cloud.
-    pub isolation: BTreeMap<Name, String>,
-    pub snapshots: watch::Receiver<Arc<Snapshot>>,
-    pub tokens: watch::Sender<Tokens>,
-    /// Why the last reload was refused, until one succeeds.
-    pub reload_error: watch::Sender<Option<String>>,
-    pub is_stalled: AtomicBool,
-}
+/// No route over TCP reads a body. This lets pass the `{}` that some clients send.
+const LARGEST_BODY_BYTES: u64 = 1024;
 
-#[derive(Deserialize)]
-struct StatusQuery {
-    rows: Option<usize>,
-}
-
-pub fn common(board: Arc<Board>) -> Router {
-    Router::new()
-        .route("/status.json", get(status))
-        .route("/_health/ping", get(ping))
-        .route("/healthz", get(healthz))
-        .route("/readyz", get(readyz))
-        .with_state(board)
+pub fn for_owner(board: Arc<Board>) -> Router {
+    all(Backend::new(board, true))
 }
 
 pub fn guarded(board: Arc<Board>, listens_on: IpAddr) -> Router {
-    common(board.clone()).layer(middleware::from_fn_with_state((board, listens_on), guard))
+    all(Backend::new(board.clone(), false))
+        .layer(middleware::from_fn_with_state((board, listens_on), guard))
+        .layer(middleware::map_response(restrain_browsers))
+}
+
+fn all(backend: Backend) -> Router {
+    Router::new()
+        .route("/", get(dashboard::page))
+        .route("/charts", get(dashboard::charts))
+        .route("/status.json", get(status))
+        .route("/metrics", get(metrics::scrape))
+        .route("/_health/ping", get(ping))
+        .route("/healthz", get(healthz))
+        .route("/readyz", get(readyz))
+        .nest("/api/v1", api::routes())
+        .with_state(backend)
 }
 
 async fn guard(State((board, listens_on)): State<(Arc<Board>, IpAddr)>, request: Request, next: Next) -> Response {
     let verdict = board.tokens.borrow().admit(&request, listens_on);
+    let is_oversized = request.body().size_hint().upper().is_none_or(|bytes| bytes > LARGEST_BODY_BYTES);
     match verdict {
+        Ok(()) if is_oversized => (StatusCode::PAYLOAD_TOO_LARGE, "no request here takes a body").into_response(),
         Ok(()) => next.run(request).await,
+        // A browser cannot add a token to a typed address, so the refusal is the page, which holds no data and asks.
+        Err(denial) if request.method() == Method::GET && request.uri().path() == "/" => {
+            (denial.head(), dashboard::page().await).into_response()
+        }
         Err(denial) => denial.into_response(),
     }
 }
 
-async fn status(State(board): State<Arc<Board>>, Query(query): Query<StatusQuery>) -> Response {
-    let snapshot = board.snapshots.borrow().clone();
-    match query.rows {
-        Some(rows) => Json(Detail::new(&board, &snapshot, rows)).into_response(),
-        None => Json(Status::new(&board, &snapshot)).into_response(),
+async fn restrain_browsers(mut response: Response) -> Response {
+    let headers = [
+        (header::CONTENT_SECURITY_POLICY, "default-src 'none'; frame-ancestors 'none'"),
+        (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
+        (header::CACHE_CONTROL, "no-store"),
+    ];
+    for (name, value) in headers {
+        response.headers_mut().entry(name).or_insert(HeaderValue::from_static(value));
     }
+    response
 }
 
-async fn ping(State(board): State<Arc<Board>>, headers: HeaderMap) -> impl IntoResponse {
+async fn status(State(Backend { board, .. }): State<Backend>) -> Response {
+    // Borrowed, because the last holder of a snapshot has all of it to free.
+    Json(WithIdleTimes::new(&board, &board.snapshots.borrow())).into_response()
+}
+
+async fn ping(State(Backend { board, .. }): State<Backend>, headers: HeaderMap) -> impl IntoResponse {
     board.tokens.borrow().admit_ping(&headers).map(|()| Json(json!({ "health": "OK" })))
 }
 
-async fn healthz(State(board): State<Arc<Board>>) -> (StatusCode, &'static str) {
+async fn healthz(State(Backend { board, .. }): State<Backend>) -> (StatusCode, &'static str) {
     if board.is_stalled.load(Ordering::Relaxed) {
         (StatusCode::SERVICE_UNAVAILABLE, "the daemon makes no progress\n")
     } else {
@@ -79,7 +87,7 @@ async fn healthz(State(board): State<Arc<Board>>) -> (StatusCode, &'static str) 
     }
 }
 
-async fn readyz(State(board): State<Arc<Board>>) -> (StatusCode, &'static str) {
+async fn readyz(State(Backend { board, .. }): State<Backend>) -> (StatusCode, &'static str) {
     match board.snapshots.borrow().phase {
         Phase::Running => (StatusCode::OK, "ok\n"),
         Phase::Starting => (StatusCode::SERVICE_UNAVAILABLE, "starting\n"),

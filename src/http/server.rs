@@ -1,5 +1,6 @@
 //! Listening and serving, on a thread of its own so that a busy daemon never delays an answer.
 
+use std::collections::VecDeque;
 use std::io;
 use std::net::{SocketAddr, TcpListener};
 use std::os::unix::net::UnixListener;
@@ -15,13 +16,17 @@ use hyper_util::server::graceful::GracefulShutdown;
 use hyper_util::service::TowerToHyperService;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::runtime;
-use tokio::sync::{Semaphore, oneshot};
+use tokio::sync::oneshot;
+use tokio::task::JoinHandle;
 
-use super::routes::{self, Board};
 use super::socket::{SocketFile, is_from_owner};
+use super::{Board, routes};
 
 /// Also how long a connection may idle between requests.
 const HEADER_TIMEOUT: Duration = Duration::from_secs(10);
+/// How long a client may leave a reply unread.
+const READER_TIMEOUT_MS: u32 = 10_000;
+const LARGEST_HEAD_BYTES: usize = 32 << 10;
 /// Strangers must not use up the file descriptors that the drivers need.
 const MOST_TCP_CONNECTIONS: usize = 256;
 const PAUSE_AFTER_FAILED_ACCEPT: Duration = Duration::from_millis(100);
@@ -75,7 +80,7 @@ impl Server {
             let open = GracefulShutdown::new();
             tokio::select! {
                 Some(()) = serve_tcp(tcp, board.clone(), &open) => {}
-                Some(()) = serve_socket(socket, routes::common(board).merge(socket_only), &open) => {}
+                Some(()) = serve_socket(socket, routes::for_owner(board).merge(socket_only), &open) => {}
                 _ = stop_asked => {}
             }
             tokio::time::timeout(LAST_RESPONSES, open.shutdown()).await.ok();
@@ -105,16 +110,19 @@ async fn serve_tcp(
 ) -> Option<()> {
     let listener = listener?;
     let router = routes::guarded(board, listener.local_addr().ok()?.ip());
-    let places = Arc::new(Semaphore::new(MOST_TCP_CONNECTIONS));
+    let mut connections: VecDeque<JoinHandle<()>> = VecDeque::new();
     loop {
-        let place = places.clone().acquire_owned().await.ok()?;
         let (stream, _) = accept(|| listener.accept()).await;
         stream.set_nodelay(true).ok();
-        let connection = converse(stream, router.clone(), open);
-        tokio::spawn(async move {
-            connection.await;
-            drop(place);
-        });
+        rustix::net::sockopt::set_tcp_user_timeout(&stream, READER_TIMEOUT_MS).ok();
+        connections.retain(|connection| !connection.is_finished());
+        // If the newcomer waited instead, idle clients could keep the probes out.
+        if connections.len() >= MOST_TCP_CONNECTIONS {
+            let oldest = connections.pop_front()?;
+            oldest.abort();
+            oldest.await.ok();
+        }
+        connections.push_back(tokio::spawn(converse(stream, router.clone(), open)));
     }
 }
 
@@ -151,6 +159,7 @@ fn converse<Stream: AsyncRead + AsyncWrite + Unpin + Send + 'static>(
     let connection = http1::Builder::new()
         .timer(TokioTimer::new())
         .header_read_timeout(HEADER_TIMEOUT)
+        .max_header_size(LARGEST_HEAD_BYTES)
         .serve_connection(TokioIo::new(stream), TowerToHyperService::new(router));
     let watched = open.watch(connection);
     async { watched.await.unwrap_or_else(|error| tracing::trace!(%error, "a connection ended badly")) }

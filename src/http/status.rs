@@ -1,21 +1,26 @@
-//! What `/status.json` says.
+//! What `/status.json` and `/api/v1/status` say.
 
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
-use nodetide_actors::{Alert, NodeState, NodeView, Snapshot, SourceHealth};
-use nodetide_planner::{Job, JobReason, Money, Name, Time};
-use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use nodetide_actors::{Alert, BudgetState, Snapshot, SourceHealth};
+use nodetide_planner::{Money, Time};
+use serde::{Deserialize, Serialize, Serializer};
+use utoipa::ToSchema;
 
 use super::Board;
+use super::backend::timestamp;
 
-#[derive(Serialize, Deserialize)]
+/// Counters and `spent` run from the start of the process. Each node is in one count from `nodes_booting` on.
+#[derive(Serialize, Deserialize, ToSchema)]
 pub struct Status {
     #[serde(rename = "Version")]
     pub version: String,
-    pub name: Name,
-    pub phase: Value,
+    pub name: String,
+    /// `starting`, `running`, `stopping` or `stopped`.
+    pub phase: String,
+    /// `auto`, `paused` or `down`.
+    pub mode: String,
     pub dry_run: bool,
     pub config_max_nodes: u32,
     pub config_min_nodes: u32,
@@ -29,10 +34,16 @@ pub struct Status {
     pub nodes_fail: u32,
     pub nodes_shutdown: u32,
     pub jobs_waiting: u64,
+    /// Of schedulers that list them.
+    pub jobs_running: usize,
+    /// Per hour.
+    #[schema(value_type = f64)]
     pub total_price: Money,
+    #[schema(value_type = f64)]
     pub max_total_price: Money,
+    #[schema(value_type = f64)]
     pub spent: Money,
-    pub idle_times: BTreeMap<Name, u64>,
+    pub spending: Spending,
     pub list_nodes_errors: u64,
     pub create_node_errors: u64,
     pub destroy_node_errors: u64,
@@ -41,66 +52,105 @@ pub struct Status {
     pub actor_exceptions: u64,
     pub poller_restarts: u64,
     pub sources: Vec<SourceRow>,
-    pub alerts: Vec<Alert>,
+    pub alerts: Vec<AlertRow>,
+    /// Why the last reload was refused.
     pub reload_error: Option<String>,
-    pub isolation: BTreeMap<Name, String>,
+    /// For each local cloud, what holds a node's processes together.
+    pub isolation: BTreeMap<String, String>,
 }
 
-#[derive(Serialize, Deserialize)]
+/// The budget's period, or without a budget the month in UTC.
+#[derive(Serialize, Deserialize, ToSchema)]
+pub struct Spending {
+    /// `day`, `week` or `month`.
+    pub per: String,
+    #[schema(value_type = String, format = DateTime)]
+    pub from: Timestamp,
+    #[schema(value_type = String, format = DateTime)]
+    pub until: Timestamp,
+    #[schema(value_type = f64)]
+    pub spent: Money,
+    /// What the pool may still cost if it is drained now and every job runs to its limit.
+    #[schema(value_type = f64)]
+    pub committed: Money,
+    /// For the whole period at the pace so far, as far as the budget lets it.
+    #[schema(value_type = f64)]
+    pub forecast: Money,
+    #[schema(value_type = String, format = DateTime)]
+    pub counted_since: Timestamp,
+    /// The journal began within the period, so `spent` lacks whatever had gone by `counted_since`.
+    pub incomplete: bool,
+    pub budget: Option<Budget>,
+}
+
+#[derive(Serialize, Deserialize, ToSchema)]
+pub struct Budget {
+    #[schema(value_type = f64)]
+    pub amount: Money,
+    /// For jobs that open nodes may yet take.
+    #[schema(value_type = f64)]
+    pub reserved: Money,
+    #[schema(value_type = f64)]
+    pub overrun: Money,
+    /// If jobs without a limit and held nodes last to the period's end.
+    #[schema(value_type = f64)]
+    pub worst_overrun: Money,
+    pub longest_limit_s: u64,
+    /// It holds back purchases or drains nodes now.
+    pub is_limiting: bool,
+}
+
+#[derive(Serialize, Deserialize, ToSchema)]
 pub struct SourceRow {
-    pub name: Name,
+    /// `queue`, `nodes` or `cloud:NAME`.
+    pub name: String,
+    /// Of the last whole listing.
     pub age_s: Option<u64>,
     pub stale: bool,
     pub error: Option<String>,
     pub restarts: u64,
 }
 
-/// The status with the first nodes and waiting jobs.
-#[derive(Serialize, Deserialize)]
-pub struct Detail {
+#[derive(Serialize, Deserialize, ToSchema)]
+pub struct AlertRow {
+    pub alert: String,
+    pub subject: String,
+    pub message: String,
+}
+
+/// With the one field of Arvados Node Manager's that grows with the pool, written straight from the snapshot.
+#[derive(Serialize)]
+pub(super) struct WithIdleTimes<'a> {
     #[serde(flatten)]
-    pub status: Status,
-    pub nodes: Vec<NodeRow>,
-    pub nodes_omitted: usize,
-    pub jobs: Vec<JobRow>,
-    pub jobs_omitted: usize,
+    status: Status,
+    #[serde(serialize_with = "idle_seconds")]
+    idle_times: (&'a Snapshot, Time),
 }
 
-#[derive(Serialize, Deserialize)]
-pub struct NodeRow {
-    pub name: Name,
-    pub cloud: Name,
-    pub size: Name,
-    pub price: Money,
-    pub instance: Option<Name>,
-    pub state: NodeState,
-    pub created: Timestamp,
-    pub age_s: u64,
-    pub jobs: u32,
-    pub reason: String,
-    pub cause: Value,
+impl<'a> WithIdleTimes<'a> {
+    pub fn new(board: &Board, snapshot: &'a Snapshot) -> Self {
+        Self { status: Status::new(board, snapshot), idle_times: (snapshot, board.clock.now()) }
+    }
 }
 
-#[derive(Serialize, Deserialize)]
-pub struct JobRow {
-    pub id: Name,
-    pub count: u32,
-    pub nodes: u32,
-    pub needs: String,
-    pub priority: i64,
-    pub reason: String,
-    pub cause: Value,
+fn idle_seconds<S: Serializer>((snapshot, now): &(&Snapshot, Time), to: S) -> Result<S::Ok, S::Error> {
+    to.collect_map(snapshot.nodes.iter().filter_map(|node| Some((&node.name, (*now - node.idle_since?).as_secs()))))
+}
+
+/// How JSON spells a variant that holds no data.
+pub(super) fn word(variant: impl Serialize) -> String {
+    std::fmt::from_fn(|f| variant.serialize(f)).to_string()
 }
 
 impl Status {
     pub(super) fn new(board: &Board, snapshot: &Snapshot) -> Self {
         let Snapshot { counts, counters, limits, .. } = snapshot;
         let now = board.clock.now();
-        let idle_time = |node: &NodeView| Some((node.name.clone(), (now - node.idle_since?).as_secs()));
         Self {
             version: env!("CARGO_PKG_VERSION").to_owned(),
-            name: board.owner.clone(),
-            phase: json!(snapshot.phase),
+            name: board.owner.to_string(),
+            phase: word(snapshot.phase),
+            mode: word(snapshot.mode),
             dry_run: board.dry_run,
             config_max_nodes: limits.max_nodes,
             config_min_nodes: limits.min_nodes,
@@ -113,11 +163,12 @@ impl Status {
             nodes_down: counts.down,
             nodes_fail: counts.fail,
             nodes_shutdown: counts.shutdown,
-            jobs_waiting: jobs_waiting(&snapshot.quote.queue.waiting),
+            jobs_waiting: snapshot.jobs_waiting,
+            jobs_running: snapshot.quote.queue.running.len(),
             total_price: snapshot.total_price,
             max_total_price: limits.max_total_price,
             spent: snapshot.spent + snapshot.total_price.over(now - snapshot.at),
-            idle_times: snapshot.nodes.iter().filter_map(idle_time).collect(),
+            spending: Spending::new(&snapshot.spending),
             list_nodes_errors: counters.list_nodes_errors,
             create_node_errors: counters.create_node_errors,
             destroy_node_errors: counters.destroy_node_errors,
@@ -126,36 +177,41 @@ impl Status {
             actor_exceptions: counters.actor_exceptions,
             poller_restarts: counters.poller_restarts,
             sources: snapshot.sources.iter().map(|source| SourceRow::new(source, now)).collect(),
-            alerts: snapshot.alerts.clone(),
+            alerts: snapshot.alerts.iter().map(AlertRow::new).collect(),
             reload_error: board.reload_error.borrow().clone(),
-            isolation: board.isolation.clone(),
+            isolation: board.isolation.iter().map(|(cloud, how)| (cloud.to_string(), how.clone())).collect(),
         }
     }
 }
 
-/// Neighbours that share an id are one job.
-fn jobs_waiting(waiting: &[Job]) -> u64 {
-    waiting.chunk_by(|part, next| part.id == next.id).map(|parts| u64::from(parts[0].count)).sum()
+impl Spending {
+    fn new(spending: &nodetide_actors::Spending) -> Self {
+        Self {
+            per: word(spending.per),
+            from: timestamp(spending.from),
+            until: timestamp(spending.until),
+            spent: spending.spent,
+            committed: spending.committed,
+            forecast: spending.forecast,
+            counted_since: timestamp(spending.counted_since),
+            incomplete: spending.incomplete,
+            budget: spending.budget.as_ref().map(Budget::new),
+        }
+    }
 }
 
-impl Detail {
-    pub(super) fn new(board: &Board, snapshot: &Snapshot, rows: usize) -> Self {
-        let now = board.clock.now();
-        let waiting = &snapshot.quote.queue.waiting;
-        Self {
-            status: Status::new(board, snapshot),
-            nodes: snapshot.nodes.iter().take(rows).map(|node| NodeRow::new(node, now)).collect(),
-            nodes_omitted: snapshot.nodes.len().saturating_sub(rows),
-            jobs: waiting.iter().zip(&snapshot.quote.reasons).take(rows).map(JobRow::new).collect(),
-            jobs_omitted: waiting.len().saturating_sub(rows),
-        }
+impl Budget {
+    fn new(
+        &BudgetState { amount, reserved, overrun, worst_overrun, longest_limit, is_limiting }: &BudgetState,
+    ) -> Self {
+        Self { amount, reserved, overrun, worst_overrun, longest_limit_s: longest_limit.as_secs(), is_limiting }
     }
 }
 
 impl SourceRow {
     fn new(source: &SourceHealth, now: Time) -> Self {
         Self {
-            name: source.name.clone(),
+            name: source.name.to_string(),
             age_s: source.listed.map(|listed| (now - listed).as_secs()),
             stale: source.stale,
             error: source.error.clone(),
@@ -164,34 +220,8 @@ impl SourceRow {
     }
 }
 
-impl NodeRow {
-    fn new(node: &NodeView, now: Time) -> Self {
-        Self {
-            name: node.name.clone(),
-            cloud: node.cloud.clone(),
-            size: node.size.clone(),
-            price: node.price,
-            instance: node.instance.clone(),
-            state: node.state,
-            created: Timestamp::from_millisecond(node.created.as_millis().cast_signed()).unwrap_or_default(),
-            age_s: (now - node.created).as_secs(),
-            jobs: node.jobs,
-            reason: node.reason.to_string(),
-            cause: json!(node.reason),
-        }
-    }
-}
-
-impl JobRow {
-    fn new((job, reason): (&Job, &JobReason)) -> Self {
-        Self {
-            id: job.id.clone(),
-            count: job.count,
-            nodes: job.shape.nodes,
-            needs: job.shape.need.to_string(),
-            priority: job.priority,
-            reason: reason.to_string(),
-            cause: json!(reason),
-        }
+impl AlertRow {
+    fn new(alert: &Alert) -> Self {
+        Self { alert: word(alert.alert), subject: alert.subject.to_string(), message: alert.message.clone() }
     }
 }

@@ -1,18 +1,20 @@
-//! The geometry of the report's charts. The template draws them, and so escapes every label.
+//! The geometry of the report's and the dashboard's charts. The template draws them, and so escapes every label.
 
 use std::fmt::Write;
 
+use askama::Template;
+
 use super::format::{count, number, time, time_unit};
 
-// The plot's edges within the template's view box, which is 920 by 250.
-const LEFT: f64 = 64.0;
-const RIGHT: f64 = 890.0;
+// The plot's edges within the template's view box, which is 1000 by 250 and stretches to the room it is given.
+const RIGHT: f64 = 1000.0;
 const TOP: f64 = 22.0;
 const BOTTOM: f64 = 220.0;
 const ROUND_SECONDS: [f64; 13] =
     [1.0, 3.0, 10.0, 30.0, 60.0, 180.0, 600.0, 1800.0, 3600.0, 10_800.0, 43_200.0, 259_200.0, 2_592_000.0];
 
-#[derive(Default)]
+#[derive(Default, Template)]
+#[template(path = "chart.html")]
 pub struct Chart {
     pub title: String,
     /// From back to front.
@@ -21,6 +23,9 @@ pub struct Chart {
     pub levels: Vec<Label>,
     pub labels: Vec<Label>,
 }
+
+/// A name, a style, and values for equal slices of time. One that is not a number leaves a gap.
+pub type Values<'a> = (&'static str, &'static str, &'a [f64]);
 
 pub struct Series {
     pub name: &'static str,
@@ -33,6 +38,16 @@ pub struct Label {
     pub x: i32,
     pub y: i32,
     pub text: String,
+}
+
+impl Label {
+    fn percent_across(&self) -> f64 {
+        f64::from(self.x) / 10.0
+    }
+
+    fn percent_down(&self) -> f64 {
+        f64::from(self.y) / 2.5
+    }
 }
 
 fn label(x: f64, y: f64, text: String) -> Label {
@@ -65,7 +80,7 @@ impl Axis {
     }
 
     fn x(&self, value: f64) -> f64 {
-        LEFT + value / self.end * (RIGHT - LEFT)
+        value / self.end * RIGHT
     }
 
     fn y(&self, value: f64) -> f64 {
@@ -75,12 +90,12 @@ impl Axis {
 
 impl Chart {
     fn framed(title: &str, up: &Axis) -> Self {
-        let levels = up.ticks().map(|(value, text)| label(LEFT - 8.0, up.y(value), text)).collect();
+        let levels = up.ticks().map(|(value, text)| label(0.0, up.y(value), text)).collect();
         Self { title: title.into(), levels, ..Self::default() }
     }
 
     fn label_below(&mut self, x: f64, text: String) {
-        self.labels.push(label(x, BOTTOM + 20.0, text));
+        self.labels.push(label(x, BOTTOM + 24.0, text));
     }
 
     /// A logarithmic axis around `seconds`, since a tight cap multiplies waits. Returns what places a time on it.
@@ -95,22 +110,37 @@ impl Chart {
         across
     }
 
-    /// Each of `series` is a name, a style, and values for equal slices of `span_s`.
-    pub fn over_time(title: &str, span_s: f64, series: &[(&'static str, &'static str, &[f64])]) -> Self {
-        let up = Axis::covering(series.iter().flat_map(|(.., values)| values.iter().copied()));
+    /// Times run from the start.
+    pub fn over_time(title: &str, span_s: f64, series: &[Values<'_>]) -> Self {
+        Self::stepped(title, span_s, series, |x, text| (x, text))
+    }
+
+    /// Times run back from the end.
+    pub fn until_now(title: &str, span_s: f64, series: &[Values<'_>]) -> Self {
+        Self::stepped(title, span_s, series, |x, text| {
+            (RIGHT - x, if x > 0.0 { format!("−{text}") } else { "now".into() })
+        })
+    }
+
+    fn stepped(title: &str, span_s: f64, series: &[Values<'_>], mark: fn(f64, String) -> (f64, String)) -> Self {
+        let values = || series.iter().flat_map(|(.., values)| values.iter().copied());
+        let mut up = Axis::covering(values());
+        // There is no half of a node.
+        if values().all(|value| value.is_nan() || value.fract() == 0.0) {
+            up.step = up.step.max(1.0);
+        }
         let (unit_s, unit) = time_unit(span_s);
         let mut chart = Self::framed(title, &up);
         let times = Axis::ending_at(span_s / unit_s);
-        times.ticks().for_each(|(value, text)| chart.label_below(times.x(value), format!("{text} {unit}")));
-        for &(name, style, values) in series {
-            let across = Axis::ending_at(values.len() as f64);
-            let mut path = format!("M{LEFT} {:.1}", if style.contains("area") { BOTTOM } else { up.y(values[0]) });
-            for (end, value) in (1..).zip(values) {
-                let _ = write!(path, "V{:.1}H{:.1}", up.y(*value), across.x(end.into()));
-            }
-            path += &if style.contains("area") { format!("V{BOTTOM}") } else { String::new() };
-            chart.series.push(Series { name, style, path });
+        for (x, text) in times.ticks().map(|(value, text)| mark(times.x(value), format!("{text} {unit}"))) {
+            chart.label_below(x, text);
         }
+        let drawn = |&(name, style, values): &Values<'_>| Series {
+            name,
+            style,
+            path: stairs(values, &up, style.contains("area")),
+        };
+        chart.series = series.iter().map(drawn).collect();
         chart
     }
 
@@ -149,5 +179,30 @@ impl Chart {
         chart.labels.extend(placed);
         chart.series.push(Series { name, style: "dots used", path });
         chart
+    }
+}
+
+fn stairs(values: &[f64], up: &Axis, is_filled: bool) -> String {
+    let across = Axis::ending_at(values.len() as f64);
+    let slices: Vec<(f64, f64)> = (0..).map(f64::from).zip(values.iter().copied()).collect();
+    let mut path = String::new();
+    for run in slices.split(|(_, value)| value.is_nan()).filter(|run| !run.is_empty()) {
+        let _ = write!(path, "M{:.1} {:.1}", across.x(run[0].0), if is_filled { BOTTOM } else { up.y(run[0].1) });
+        for (slice, value) in run {
+            let _ = write!(path, "V{:.1}H{:.1}", up.y(*value), across.x(slice + 1.0));
+        }
+        path.extend(is_filled.then(|| format!("V{BOTTOM}")));
+    }
+    path
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn what_is_not_known_is_a_gap_and_not_zero() {
+        let chart = Chart::until_now("", 60.0, &[("", "line", &[f64::NAN, 1.0, f64::NAN, 0.0])]);
+        assert_eq!(chart.series[0].path, "M250.0 22.0V22.0H500.0M750.0 220.0V220.0H1000.0");
     }
 }

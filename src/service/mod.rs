@@ -18,7 +18,7 @@ use tokio::sync::{oneshot, watch};
 
 use crate::http::{Board, Listeners, Server, Tokens};
 use crate::jobs;
-use crate::journal::SqliteJournal;
+use crate::journal::{JournalReader, SqliteJournal};
 use crate::lease::Candidate;
 use crate::settings::Config;
 use crate::systemd;
@@ -118,6 +118,7 @@ impl Service {
         let lock = (!dry_run).then(|| StateLock::take(&config.state_dir)).transpose()?;
         let journal: Box<dyn Journal> =
             if dry_run { Box::new(NoJournal) } else { Box::new(SqliteJournal::open(&config.state_dir)?) };
+        let reader = (!dry_run).then(|| JournalReader::open(&config.state_dir)).transpose()?;
         let listeners = listen(&config)?;
         let mut drivers = Drivers::new(&config, if dry_run { Access::ReadOnly } else { Access::Owner })?;
         tenure.inspect(|tenure| drivers.fence(tenure));
@@ -128,7 +129,9 @@ impl Service {
             dry_run,
             clock,
             isolation: drivers.embedded.isolation(),
+            daemon: handle.clone(),
             snapshots: handle.snapshots(),
+            journal: reader,
             tokens: watch::Sender::new(tokens),
             reload_error: watch::Sender::new(None),
             is_stalled: false.into(),

@@ -118,7 +118,7 @@ fn on_loopback_the_health_check_needs_a_token_and_a_change_the_admin_token() {
     daemon.signal(Signal::HUP);
     daemon.wait_for_log("reloaded");
     assert_codes(&daemon, &[("GET /_health/ping", &[READER], 403), ("GET /_health/ping", &[WRONG], 200)]);
-    assert!(!(daemon.log() + &daemon.get("/status.json?rows=9").1).contains("hunter2"));
+    assert!(!(daemon.log() + &daemon.get("/status.json").1).contains("hunter2"));
 }
 
 #[test]

@@ -1,0 +1,132 @@
+//! The pool over time, and where the money went.
+
+use std::ops::RangeInclusive;
+use std::time::Duration;
+
+use axum::Json;
+use axum::extract::{Query, State};
+use axum::http::StatusCode;
+use axum::response::Response;
+use jiff::Timestamp;
+use nodetide_actors::Sample;
+use nodetide_planner::Money;
+use serde::{Deserialize, Serialize};
+use utoipa::{IntoParams, ToSchema};
+
+use crate::http::backend::{Backend, Board, Problem, timestamp};
+
+const SPANS_S: RangeInclusive<u64> = 60..=366 * 86_400;
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub(in crate::http) struct Span {
+    /// How far back to look.
+    #[param(minimum = 60, maximum = 31622400, default = 3600)]
+    span_s: Option<u64>,
+}
+
+impl Span {
+    pub fn length(&self) -> Result<Duration, Problem> {
+        let refusal = || format!("span_s must be from {} to {}", SPANS_S.start(), SPANS_S.end());
+        let seconds = Some(self.span_s.unwrap_or(3600)).filter(|seconds| SPANS_S.contains(seconds));
+        seconds.map(Duration::from_secs).ok_or_else(|| Problem(StatusCode::BAD_REQUEST, refusal()))
+    }
+}
+
+#[derive(Serialize, ToSchema)]
+struct History {
+    /// Each holds until the next.
+    samples: Vec<SampleRow>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct SampleRow {
+    #[schema(value_type = String, format = DateTime)]
+    at: Timestamp,
+    nodes_booting: u32,
+    nodes_idle: u32,
+    nodes_busy: u32,
+    nodes_other: u32,
+    jobs_waiting: u32,
+    jobs_running: u32,
+    /// Per hour.
+    #[schema(value_type = f64)]
+    total_price: Money,
+}
+
+/// Each list has the dearest first.
+#[derive(Serialize, Deserialize, ToSchema)]
+pub struct Spend {
+    #[schema(value_type = String, format = DateTime)]
+    pub from: Timestamp,
+    #[schema(value_type = String, format = DateTime)]
+    pub until: Timestamp,
+    #[schema(value_type = f64)]
+    pub total: Money,
+    /// On nodes while they ran no job.
+    #[schema(value_type = f64)]
+    pub without_jobs: Money,
+    pub by_cloud: Vec<Share>,
+    pub by_size: Vec<Share>,
+    pub by_group: Vec<Share>,
+    /// In order of time, and named by when each day began.
+    pub by_day: Vec<Share>,
+}
+
+#[derive(Serialize, Deserialize, ToSchema)]
+pub struct Share {
+    pub name: String,
+    #[schema(value_type = f64)]
+    pub spent: Money,
+}
+
+/// The pool, the queue and the price over time.
+#[utoipa::path(get, path = "/api/v1/history", tag = "reading", params(Span), responses((status = 200, body = History)))]
+pub(super) async fn history(State(backend): State<Backend>, Query(span): Query<Span>) -> Result<Response, Problem> {
+    let span = span.length()?;
+    let read = move |board: &Board| {
+        let now = board.clock.now();
+        let samples = board.recall(|journal| journal.history(now - span, now))?;
+        Ok(Json(History { samples: samples.iter().map(SampleRow::new).collect() }))
+    };
+    backend.answer(read).await
+}
+
+/// This period's spend by cloud, size, job group and day.
+#[utoipa::path(get, path = "/api/v1/spend", tag = "reading", responses((status = 200, body = Spend)))]
+pub(super) async fn spend(State(backend): State<Backend>) -> Result<Response, Problem> {
+    let read = |board: &Board| {
+        let period = &board.snapshot().spending;
+        let report = board.recall(|journal| journal.spend(period.from, period.until))?;
+        Ok(Json(Spend {
+            from: timestamp(period.from),
+            until: timestamp(period.until),
+            total: report.total,
+            without_jobs: report.without_jobs,
+            by_cloud: shares(report.by_cloud),
+            by_size: shares(report.by_size),
+            by_group: shares(report.by_group),
+            by_day: shares(report.by_day.into_iter().map(|(day, spent)| (timestamp(day).to_string(), spent))),
+        }))
+    };
+    backend.answer(read).await
+}
+
+fn shares(amounts: impl IntoIterator<Item = (String, Money)>) -> Vec<Share> {
+    amounts.into_iter().map(|(name, spent)| Share { name, spent }).collect()
+}
+
+impl SampleRow {
+    fn new(sample: &Sample) -> Self {
+        Self {
+            at: timestamp(sample.at),
+            nodes_booting: sample.booting,
+            nodes_idle: sample.idle,
+            nodes_busy: sample.busy,
+            nodes_other: sample.other,
+            jobs_waiting: sample.waiting,
+            jobs_running: sample.running,
+            total_price: sample.price,
+        }
+    }
+}

@@ -1,0 +1,257 @@
+//! Nodes and jobs, with their reasons.
+
+use std::fmt::{self, Write};
+
+use axum::Json;
+use axum::extract::{Query, State};
+use axum::http::StatusCode;
+use axum::response::Response;
+use jiff::Timestamp;
+use nodetide_actors::{NodeState, NodeView};
+use nodetide_planner::{Job, JobReason, Money, Order, Running, Time};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use utoipa::{IntoParams, ToSchema};
+
+use super::row_limit;
+use crate::http::backend::{Backend, Board, Problem, timestamp};
+
+#[derive(Serialize, Deserialize, ToSchema)]
+pub struct Page<Row> {
+    pub items: Vec<Row>,
+    /// How many match, on all pages.
+    pub total: usize,
+    /// The `offset` of the next page, if there is one.
+    pub next_offset: Option<usize>,
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub(super) struct Paging {
+    /// Only rows that hold this text, in any letter case.
+    q: Option<String>,
+    #[param(format = Int64, maximum = 4294967295u32)]
+    offset: Option<u32>,
+    /// The socket takes any number.
+    #[param(minimum = 1, maximum = 1000, default = 100)]
+    limit: Option<u32>,
+}
+
+#[derive(Serialize, Deserialize, ToSchema)]
+pub struct NodeRow {
+    pub name: String,
+    pub cloud: String,
+    pub size: String,
+    /// Per hour.
+    #[schema(value_type = f64)]
+    pub price: Money,
+    pub instance: Option<String>,
+    /// `requested`, `booting`, `ready`, `draining` or `destroying`.
+    #[schema(value_type = String)]
+    pub state: NodeState,
+    /// What an operator has asked for: `hold`, `drain` or `destroy`.
+    #[schema(value_type = Option<String>)]
+    pub order: Option<Order>,
+    #[schema(value_type = String, format = DateTime)]
+    pub created: Timestamp,
+    pub age_s: u64,
+    pub idle_s: Option<u64>,
+    pub jobs: u32,
+    /// Why it lives, or goes.
+    pub reason: String,
+    /// The reason as data: its `kind`, and that kind's figures.
+    #[schema(value_type = Object)]
+    pub cause: Value,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum JobState {
+    Waiting,
+    Running,
+}
+
+#[derive(Serialize, Deserialize, ToSchema)]
+pub struct JobRow {
+    pub id: String,
+    pub state: JobState,
+    pub group: Option<String>,
+    /// How many such jobs there are: the tasks of an array.
+    pub count: u32,
+    pub nodes: u32,
+    /// On each node.
+    pub needs: String,
+    pub priority: i64,
+    pub limit_s: Option<u64>,
+    #[schema(value_type = Option<String>, format = DateTime)]
+    pub started: Option<Timestamp>,
+    /// The nodes that it runs on.
+    pub on: Vec<String>,
+    /// Why it waits.
+    pub reason: Option<String>,
+    /// The reason as data: its `kind`, and that kind's figures.
+    #[schema(value_type = Option<Object>)]
+    pub cause: Option<Value>,
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub(super) struct JobFilter {
+    #[param(inline)]
+    state: Option<JobState>,
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub(super) struct Subject {
+    /// A job's id, a node's name or its instance's id.
+    id: String,
+}
+
+#[derive(Serialize, Deserialize, ToSchema)]
+pub struct Explanation {
+    pub id: String,
+    pub text: String,
+}
+
+/// The nodes, the oldest first.
+#[utoipa::path(get, path = "/api/v1/nodes", tag = "reading", params(Paging), responses((status = 200, body = Page<NodeRow>)))]
+pub(super) async fn nodes(State(backend): State<Backend>, Query(paging): Query<Paging>) -> Result<Response, Problem> {
+    let limit = row_limit(&backend, paging.limit)?;
+    let list = move |board: &Board| {
+        let (snapshot, now) = (board.snapshot(), board.clock.now());
+        let mut search = Search::new(&paging);
+        let mut nodes: Vec<&NodeView> = snapshot.nodes.iter().filter(|node| search.finds_node(node)).collect();
+        nodes.sort_unstable_by_key(|node| (node.created, node.name.len(), &node.name));
+        Ok(Json(Page::of(nodes.into_iter(), &paging, limit, |node| NodeRow::new(node, now))))
+    };
+    backend.answer(list).await
+}
+
+/// The waiting jobs in the queue's order, and then the running.
+#[utoipa::path(
+    get, path = "/api/v1/jobs", tag = "reading", params(JobFilter, Paging), responses((status = 200, body = Page<JobRow>))
+)]
+pub(super) async fn jobs(
+    State(backend): State<Backend>,
+    Query(JobFilter { state }): Query<JobFilter>,
+    Query(paging): Query<Paging>,
+) -> Result<Response, Problem> {
+    let limit = row_limit(&backend, paging.limit)?;
+    let list = move |board: &Board| {
+        let quote = &board.snapshot().quote;
+        let waiting = quote.queue.waiting.iter().zip(&quote.reasons).map(|(job, why)| Listed(job, Some(why), None));
+        let running = quote.queue.running.iter().map(|run| Listed(&run.job, None, Some(run)));
+        let mut search = Search::new(&paging);
+        let jobs =
+            waiting.chain(running).filter(|job| state.is_none_or(|it| it == job.state()) && search.finds_job(job));
+        Ok(Json(Page::of(jobs, &paging, limit, JobRow::new)))
+    };
+    backend.answer(list).await
+}
+
+/// Why a job waits or a node lives, and what would change that.
+#[utoipa::path(
+    get, path = "/api/v1/explain", tag = "reading", params(Subject),
+    responses((status = 200, body = Explanation), (status = 404, description = "No such job or node", body = String))
+)]
+pub(super) async fn explain(
+    State(backend): State<Backend>,
+    Query(Subject { id }): Query<Subject>,
+) -> Result<Response, Problem> {
+    let find = move |board: &Board| match nodetide_actors::explain(&board.snapshot(), &id, board.clock.now()) {
+        Some(text) => Ok(Json(Explanation { id, text })),
+        None => Err(Problem(StatusCode::NOT_FOUND, format!("no node and no waiting or running job is called `{id}`"))),
+    };
+    backend.answer(find).await
+}
+
+impl<Row> Page<Row> {
+    fn of<T>(all: impl Iterator<Item = T>, paging: &Paging, limit: u32, row: impl Fn(T) -> Row) -> Self {
+        let start = paging.offset.unwrap_or(0) as usize;
+        let end = start.saturating_add(limit as usize);
+        let (mut items, mut total) = (Vec::new(), 0);
+        for item in all {
+            items.extend((start..end).contains(&total).then(|| row(item)));
+            total += 1;
+        }
+        Self { items, total, next_offset: (end < total).then_some(end) }
+    }
+}
+
+struct Search {
+    wanted: String,
+    line: String,
+}
+
+impl Search {
+    fn new(paging: &Paging) -> Self {
+        Self { wanted: paging.q.as_deref().unwrap_or_default().to_lowercase(), line: String::new() }
+    }
+
+    fn finds_node(&mut self, NodeView { name, cloud, size, state, instance, reason, .. }: &NodeView) -> bool {
+        self.finds(&[name, cloud, size, state, &instance.as_deref().unwrap_or_default(), reason])
+    }
+
+    fn finds_job(&mut self, Listed(job, reason, _): &Listed<'_>) -> bool {
+        self.finds(&[&job.id, &job.group.as_deref().unwrap_or_default(), reason.map_or(&"", |reason| reason)])
+    }
+
+    fn finds(&mut self, fields: &[&dyn fmt::Display]) -> bool {
+        if self.wanted.is_empty() {
+            return true;
+        }
+        self.line.clear();
+        fields.iter().all(|field| writeln!(self.line, "{field}").is_ok())
+            && self.line.to_lowercase().contains(&self.wanted)
+    }
+}
+
+/// A job with why it waits, or with where it runs.
+struct Listed<'a>(&'a Job, Option<&'a JobReason>, Option<&'a Running>);
+
+impl Listed<'_> {
+    fn state(&self) -> JobState {
+        if self.2.is_some() { JobState::Running } else { JobState::Waiting }
+    }
+}
+
+impl NodeRow {
+    fn new(node: &NodeView, now: Time) -> Self {
+        Self {
+            name: node.name.to_string(),
+            cloud: node.cloud.to_string(),
+            size: node.size.to_string(),
+            price: node.price,
+            instance: node.instance.as_deref().map(str::to_owned),
+            state: node.state,
+            order: node.order,
+            created: timestamp(node.created),
+            age_s: (now - node.created).as_secs(),
+            idle_s: node.idle_since.map(|since| (now - since).as_secs()),
+            jobs: node.jobs,
+            reason: node.reason.to_string(),
+            cause: json!(node.reason),
+        }
+    }
+}
+
+impl JobRow {
+    fn new(listed: Listed<'_>) -> Self {
+        let Listed(job, reason, running) = listed;
+        Self {
+            id: job.id.to_string(),
+            state: listed.state(),
+            group: job.group.as_deref().map(str::to_owned),
+            count: job.count,
+            nodes: job.shape.nodes,
+            needs: job.shape.need.to_string(),
+            priority: job.priority,
+            limit_s: job.limit.map(|limit| limit.as_secs()),
+            started: running.map(|running| timestamp(running.started)),
+            on: running.iter().flat_map(|running| &running.on).map(ToString::to_string).collect(),
+            reason: reason.map(ToString::to_string),
+            cause: reason.map(|reason| json!(reason)),
+        }
+    }
+}

@@ -1,0 +1,92 @@
+//! An operator's orders. Each is in the journal before it is answered.
+
+use axum::Json;
+use axum::extract::{Path, Query, State};
+use axum::http::StatusCode;
+use nodetide_actors::{Steer, SteerError};
+use nodetide_planner::Name;
+use serde::{Deserialize, Serialize};
+use utoipa::{IntoParams, ToSchema};
+
+use crate::http::backend::{Backend, Problem};
+
+#[derive(Serialize, Deserialize, ToSchema)]
+pub struct Outcome {
+    /// What will happen now.
+    pub message: String,
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Path)]
+pub(super) struct Node {
+    #[param(value_type = String)]
+    name: Name,
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub(super) struct Force {
+    /// Go ahead even if it ends running jobs.
+    #[serde(default)]
+    force: bool,
+}
+
+type Answer = Result<Json<Outcome>, Problem>;
+
+/// Keep a node until it is released.
+#[utoipa::path(post, path = "/api/v1/nodes/{name}/hold", tag = "steering", params(Node), responses((status = 200, body = Outcome)))]
+pub(super) async fn hold(backend: State<Backend>, Path(node): Path<Node>) -> Answer {
+    steer(&backend, Steer::Hold(node.name)).await
+}
+
+/// Take back a hold or a drain.
+#[utoipa::path(post, path = "/api/v1/nodes/{name}/release", tag = "steering", params(Node), responses((status = 200, body = Outcome)))]
+pub(super) async fn release(backend: State<Backend>, Path(node): Path<Node>) -> Answer {
+    steer(&backend, Steer::Release(node.name)).await
+}
+
+/// Retire a node once it is empty.
+#[utoipa::path(
+    post, path = "/api/v1/nodes/{name}/drain", tag = "steering", params(Node, Force), responses((status = 200, body = Outcome))
+)]
+pub(super) async fn drain(backend: State<Backend>, Path(node): Path<Node>, query: Query<Force>) -> Answer {
+    steer(&backend, Steer::Drain { node: node.name, force: query.force }).await
+}
+
+/// Destroy a node now.
+#[utoipa::path(
+    post, path = "/api/v1/nodes/{name}/destroy", tag = "steering", params(Node, Force), responses((status = 200, body = Outcome))
+)]
+pub(super) async fn destroy(backend: State<Backend>, Path(node): Path<Node>, query: Query<Force>) -> Answer {
+    steer(&backend, Steer::Destroy { node: node.name, force: query.force }).await
+}
+
+/// Stop buying.
+#[utoipa::path(post, path = "/api/v1/pause", tag = "steering", responses((status = 200, body = Outcome)))]
+pub(super) async fn pause(backend: State<Backend>) -> Answer {
+    steer(&backend, Steer::Pause).await
+}
+
+/// Go on after `pause` or `down`.
+#[utoipa::path(post, path = "/api/v1/resume", tag = "steering", responses((status = 200, body = Outcome)))]
+pub(super) async fn resume(backend: State<Backend>) -> Answer {
+    steer(&backend, Steer::Resume).await
+}
+
+/// Stop buying, and drain and destroy every node.
+#[utoipa::path(post, path = "/api/v1/down", tag = "steering", params(Force), responses((status = 200, body = Outcome)))]
+pub(super) async fn down(backend: State<Backend>, query: Query<Force>) -> Answer {
+    steer(&backend, Steer::Down { force: query.force }).await
+}
+
+async fn steer(backend: &Backend, steer: Steer) -> Answer {
+    let message = backend.board.daemon.steer(steer).await.map_err(|error| {
+        let code = match error {
+            SteerError::NoSuchNode(_) => StatusCode::NOT_FOUND,
+            SteerError::NotRecorded(_) | SteerError::Stopped => StatusCode::SERVICE_UNAVAILABLE,
+            _ => StatusCode::CONFLICT,
+        };
+        Problem(code, error.to_string())
+    })?;
+    Ok(Json(Outcome { message }))
+}

@@ -1,0 +1,60 @@
+// The parts of /api/v1 that the page reads.
+
+interface Api {
+  status: Status;
+  nodes: Page<NodeRow>;
+  jobs: Page<JobRow>;
+  explain: { text: string };
+  events: { items: EventRow[]; next_before: number | null };
+  spend: Record<"by_size" | "by_cloud" | "by_group", Share[]> & { total: number; without_jobs: number };
+}
+
+interface Page<Row> {
+  items: Row[];
+  total: number;
+  next_offset: number | null;
+}
+
+interface Status
+  extends Record<`nodes_${"booting" | "unpaired" | "idle" | "busy" | "down" | "fail" | "shutdown" | "wish"}`, number>,
+    Record<"config_max_nodes" | "jobs_waiting" | "jobs_running" | "total_price" | "max_total_price", number>,
+    Record<"Version" | "name" | "phase" | "mode", string> {
+  dry_run: boolean;
+  spending: Spending;
+  sources: SourceRow[];
+  alerts: { subject: string; message: string }[];
+  reload_error: string | null;
+}
+
+interface Spending extends Record<"spent" | "committed" | "forecast", number> {
+  per: string;
+  counted_since: string;
+  incomplete: boolean;
+  budget: { amount: number; overrun: number; worst_overrun: number } | null;
+}
+
+interface SourceRow {
+  name: string;
+  age_s: number | null;
+  stale: boolean;
+  error: string | null;
+  restarts: number;
+}
+
+interface NodeRow extends Record<"name" | "cloud" | "size" | "state" | "reason", string>, Record<"price" | "age_s" | "jobs", number> {
+  order: string | null;
+}
+
+interface JobRow extends Record<"id" | "needs", string>, Record<"count" | "nodes" | "priority", number> {
+  group: string | null;
+  reason: string | null;
+}
+
+interface EventRow extends Record<"at" | "kind" | "subject" | "message", string> {
+  state: string | null;
+}
+
+interface Share {
+  name: string;
+  spent: number;
+}

@@ -1,0 +1,158 @@
+//! What the API and the metrics say.
+
+use std::io::{BufRead, BufReader};
+
+use serde_json::{Value, json};
+
+use crate::access::send;
+use crate::scene::{Scene, ask, numbered};
+use crate::support::{Daemon, Signal, assert_has, wait_for, wait_until};
+
+#[track_caller]
+fn get(daemon: &Daemon, path: &str) -> Value {
+    let (code, body) = ask(daemon, &format!("GET /api/v1/{path}"));
+    assert_eq!(code, 200, "{path}: {body}");
+    body
+}
+
+fn column(page: &Value, field: &str) -> Vec<Value> {
+    page["items"].as_array().unwrap().iter().map(|row| row[field].clone()).collect()
+}
+
+/// Follows `next_CURSOR` to the end.
+fn all_pages(daemon: &Daemon, path: &str, cursor: &str, field: &str) -> Vec<Value> {
+    let pages = std::iter::successors(Some(get(daemon, path)), |page| {
+        page[format!("next_{cursor}")].as_u64().map(|next| get(daemon, &format!("{path}&{cursor}={next}")))
+    });
+    pages.flat_map(|page| column(&page, field)).collect()
+}
+
+fn follow(daemon: &Daemon, query_and_headers: &str) -> impl Iterator<Item = Value> + use<> {
+    let mut lines = BufReader::new(send(
+        daemon,
+        &format!("GET /api/v1/events/stream{query_and_headers}\r\nConnection: close\r\n\r\n"),
+    ))
+    .lines();
+    assert_eq!(lines.next().unwrap().unwrap(), "HTTP/1.1 200 OK");
+    lines.filter_map(|line| serde_json::from_str(line.unwrap().strip_prefix("data: ")?).ok())
+}
+
+#[test]
+fn pages_hold_every_row_once_and_in_order() {
+    let scene = Scene::new(12, 25);
+    let daemon = scene.start();
+    assert_eq!(all_pages(&daemon, "nodes?limit=4", "offset", "name"), numbered("lab-a-", 12));
+    assert_eq!(all_pages(&daemon, "jobs?state=waiting&limit=7", "offset", "id"), numbered("job", 25));
+    assert_eq!([&get(&daemon, "jobs")["total"], &get(&daemon, "jobs?state=running")["total"]], [37, 12]);
+    assert_eq!(get(&daemon, "nodes?offset=99"), json!({ "items": [], "total": 12, "next_offset": null }));
+
+    let ids = all_pages(&daemon, "events?limit=5", "before", "id");
+    assert!(ids.len() >= 12);
+    assert_eq!(ids, (1..=ids.len()).rev().collect::<Vec<_>>());
+}
+
+#[test]
+fn a_filter_matches_names_and_reasons_in_any_case() {
+    let scene = Scene::new(12, 3);
+    let daemon = scene.start();
+    assert_eq!(column(&get(&daemon, "nodes?q=LAB-A-1"), "name"), ["lab-a-1", "lab-a-10", "lab-a-11"]);
+    wait_until("a job that the cap blocks", || get(&daemon, "jobs?q=Max_Nodes")["total"] != 0);
+    assert_eq!(get(&daemon, "jobs?q=%25")["total"], 0);
+}
+
+#[test]
+fn a_wrong_parameter_gets_a_sentence() {
+    let scene = Scene::new(1, 1);
+    let daemon = scene.start();
+    let cases = [
+        ("nodes?limit=0", 400, "from 1 to 1000"),
+        ("jobs?limit=1001", 400, "from 1 to 1000"),
+        ("jobs?offset=-1", 400, "offset"),
+        ("jobs?state=done", 400, "`waiting` or `running`"),
+        ("history?span_s=1", 400, "span_s must be"),
+        ("explain?id=nobody", 404, "`nobody`"),
+    ];
+    for (path, code, words) in cases {
+        let reply = daemon.get(&format!("/api/v1/{path}"));
+        assert_eq!(reply.0, code, "{path}");
+        assert_has(&reply.1, &[words]);
+    }
+}
+
+#[test]
+fn orders_take_effect_and_none_ends_a_job_unforced() {
+    let scene = Scene::new(2, 0);
+    let daemon = scene.start();
+    let post = |path: &str| ask(&daemon, &format!("POST /api/v1/{path}")).0;
+    assert_eq!(["nodes/lab-a-0/hold", "nodes/lab-a-1/destroy", "nodes/nobody/hold"].map(post), [200, 409, 404]);
+    assert_eq!(column(&get(&daemon, "nodes"), "order"), [json!("hold"), json!(null)]);
+    assert_eq!(
+        ["nodes/lab-a-0/release", "nodes/lab-a-0/drain", "nodes/lab-a-1/destroy?force=true"].map(post),
+        [200; 3]
+    );
+    assert_eq!(column(&get(&daemon, "nodes"), "order"), ["drain", "destroy"]);
+    for (order, mode) in [("pause", "paused"), ("down", "down"), ("resume", "auto")] {
+        assert_eq!((post(order), &daemon.status()["mode"]), (200, &json!(mode)));
+    }
+}
+
+#[test]
+fn a_stream_brings_new_events_resumes_after_an_id_and_ends_on_a_reload() {
+    let scene = Scene::new(2, 0);
+    let daemon = scene.start();
+    let mut fresh = follow(&daemon, " HTTP/1.1");
+    ask(&daemon, "POST /api/v1/nodes/lab-a-1/hold");
+    let held = fresh.find(|event| event["kind"] == "steered").unwrap();
+    assert_eq!(held["subject"], "lab-a-1");
+
+    assert_eq!(follow(&daemon, "?after=0 HTTP/1.1").next().unwrap()["id"], 1);
+    let before = held["id"].as_u64().unwrap() - 1;
+    assert_eq!(follow(&daemon, &format!("?after=0 HTTP/1.1\r\nLast-Event-ID: {before}")).next().unwrap(), held);
+
+    daemon.signal(Signal::HUP);
+    fresh.for_each(drop);
+}
+
+#[test]
+fn history_and_spend_show_the_pool() {
+    let scene = Scene::new(4, 3);
+    let daemon = scene.start();
+    let is_full = |sample: &&Value| sample["nodes_busy"] == 4 && sample["jobs_waiting"] == 3;
+    let sample = wait_for("a sample", || get(&daemon, "history")["samples"].as_array()?.iter().find(is_full).cloned());
+    assert_eq!(sample["total_price"], 1.0);
+    assert_has(&daemon.get("/charts").1, &["Price per hour", "Spend this month", "budget"]);
+    drop(daemon);
+
+    let spend = get(&scene.start(), "spend");
+    assert!(spend["total"].as_f64() > Some(0.0));
+    assert_eq!(spend["by_size"], json!([{ "name": "small", "spent": spend["total"] }]));
+}
+
+#[test]
+fn a_dry_run_has_no_past_and_takes_no_orders() {
+    let scene = Scene::new(1, 1);
+    let daemon = Daemon::start(&mut scene.command(&["run", "--dry-run"]));
+    assert_eq!([&get(&daemon, "events")["items"], &get(&daemon, "history")["samples"]], [&json!([]); 2]);
+    assert_eq!(
+        [daemon.get("/charts").0, daemon.get("/api/v1/spend").0, ask(&daemon, "POST /api/v1/down").0],
+        [200, 200, 409]
+    );
+}
+
+#[test]
+fn metrics_count_the_pool_and_name_no_node_or_job() {
+    let scene = Scene::new(30, 50);
+    let metrics = scene.start().get("/metrics").1;
+    let expected = [
+        "nodetide_nodes{state=\"busy\"} 30.0\n",
+        "nodetide_size_nodes{cloud=\"still\",size=\"small\"} 30.0\n",
+        "nodetide_waiting_jobs 50.0\n",
+        "nodetide_price_per_hour 7.5\n",
+        "nodetide_budget 50000000.0\n",
+        "nodetide_source_stale{source=\"cloud:still\"} 0.0\n",
+    ];
+    assert_has(&metrics, &expected);
+    let by_reason = metrics.lines().filter(|line| line.starts_with("nodetide_reason_jobs{"));
+    assert_eq!(by_reason.map(|line| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap()).sum::<f64>(), 50.0);
+    assert!(!metrics.contains("lab-a-") && !metrics.contains("job1"));
+}

@@ -1,0 +1,80 @@
+//! Chromium, promtool and Schemathesis. tests/install/web.sh installs them.
+
+use std::fs::{self, File};
+use std::process::Command;
+
+use crate::scene::{ADMIN_TOKEN, Scene, bearer};
+use crate::support::{Daemon, assert_has, succeeds};
+use crate::text::odd_scene;
+
+fn tool(program: &str) -> Command {
+    let mut command = Command::new(program);
+    command.current_dir(env!("CARGO_MANIFEST_DIR"));
+    command
+}
+
+#[track_caller]
+fn passes(command: &mut Command) {
+    let output = command.output().unwrap();
+    let said = [output.stdout, output.stderr].concat();
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&said));
+    println!("{}", String::from_utf8_lossy(&said));
+}
+
+#[track_caller]
+fn browse(visit: &str, scene: &Scene, daemon: &Daemon) {
+    let mut node = tool("node");
+    node.args(["tests/web/browser.js", visit, &format!("http://{}/", daemon.address())]);
+    passes(node.arg(scene.path("")).arg(env!("CARGO_TARGET_TMPDIR")));
+}
+
+#[test]
+#[ignore = "needs Chromium"]
+fn the_page_is_live_accessible_and_shows_odd_names_as_text() {
+    let scene = odd_scene();
+    browse("odd", &scene, &scene.start());
+}
+
+#[test]
+#[ignore = "needs Chromium"]
+fn the_page_asks_for_a_token_where_one_is_needed() {
+    let scene = Scene::new(2, 2);
+    browse("token", &scene, &scene.start_on("0.0.0.0:0"));
+}
+
+#[test]
+#[ignore = "needs Chromium"]
+fn the_page_stays_small_with_ten_thousand_nodes() {
+    let scene = Scene::new(10_000, 20_000);
+    browse("large", &scene, &scene.start());
+}
+
+#[test]
+#[ignore = "needs promtool"]
+fn promtool_accepts_the_metrics_and_the_rules() {
+    let scene = odd_scene();
+    let metrics = scene.start().get("/metrics").1;
+    scene.write("metrics", &metrics);
+    passes(tool("promtool").args(["check", "metrics"]).stdin(File::open(scene.path("metrics")).unwrap()));
+    assert_has(&succeeds(tool("promtool").args(["check", "rules", "deploy/prometheus/rules.yml"])), &["SUCCESS"]);
+    passes(tool("promtool").args(["test", "rules", "tests/web/rules-test.yml"]));
+
+    let rules = fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/deploy/prometheus/rules.yml")).unwrap();
+    let words = rules.split(|letter: char| !letter.is_alphanumeric() && letter != '_');
+    // A family is left out while it has no member.
+    for metric in words.filter(|word| word.starts_with("nodetide_") && *word != "nodetide_alerts") {
+        assert_has(&metrics, &[&format!("# TYPE {metric} ")]);
+    }
+}
+
+#[test]
+#[ignore = "needs Schemathesis"]
+fn schemathesis_finds_no_fault() {
+    let scene = Scene::new(3, 3);
+    let daemon = scene.start();
+    let mut run = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/web/venv/bin/schemathesis"));
+    run.current_dir(scene.path("")).args(["run", &format!("http://{}/api/v1/openapi.json", daemon.address())]);
+    run.args(["--checks", "all", "--seed", "1", "--max-examples", "25", "--header", &bearer(ADMIN_TOKEN)]);
+    // It would wait for the end of the stream.
+    passes(run.args(["--exclude-operation-id", "follow"]));
+}
