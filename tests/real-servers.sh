@@ -34,6 +34,7 @@ done
 export RUST_TEST_THREADS=${RUST_TEST_THREADS:-6}
 if [ -z "${SLURM_SUITE:-}" ]; then
     tests/install/ec2.sh
+    tests/install/clouds.sh
     tests/install/kubernetes.sh
     tests/install/web.sh
     # The tests of cgroup v1 need its freezer, which newer systems do not mount.

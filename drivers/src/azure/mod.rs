@@ -9,7 +9,8 @@ mod offers;
 mod resources;
 mod settings;
 
-use std::time::Duration;
+use std::cell::Cell;
+use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
 use nodetide_actors::{Batch, CLUSTER_TAG, Cloud, Created, DriverResult, Instance, InstanceRef, OWNER_TAG};
@@ -23,11 +24,15 @@ use self::resources::{Attachment, Machine, Status};
 pub use self::settings::AzureSettings;
 use crate::api::{Fault, Launch, Offer, Provider, check_sizes, try_each};
 
+/// Power states take a listing of the whole subscription, and the cluster sees sooner that a node is down.
+const POWER_PERIOD: Duration = Duration::from_mins(20);
+
 struct Azure {
     settings: AzureSettings,
     launch: Launch,
     image: Image,
     arm: Arm,
+    power_read: Cell<Option<Instant>>,
 }
 
 impl Azure {
@@ -46,7 +51,7 @@ impl Azure {
         self.arm.find(url).await
     }
 
-    /// Only the subscription's listing has power states. Without it a stopped machine still counts, as running.
+    /// Without them a stopped machine still counts, as running.
     async fn add_power_states(&self, machines: &mut [Machine]) {
         let mut url = self.arm.in_subscription(MACHINES.provider, MACHINES.version);
         url.query_pairs_mut().append_pair("statusOnly", "true");
@@ -67,7 +72,8 @@ impl Azure {
 impl Cloud for Azure {
     async fn list(&self, owner: &str) -> DriverResult<Vec<Instance>> {
         let mut machines = self.machines(owner).await?;
-        if !machines.is_empty() {
+        if !machines.is_empty() && self.power_read.get().is_none_or(|read| read.elapsed() >= POWER_PERIOD) {
+            self.power_read.set(Some(Instant::now()));
             self.add_power_states(&mut machines).await;
         }
         Ok(machines.into_iter().map(Instance::from).collect())

@@ -119,6 +119,6 @@ impl Account for AzureSettings {
 
     fn connect(&self, launch: &Launch) -> Result<Rc<dyn Provider>, Fault> {
         let (image, arm) = (Image::parse(&launch.common.image)?, Arm::new(self, launch)?);
-        Ok(Rc::new(Azure { settings: self.clone(), launch: launch.clone(), image, arm }))
+        Ok(Rc::new(Azure { settings: self.clone(), launch: launch.clone(), image, arm, power_read: None.into() }))
     }
 }

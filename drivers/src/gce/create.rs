@@ -1,7 +1,7 @@
 //! Inserts a batch: in bulk if its nodes have the same user data, and else one by one.
 
 use nodetide_actors::{BATCH_TAG, Batch, Created, DriverResult, Instance, RefusalKind};
-use nodetide_planner::Name;
+use nodetide_planner::{Name, Size};
 use reqwest::{Method, Url};
 use serde_json::{Map, Value, json};
 use sha2::{Digest, Sha256};
@@ -131,13 +131,9 @@ impl Gce {
                 },
             })
         };
-        // Other series come with their GPUs.
-        let attached_gpus =
-            size.gpu_type.as_ref().filter(|_| size.capacity.gpus > 0 && instance_type(size).starts_with("n1-"));
         let policies = format!("regions/{}/resourcePolicies", self.compute.region);
         let placement = self.launch.placement_group(batch).map(|policy| [link(&policies, policy)]);
-        let cannot_migrate =
-            size.spot || size.capacity.gpus > 0 || placement.is_some() || instance_type(size).starts_with('h');
+        let cannot_migrate = placement.is_some() || !can_migrate(size);
         Ok(without_nulls(json!({
             "machineType": zonal("machineTypes", instance_type(size)),
             "labels": labels,
@@ -154,8 +150,8 @@ impl Gce {
             "serviceAccounts": self.settings.service_account.as_ref().map(|email| {
                 json!([{ "email": email, "scopes": [super::credentials::SCOPE] }])
             }),
-            "guestAccelerators": attached_gpus.map(|kind| {
-                json!([{ "acceleratorType": zonal("acceleratorTypes", kind), "acceleratorCount": size.capacity.gpus }])
+            "guestAccelerators": attached_gpus(size).map(|kind| {
+                json!([{ "acceleratorType": zonal("acceleratorTypes", &kind), "acceleratorCount": size.capacity.gpus }])
             }),
             "resourcePolicies": placement,
             "scheduling": {
@@ -166,6 +162,18 @@ impl Gce {
             },
         })))
     }
+}
+
+/// Google refuses to make a machine that it cannot move during maintenance, unless it is told to stop it then.
+fn can_migrate(size: &Size) -> bool {
+    let is_whole_host = instance_type(size).starts_with('h') || instance_type(size).ends_with("-metal");
+    !size.spot && size.capacity.gpus == 0 && !is_whole_host
+}
+
+/// The type of GPU to attach to an N1. Other series come with theirs.
+fn attached_gpus(size: &Size) -> Option<String> {
+    let kind = size.gpu_type.as_ref().filter(|_| size.capacity.gpus > 0 && instance_type(size).starts_with("n1-"))?;
+    Some(format!("nvidia-tesla-{}", kind.trim_start_matches("nvidia-tesla-")))
 }
 
 /// Every image from Google runs `startup-script`. `user-data` is for those with cloud-init or Ignition.

@@ -57,7 +57,7 @@ impl MachineType {
             cpus: self.guest_cpus,
             memory_mib: self.memory_mb,
             gpus: gpu.map_or(0, |gpu| gpu.guest_accelerator_count),
-            gpu_type: gpu.map(|gpu| gpu.guest_accelerator_type.clone()),
+            gpu_type: gpu.map(|gpu| gpu.guest_accelerator_type.replace("nvidia-", "").replace("tesla-", "")),
             local_disk_mib: self.bundled_local_ssds.partition_count.saturating_mul(LOCAL_SSD_MIB),
             burstable: self.is_shared_cpu,
             ..Offer::default()

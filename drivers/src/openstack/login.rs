@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::api::{Fault, read_text, variable};
@@ -19,10 +19,30 @@ struct File {
 #[derive(Deserialize)]
 struct Entry {
     #[serde(default)]
-    auth: BTreeMap<String, Option<String>>,
+    auth: Auth,
     #[serde(alias = "endpoint_type")]
     interface: Option<String>,
     cacert: Option<String>,
+}
+
+/// Only these are read as text: another cloud's way to log in may have keys of any type.
+#[derive(Default, Deserialize, Serialize)]
+struct Auth {
+    auth_url: Option<String>,
+    username: Option<String>,
+    user_id: Option<String>,
+    password: Option<String>,
+    user_domain_id: Option<String>,
+    user_domain_name: Option<String>,
+    domain_id: Option<String>,
+    domain_name: Option<String>,
+    project_id: Option<String>,
+    project_name: Option<String>,
+    project_domain_id: Option<String>,
+    project_domain_name: Option<String>,
+    application_credential_id: Option<String>,
+    application_credential_name: Option<String>,
+    application_credential_secret: Option<String>,
 }
 
 /// The first that exists of where OpenStack's own client looks. It also looks in the working folder, where we take
@@ -63,6 +83,7 @@ impl Login {
         let secure = Some(path.with_file_name("secure.yaml")).filter(|path| path.exists());
         let secure = secure.map(|path| read_entry(&path, &cloud)).transpose()?.flatten();
         let keys = [entry].into_iter().chain(secure).flat_map(|Entry { auth, interface, cacert }| {
+            let auth: BTreeMap<String, Option<String>> = serde_json::from_value(json!(auth)).unwrap_or_default();
             auth.into_iter().chain([("interface".to_owned(), interface), ("cacert".to_owned(), cacert)])
         });
         Ok(Self(keys.filter_map(|(key, value)| Some((key, value?))).collect()))

@@ -97,16 +97,17 @@ impl OpenStack {
     /// Where a site keeps deleted servers for a while, a plain delete would leave them holding their hosts. Where it
     /// forbids forcing, a plain one is all there is.
     pub(super) async fn delete(&self, id: &str) -> Result<(), Fault> {
-        let force = self.services.nova(Method::POST, &format!("servers/{id}/action")).await?;
-        let deleted = match self.services.api.send(DELETE, force.json(&json!({ "forceDelete": null }))).await {
-            Err(fault) if [400, 403, 409].contains(&fault.status) => {
-                self.services
-                    .api
-                    .send(DELETE, self.services.nova(Method::DELETE, &format!("servers/{id}")).await?)
-                    .await
+        if self.may_force.get() {
+            let force = self.services.nova(Method::POST, &format!("servers/{id}/action")).await?;
+            match self.services.api.send(DELETE, force.json(&json!({ "forceDelete": null }))).await {
+                Err(fault) if [400, 403, 409].contains(&fault.status) => {}
+                forced => return unless_gone(forced, &GONE).map(drop),
             }
-            forced => forced,
-        };
-        unless_gone(deleted, &GONE).map(drop)
+        }
+        let plain = self.services.nova(Method::DELETE, &format!("servers/{id}")).await?;
+        if unless_gone(self.services.api.send(DELETE, plain).await, &GONE)?.is_some() {
+            self.may_force.set(false);
+        }
+        Ok(())
     }
 }

@@ -2,8 +2,15 @@
 
 #[macro_use]
 mod conformance;
+#[macro_use]
+mod rest;
+
+mod azure;
 mod client;
 mod ec2;
 mod exec;
+mod gce;
+mod isolation;
 mod local;
+mod openstack;
 mod support;

@@ -1,0 +1,162 @@
+//! Keystone and Nova, with one image and one network. Like Nova, it makes a second server of the same name.
+
+use std::path::Path;
+
+use nodetide_actors::{RefusalKind, Tags};
+use nodetide_drivers::openstack::OpenStackSettings;
+use nodetide_planner::{Name, Resources, Size};
+use serde_json::{Value, json};
+
+use crate::rest::{Attachment, Dialect, Life, Machine, Reply, Request, World};
+
+pub struct Nova;
+
+pub const PASSWORD: &str = "0012345678";
+
+impl Dialect for Nova {
+    const NAME: &str = "openstack";
+    type Settings = OpenStackSettings;
+
+    fn keys(url: &str, folder: &Path) -> (Value, Value) {
+        let file = folder.join("clouds.yaml");
+        let auth = format!("auth_url: {url}/identity\n      username: daemon\n      password: {PASSWORD}");
+        if !file.exists() {
+            std::fs::write(&file, format!("clouds:\n  site:\n    identity_api_version: 3\n    auth:\n      {auth}\n"))
+                .unwrap();
+        }
+        let own = json!({ "project": "science", "region": "North", "cloud": "site", "clouds_file": file, "network": "inner" });
+        (json!({ "image": "node", "zones": ["hall-1"], "disk": "20GiB" }), own)
+    }
+
+    fn size() -> Size {
+        let capacity = Resources { scratch_mib: 10_000, ..Resources::new(2, 3000, 0) };
+        Size { name: "m1.medium".into(), capacity, price: "0.05".parse().unwrap(), ..Size::default() }
+    }
+
+    fn zone() -> Name {
+        "hall-1".into()
+    }
+
+    fn answer_anyone(world: &mut World, request: &Request) -> Option<Reply> {
+        (request.path() == ["identity", "v3", "auth", "tokens"]).then(|| log_in(world, request))
+    }
+
+    fn is_create(request: &Request) -> bool {
+        request.method == "POST" && request.url.path().ends_with("/servers")
+    }
+
+    fn refuse(kind: Option<RefusalKind>) -> Reply {
+        match kind {
+            None => error(401, "error", "The request you have made requires authentication."),
+            Some(RefusalKind::Throttled) => Reply::new(429, Value::Null),
+            Some(RefusalKind::Quota) => {
+                error(403, "forbidden", "Quota exceeded for instances: Requested 1, but already used 10 of 10")
+            }
+            Some(RefusalKind::Capacity) => error(400, "badRequest", "The requested availability zone is not available"),
+            Some(RefusalKind::Invalid) => error(400, "badRequest", "Invalid key_name provided."),
+            Some(RefusalKind::Auth) => error(403, "forbidden", "Policy doesn't allow this to be performed."),
+        }
+    }
+
+    fn answer(world: &mut World, request: &Request) -> Reply {
+        let path = request.path();
+        match (request.method.as_str(), path.strip_prefix(&["compute", "v2.1"]).unwrap_or(&path)) {
+            ("POST", ["servers"]) => boot(world, request.json()["server"].take()),
+            ("GET", ["servers", "detail"]) if world.breaks_listings() && request.parameter("marker").is_some() => {
+                error(500, "computeFault", "Unexpected API Error.")
+            }
+            ("GET", ["servers", "detail"]) => {
+                let tag = json!(request.parameter("tags"));
+                let tagged =
+                    world.listed().filter(|(_, machine)| machine.body["tags"].as_array().unwrap().contains(&tag));
+                listing(world, request, "servers", tagged.map(|(id, machine)| server(id, machine)))
+            }
+            ("GET", ["servers", id]) if world.machines.contains_key(*id) => {
+                Reply::ok(json!({ "server": server(id, &world.machines[*id]) }))
+            }
+            ("POST", ["servers", _, "action"]) if world.forbids_forcing => Self::refuse(Some(RefusalKind::Auth)),
+            ("POST", ["servers", id, "action"]) | ("DELETE", ["servers", id]) if world.delete(id) => {
+                Reply::new(202, Value::Null)
+            }
+            ("GET", ["flavors", "detail"]) => listing(world, request, "flavors", flavors()),
+            ("GET", ["image", "v2", "images"]) => named(request, "images", &["node", "twice", "twice"]),
+            ("GET", ["network", "v2.0", "networks"]) => named(request, "networks", &["inner"]),
+            _ => error(404, "itemNotFound", "It could not be found."),
+        }
+    }
+
+    fn stray(_: &Tags) -> Option<Attachment> {
+        None
+    }
+}
+
+fn error(status: u16, name: &str, message: &str) -> Reply {
+    Reply::new(status, json!({ name: { "code": status, "message": message } }))
+}
+
+/// The catalog also has endpoints that must not be chosen. They lead nowhere on the fake.
+fn log_in(world: &mut World, request: &Request) -> Reply {
+    let auth = &request.json()["auth"];
+    let identity = &auth["identity"];
+    let is_application = identity["application_credential"]["secret"] == PASSWORD && auth["scope"].is_null();
+    if !is_application && identity["password"]["user"]["password"] != PASSWORD {
+        return error(401, "error", &request.body);
+    }
+    let service = |(kind, path): (&str, &str)| {
+        let places = [("internal", "North", "wrong"), ("public", "South", "wrong"), ("public", "North", path)];
+        let endpoint = |(interface, region, path)| json!({ "interface": interface, "region_id": region, "url": format!("{}/{path}", request.origin()) });
+        json!({ "type": kind, "endpoints": places.map(endpoint) })
+    };
+    let token = json!({
+        "issued_at": "2026-01-02T03:00:00.000000Z", "expires_at": "2026-01-02T04:00:00.000000Z",
+        "project": { "id": "7", "name": "science" },
+        "catalog": ([("compute", "compute/v2.1"), ("image", "image"), ("network", "network/")].map(service)),
+    });
+    Reply::new(201, json!({ "token": token })).with("x-subject-token", world.issue_token())
+}
+
+fn boot(world: &mut World, body: Value) -> Reply {
+    let id = format!("00000000-0000-4000-8000-{:012}", world.serial());
+    let becomes = if world.take_room(1) { Life::Running } else { Life::Failed };
+    world.attach("port", String::new(), &Value::Null, &id, true);
+    for volume in body["block_device_mapping_v2"].as_array().into_iter().flatten() {
+        world.attach("volume", String::new(), &Value::Null, &id, volume["delete_on_termination"] == true);
+    }
+    world.start(&id, body["name"].as_str().unwrap(), body.clone(), becomes);
+    Reply::new(202, json!({ "server": { "id": id } }))
+}
+
+fn server(id: &str, machine: &Machine) -> Value {
+    let (status, power) = match machine.life {
+        Life::Starting => ("BUILD", 0),
+        Life::Stopped => ("SHUTOFF", 4),
+        Life::Failed => ("ERROR", 0),
+        _ => (machine.body["status"].as_str().unwrap_or("ACTIVE"), 1),
+    };
+    json!({
+        "id": id, "name": machine.name, "status": status, "created": "2026-01-02T03:04:05Z", "metadata": machine.body["metadata"],
+        "OS-EXT-STS:power_state": power, "OS-EXT-STS:task_state": (machine.life == Life::Deleting).then_some("deleting"),
+        "fault": (machine.life == Life::Failed).then(|| json!({ "code": 500, "message": "No valid host was found. " })),
+    })
+}
+
+fn flavors() -> [Value; 2] {
+    let specs = json!({ "pci_passthrough:alias": "A100:2" });
+    [
+        json!({ "id": "3", "name": "m1.medium", "vcpus": 2, "ram": 4096 }),
+        json!({ "id": "9", "name": "g1.large", "vcpus": 8, "ram": 65_536, "OS-FLV-EXT-DATA:ephemeral": 100, "extra_specs": specs }),
+    ]
+}
+
+/// Its link is the wrong one, as behind many a proxy.
+fn listing(world: &World, request: &Request, kind: &str, all: impl IntoIterator<Item = Value>) -> Reply {
+    let keyed = all.into_iter().map(|item| (item["id"].as_str().unwrap().to_owned(), item));
+    let (page, last) = world.page(keyed, request.parameter("marker"), 1000);
+    let links = last.map(|_| json!([{ "rel": "next", "href": format!("{}/wrong", request.origin()) }]));
+    Reply::ok(json!({ kind: page, format!("{kind}_links"): links }))
+}
+
+fn named(request: &Request, kind: &str, names: &[&str]) -> Reply {
+    let found = names.iter().filter(|name| request.parameter("name").as_deref() == Some(name));
+    Reply::ok(json!({ kind: found.map(|name| json!({ "id": format!("id-of-{name}") })).collect::<Value>() }))
+}

@@ -1,0 +1,188 @@
+//! What holds beyond the conformance suite for the clouds that make one instance a request.
+
+use std::io::Write;
+use std::time::Instant;
+
+use nodetide_actors::{Batch, CLUSTER_TAG, Created, InstanceRef, RefusalKind};
+use nodetide_drivers::api::Provider;
+use nodetide_planner::{Resources, Size};
+use serde_json::{Value, json};
+
+use super::{Dialect, Fake};
+use crate::conformance::{Subject, Trouble};
+use crate::support::{CLUSTER, OWNER};
+
+/// `None` for each that was accepted, in order.
+pub fn kinds(created: &[Created]) -> Vec<Option<RefusalKind>> {
+    let mut kinds: Vec<_> = created.iter().map(|created| Some(created.outcome.as_ref().err()?.kind)).collect();
+    kinds.sort_by_key(Option::is_some);
+    kinds
+}
+
+pub async fn create(cloud: &dyn Provider, batch: &Batch) -> Vec<InstanceRef> {
+    let created = cloud.create(batch).await.unwrap();
+    assert_eq!(created.len(), batch.names.len());
+    created.into_iter().map(|Created { name, outcome }| InstanceRef { id: outcome.unwrap(), name }).collect()
+}
+
+pub async fn a_partial_result_of_nodes_wanted_together_is_removed<D: Dialect>(fake: Fake<D>) {
+    for count in [3, 12] {
+        fake.inject(Trouble::RoomFor(count - 1));
+        let created = fake.plain().create(&Batch { together: true, ..fake.batch(&format!("b{count}"), count) }).await;
+        assert_eq!(kinds(&created.unwrap()), vec![Some(RefusalKind::Capacity); count]);
+        assert_eq!((fake.instances().len(), fake.attachments()), (0, 0));
+    }
+}
+
+pub async fn a_large_batch_keeps_what_there_is_room_for<D: Dialect>(fake: Fake<D>) {
+    fake.inject(Trouble::RoomFor(10));
+    let created = fake.plain().create(&fake.batch("b1", 20)).await.unwrap();
+    assert_eq!(kinds(&created), [[None; 10], [Some(RefusalKind::Capacity); 10]].concat());
+    assert_eq!(fake.instances().len(), 10);
+}
+
+pub async fn a_failure_after_the_call_is_refused_when_asked_again<D: Dialect>(fake: Fake<D>) {
+    fake.inject(Trouble::LateFailures);
+    fake.world().is_frozen = true;
+    let hasty = fake.provider(json!({ "timeout": "1s" }), json!({}));
+    while fake.instances().is_empty() {
+        let reply = hasty.create(&fake.batch("b1", 1)).await;
+        assert!(reply.is_err() || !kinds(&reply.unwrap()).contains(&Some(RefusalKind::Capacity)), "it exists");
+    }
+    fake.world().is_frozen = false;
+    let created = fake.plain().create(&fake.batch("b1", 1)).await.unwrap();
+    assert_eq!((kinds(&created), fake.instances()), (vec![Some(RefusalKind::Capacity)], vec![]));
+}
+
+pub async fn a_refusal_stops_the_sending<D: Dialect>(fake: Fake<D>) {
+    fake.inject(Trouble::Refusals(RefusalKind::Quota));
+    let created = fake.plain().create(&fake.batch("b1", 500)).await.unwrap();
+    assert_eq!(kinds(&created), [Some(RefusalKind::Quota); 500]);
+    assert!(fake.world().log.iter().filter(|(request, _)| D::is_create(request)).count() < 100);
+}
+
+pub async fn any_text_can_name_the_cluster<D: Dialect>(fake: Fake<D>) {
+    let mut batch = fake.batch("b1", 1);
+    let cluster = "Größe/\"Cluster\" _2e, ".repeat(4);
+    std::sync::Arc::make_mut(&mut batch.tags).insert(CLUSTER_TAG.into(), cluster.into());
+    create(&*fake.plain(), &batch).await;
+    assert_eq!(fake.plain().list(OWNER).await.unwrap()[0].tags.as_ref(), Some(&batch.tags));
+}
+
+/// The daemon lists a pool at rest 24 times an hour, and sweeps once.
+pub async fn a_pool_at_rest_takes_at_most_thirty_calls_an_hour<D: Dialect>(fake: Fake<D>) {
+    let cloud = fake.plain();
+    create(&*cloud, &fake.batch("b1", 1)).await;
+    fake.world().log.clear();
+    for _ in 0..24 {
+        cloud.list(OWNER).await.unwrap();
+    }
+    cloud.sweep(OWNER, CLUSTER).await.unwrap();
+    let calls = fake.world().log.len();
+    assert!((24..=30).contains(&calls));
+    println!("measured: {}: 24 listings and a sweep take {calls} calls", D::NAME);
+}
+
+/// No request may come before a bucket of `burst`, refilled `per_second`, has a token for it.
+pub async fn request_a_thousand<D: Dialect>(user_data: &str, burst: usize, per_second: f64) {
+    let fake = Fake::<D>::start().await;
+    fake.world().has_full_pages = true;
+    let cloud = fake.settings(json!({ "public_ip": false }), json!({}), user_data).connect().unwrap();
+    let (mut wanted, began) = (fake.batch("b1", 1000), Instant::now());
+    while !wanted.names.is_empty() {
+        let created = cloud.create(&wanted).await.unwrap();
+        assert!(kinds(&created).iter().flatten().all(|&kind| kind == RefusalKind::Throttled));
+        wanted.names.retain(|name| !created.iter().any(|done| done.name == *name && done.outcome.is_ok()));
+    }
+    assert_eq!(fake.instances().len(), 1000);
+    let world = fake.world();
+    let creates = world.log.iter().filter(|(request, _)| D::is_create(request));
+    let times: Vec<_> = creates.map(|(request, _)| request.arrived - began).collect();
+    assert!(
+        times.iter().skip(burst).zip(1..).all(|(time, beyond)| time.as_secs_f64() * per_second >= f64::from(beyond))
+    );
+    let (calls, last, others) = (times.len(), times[times.len() - 1], world.log.len() - times.len());
+    println!("measured: {}: 1000 nodes requested in {calls} calls and {last:.2?}, with {others} other calls", D::NAME);
+}
+
+pub async fn check_names_what_is_wrong_and_changes_nothing<D: Dialect>(fake: Fake<D>) {
+    let found = fake.plain().check(OWNER, &[D::size()]).await.unwrap();
+    assert!(["image", "sizes"].iter().all(|what| found.iter().any(|line| line.starts_with(what))), "{found:?}");
+
+    let complaint = async |common: Value, size: Size| {
+        fake.provider(common, json!({})).check(OWNER, &[size]).await.unwrap_err().message
+    };
+    let image = D::keys(&fake.url, fake.folder.path()).0["image"].as_str().unwrap().replace("node", "nude");
+    assert!(complaint(json!({ "image": image }), D::size()).await.contains("nude"));
+    assert!(complaint(json!({}), Size { name: "vast".into(), ..D::size() }).await.contains("does not offer vast"));
+    assert!(
+        complaint(json!({}), Size { capacity: Resources::new(64, 1, 0), ..D::size() })
+            .await
+            .contains("has only 2 CPUs")
+    );
+    assert!(
+        fake.world().log.iter().all(|(request, _)| request.method == "GET" || request.url.path().contains("token"))
+    );
+}
+
+/// Leaves exchanges of every kind in the fake's log.
+pub async fn exercise<D: Dialect>(fake: &Fake<D>, cloud: &dyn Provider) {
+    let mut made = create(cloud, &Batch { together: true, ..fake.batch("b1", 10) }).await;
+    made.extend(create(cloud, &fake.batch("b2", 1)).await);
+    create(cloud, &fake.batch("b2", 1)).await;
+    fake.stop(&made[0].id);
+    fake.plant_stray(&fake.batch("b0", 1).tags);
+    cloud.sweep(OWNER, CLUSTER).await.unwrap();
+    let refusals =
+        [RefusalKind::Quota, RefusalKind::Capacity, RefusalKind::Invalid, RefusalKind::Auth].map(Trouble::Refusals);
+    let others = [Trouble::LateFailures, Trouble::PartialListings, Trouble::Throttling];
+    for (place, trouble) in refusals.into_iter().chain(others).enumerate() {
+        fake.inject(trouble);
+        cloud.create(&fake.batch(&format!("c{place}"), 2)).await.unwrap();
+        drop(cloud.list(OWNER).await);
+        fake.heal();
+    }
+    cloud.destroy(&made).await.unwrap();
+    cloud.look_up(OWNER, &[made[0].id.clone()]).await.unwrap();
+    cloud.check(OWNER, &[D::size()]).await.unwrap();
+    cloud.offers(true).await.unwrap();
+}
+
+/// Has `script` judge all that the fake has logged, and then the same with one field misspelt. Returns what it checked.
+pub fn validate<D: Dialect>(fake: &Fake<D>, script: &str, field: &str) -> String {
+    let log: String =
+        fake.world().log.iter().map(|(request, reply)| format!("{}\n", request.exchange(reply))).collect();
+    let judge = |log: &str| {
+        let mut input = tempfile::NamedTempFile::new().unwrap();
+        input.write_all(log.as_bytes()).unwrap();
+        crate::isolation::python(script).stdin(input.reopen().unwrap()).output().unwrap()
+    };
+    let verdict = judge(&log);
+    assert!(verdict.status.success(), "{}", String::from_utf8_lossy(&verdict.stderr));
+    let spoilt = judge(&log.replace(field, "misspelt"));
+    assert!(String::from_utf8_lossy(&spoilt.stderr).contains("misspelt: no such field"));
+    String::from_utf8(verdict.stdout).unwrap()
+}
+
+macro_rules! rest_cases {
+    ($subject:ty) => {
+        conformance!($subject);
+        rest_cases!($subject:
+            a_partial_result_of_nodes_wanted_together_is_removed,
+            a_large_batch_keeps_what_there_is_room_for,
+            a_failure_after_the_call_is_refused_when_asked_again,
+            a_refusal_stops_the_sending,
+            any_text_can_name_the_cluster,
+            a_pool_at_rest_takes_at_most_thirty_calls_an_hour,
+            check_names_what_is_wrong_and_changes_nothing
+        );
+    };
+    ($subject:ty: $($case:ident),+) => {
+        $(
+            #[tokio::test]
+            async fn $case() {
+                crate::rest::cases::$case(<$subject as crate::conformance::Subject>::start().await).await
+            }
+        )+
+    };
+}
