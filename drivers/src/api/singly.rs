@@ -74,7 +74,6 @@ enum Fate {
     Doomed {
         id: Name,
         why: Fault,
-        is_deleted: bool,
     },
     Absent(Fault),
 }
@@ -150,7 +149,7 @@ impl<C: Singly> Flight<'_, C> {
             fate.replace(match progress {
                 Ok(Progress::Going) | Err(_) => return,
                 Ok(Progress::Ready) => Fate::Ready(ticket.id),
-                Ok(Progress::Failed(why)) => Fate::Doomed { id: ticket.id, why: late(why), is_deleted: false },
+                Ok(Progress::Failed(why)) => Fate::Doomed { id: ticket.id, why: late(why) },
             });
         })
         .await;
@@ -174,27 +173,34 @@ impl<C: Singly> Flight<'_, C> {
                 Fate::Going(ticket) if C::EXISTS_AT_ONCE => ticket.id.clone(),
                 _ => continue,
             };
-            fate.replace(Fate::Doomed { id, why: why.clone(), is_deleted: false });
+            fate.replace(Fate::Doomed { id, why: why.clone() });
         }
     }
 
     async fn remove(&self) {
         let doomed = self.fates.iter().filter_map(|(name, fate)| match fate.borrow().clone() {
-            Fate::Doomed { id, why, is_deleted } => {
-                Some((InstanceRef { id, name: Name::clone(name) }, why, is_deleted, fate))
-            }
+            Fate::Doomed { id, why } => Some((InstanceRef { id, name: Name::clone(name) }, why, fate)),
             _ => None,
         });
         let doomed: Vec<_> = doomed.collect();
         let listed = self.listed(doomed.len()).await.unwrap_or_default();
-        each(doomed, async |(instance, why, was_deleted, fate)| {
-            let id = instance.id.clone();
-            let is_deleted = was_deleted || self.cloud.destroy(&[instance]).await.is_ok();
-            let is_gone = !listed.contains_key(&id)
-                && self.cloud.look_up(&self.batch.owner, std::slice::from_ref(&id)).await == Ok(Vec::new());
-            fate.replace(if is_gone { Fate::Absent(why) } else { Fate::Doomed { id, why, is_deleted } });
+        each(doomed, async |(instance, why, fate)| {
+            let state = match listed.get(&instance.id) {
+                Some(&state) => Ok(Some(state)),
+                None => self.state_of(&instance.id).await,
+            };
+            match state {
+                Ok(None) => drop(fate.replace(Fate::Absent(why))),
+                Ok(Some(InstanceState::Deleting)) => {}
+                _ => drop(self.cloud.destroy(&[instance]).await),
+            }
         })
         .await;
+    }
+
+    async fn state_of(&self, id: &Name) -> DriverResult<Option<InstanceState>> {
+        let found = self.cloud.look_up(&self.batch.owner, std::slice::from_ref(id)).await?;
+        Ok(found.first().map(|instance| instance.state))
     }
 
     /// One that could not be removed in time exists, so it is accepted. The daemon sees that it is dead.

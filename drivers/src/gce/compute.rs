@@ -192,8 +192,8 @@ impl From<Machine> for Instance {
         let state = match machine.status.as_str() {
             "PENDING" | "PROVISIONING" | "STAGING" => InstanceState::Pending,
             // TERMINATED means stopped: its disks still cost.
-            "STOPPING" | "STOPPED" | "SUSPENDED" | "TERMINATED" => InstanceState::Stopped,
-            "DEPROVISIONING" => InstanceState::Deleting,
+            "STOPPED" | "SUSPENDED" | "TERMINATED" => InstanceState::Stopped,
+            "STOPPING" | "DEPROVISIONING" => InstanceState::Deleting,
             _ => InstanceState::Running,
         };
         let id = format!("{}/{}", last_part(&machine.zone), machine.name).into();

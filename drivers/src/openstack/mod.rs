@@ -8,7 +8,6 @@ mod servers;
 mod services;
 mod settings;
 
-use std::cell::Cell;
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -23,8 +22,6 @@ struct OpenStack {
     settings: OpenStackSettings,
     launch: Launch,
     services: Services,
-    /// Until a plain delete works where a forced one did not.
-    may_force: Cell<bool>,
 }
 
 #[async_trait(?Send)]

@@ -51,12 +51,14 @@ pub fn nova_tag(key: &str, value: &str) -> String {
 impl Server {
     fn state(&self) -> InstanceState {
         match self.status.as_str() {
-            _ if self.task.as_deref() == Some("deleting") => InstanceState::Deleting,
+            _ if matches!(self.task.as_deref(), Some("deleting" | "soft-deleting")) => InstanceState::Deleting,
             "BUILD" => InstanceState::Pending,
-            "SOFT_DELETED" | "DELETED" => InstanceState::Deleting,
+            "DELETED" => InstanceState::Deleting,
             // A failed migration leaves a working server so.
             "ERROR" if self.power == Some(POWERED_ON) => InstanceState::Running,
-            "ERROR" | "SHUTOFF" | "SUSPENDED" | "SHELVED" | "SHELVED_OFFLOADED" => InstanceState::Stopped,
+            "ERROR" | "SHUTOFF" | "SUSPENDED" | "SHELVED" | "SHELVED_OFFLOADED" | "SOFT_DELETED" => {
+                InstanceState::Stopped
+            }
             _ => InstanceState::Running,
         }
     }
@@ -94,20 +96,16 @@ impl OpenStack {
         Ok(unless_gone(self.services.api.json(READ, request).await, &GONE)?.map(|Wrapped { server }| server))
     }
 
-    /// Where a site keeps deleted servers for a while, a plain delete would leave them holding their hosts. Where it
-    /// forbids forcing, a plain one is all there is.
+    /// A site may keep deleted servers on their hosts for a while, and then a second delete has to force them out.
+    /// Forcing at once will not do: Nova fails at that for a server that never had a host.
     pub(super) async fn delete(&self, id: &str) -> Result<(), Fault> {
-        if self.may_force.get() {
-            let force = self.services.nova(Method::POST, &format!("servers/{id}/action")).await?;
-            match self.services.api.send(DELETE, force.json(&json!({ "forceDelete": null }))).await {
-                Err(fault) if [400, 403, 409].contains(&fault.status) => {}
-                forced => return unless_gone(forced, &GONE).map(drop),
-            }
-        }
-        let plain = self.services.nova(Method::DELETE, &format!("servers/{id}")).await?;
-        if unless_gone(self.services.api.send(DELETE, plain).await, &GONE)?.is_some() {
-            self.may_force.set(false);
-        }
-        Ok(())
+        let Some(server) = self.server(id).await? else { return Ok(()) };
+        let request = if server.status == "SOFT_DELETED" {
+            let action = self.services.nova(Method::POST, &format!("servers/{id}/action")).await?;
+            action.json(&json!({ "forceDelete": null }))
+        } else {
+            self.services.nova(Method::DELETE, &format!("servers/{id}")).await?
+        };
+        unless_gone(self.services.api.send(DELETE, request).await, &GONE).map(drop)
     }
 }

@@ -85,7 +85,6 @@ impl Account for OpenStackSettings {
             services: Services::new(self, launch)?,
             settings: self.clone(),
             launch: launch.clone(),
-            may_force: true.into(),
         }))
     }
 }

@@ -110,7 +110,9 @@ def faults(documents: list[Document], exchange: Json) -> Iterator[str]:
         for pattern, method in document.routes:
             if method["httpMethod"] == exchange["method"] and (match := pattern.fullmatch(path)):
                 print("checked", method["id"])
-                yield from (f"{method['id']}: {fault}" for fault in document.exchange(exchange, method, match.groupdict()))
+                yield from (
+                    f"{method['id']}: {fault}" for fault in document.exchange(exchange, method, match.groupdict())
+                )
                 return
     if not path.startswith(LOGINS):
         yield f"{exchange['method']} {path}: no such method"

@@ -74,10 +74,7 @@ impl Dialect for Nova {
             ("GET", ["servers", id]) if world.machines.contains_key(*id) => {
                 Reply::ok(json!({ "server": server(id, &world.machines[*id]) }))
             }
-            ("POST", ["servers", _, "action"]) if world.forbids_forcing => Self::refuse(Some(RefusalKind::Auth)),
-            ("POST", ["servers", id, "action"]) | ("DELETE", ["servers", id]) if world.delete(id) => {
-                Reply::new(202, Value::Null)
-            }
+            ("DELETE", ["servers", id]) if world.delete(id) => Reply::new(204, Value::Null),
             ("GET", ["flavors", "detail"]) => listing(world, request, "flavors", flavors()),
             ("GET", ["image", "v2", "images"]) => named(request, "images", &["node", "twice", "twice"]),
             ("GET", ["network", "v2.0", "networks"]) => named(request, "networks", &["inner"]),

@@ -55,15 +55,6 @@ async fn a_server_in_error_that_still_runs_is_not_taken_for_dead() {
 }
 
 #[tokio::test]
-async fn servers_are_deleted_where_forcing_is_forbidden() {
-    let fake = Fake::start().await;
-    let made = create(&*fake.plain(), &fake.batch("b1", 1)).await;
-    (fake.world().forbids_forcing, fake.world().is_frozen) = (true, true);
-    fake.plain().destroy(&made).await.unwrap();
-    assert_eq!(fake.plain().list(OWNER).await.unwrap()[0].state, InstanceState::Deleting);
-}
-
-#[tokio::test]
 async fn credentials_for_another_project_never_read_as_empty() {
     let fake = Fake::start().await;
     let cloud = fake.provider(json!({}), json!({ "project": "arts" }));

@@ -6,7 +6,7 @@ use std::process::Stdio;
 use std::rc::Rc;
 use std::time::Duration;
 
-use nodetide_actors::{Batch, InstanceState, RefusalKind};
+use nodetide_actors::{Batch, InstanceRef, InstanceState, RefusalKind};
 use nodetide_drivers::api::Provider;
 use nodetide_drivers::openstack::OpenStackSettings;
 use nodetide_planner::{Resources, Size};
@@ -68,11 +68,12 @@ fn batch(id: &str, count: usize, size: &Size) -> Batch {
     support::batch(id, 0..count, size, Some("nova".into()))
 }
 
-async fn destroy_all(cloud: &dyn Provider, made: &[nodetide_actors::InstanceRef]) {
-    cloud.destroy(made).await.unwrap();
+/// As the daemon does, until they have gone.
+async fn destroy_all(cloud: &dyn Provider, made: &[InstanceRef]) {
     let ids: Vec<_> = made.iter().map(|instance| instance.id.clone()).collect();
     while !cloud.look_up(OWNER, &ids).await.unwrap().is_empty() {
-        tokio::time::sleep(Duration::from_millis(200)).await;
+        cloud.destroy(made).await.unwrap();
+        tokio::time::sleep(Duration::from_millis(500)).await;
     }
     assert_eq!(cloud.list(OWNER).await, Ok(vec![]));
     cloud.destroy(made).await.unwrap();

@@ -15,7 +15,7 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 from urllib.parse import parse_qsl
-from wsgiref.simple_server import WSGIRequestHandler, WSGIServer, make_server
+from wsgiref.simple_server import WSGIServer, make_server
 from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
 
 FOLDER = Path(sys.argv[1])
@@ -25,13 +25,8 @@ PATHS = {"compute": "v2.1", "image": "image", "network": "network"}
 ANNOUNCEMENTS = os.dup(1)
 
 
-class Quiet(WSGIRequestHandler):
-    def log_message(self, *_: Any) -> None:
-        pass
-
-
 def listen() -> tuple[WSGIServer, str]:
-    server = make_server("127.0.0.1", 0, lambda *_: [], handler_class=Quiet)
+    server = make_server("127.0.0.1", 0, lambda *_: [])
     return server, f"http://127.0.0.1:{server.server_port}"
 
 
@@ -79,7 +74,9 @@ def register(auth_url: str, services: dict[str, str]) -> None:
 
     admin = {"name": "admin", "domain": {"id": "default"}}
     identity = {"methods": ["password"], "password": {"user": {**admin, "password": PASSWORD}}}
-    token = post("/auth/tokens", {"auth": {"identity": identity, "scope": {"project": admin}}}).headers["X-Subject-Token"]
+    token = post("/auth/tokens", {"auth": {"identity": identity, "scope": {"project": admin}}}).headers[
+        "X-Subject-Token"
+    ]
     for kind, url in services.items():
         service = json.load(post("/services", {"service": {"type": kind, "name": kind}}, token))["service"]["id"]
         endpoint = {"service_id": service, "interface": "public", "region_id": "RegionOne", "url": url}

@@ -60,8 +60,6 @@ pub struct World {
     pub trouble: Option<Trouble>,
     /// Machines stay as they are, starting or being deleted.
     pub is_frozen: bool,
-    /// A site may allow only the plain way to delete.
-    pub forbids_forcing: bool,
     /// As the cloud's own, in place of three.
     pub has_full_pages: bool,
     pub log: Vec<(Request, Reply)>,
