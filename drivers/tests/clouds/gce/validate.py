@@ -78,7 +78,7 @@ class Document:
                 schema = parents[-1]
             else:
                 inner = self.resolve(schema.get("items", schema))
-                schema = inner.get("additionalProperties") if word == "*" else inner["properties"].get(word)
+                schema = inner.get("additionalProperties", {}) if word == "*" else inner["properties"].get(word, {})
                 if not schema:
                     yield f"fields: no such field as {word}"
                     return
