@@ -42,11 +42,11 @@ pub enum SteerError {
     #[error("there is no node {0} in the pool")]
     NoSuchNode(Name),
     /// With no `jobs`, the node may have some that cannot be seen.
-    #[error("node {node} {}: drain it, or force the destroy", at_risk(*jobs))]
+    #[error("node {node} {}: drain it, or destroy it with --force", at_risk(*jobs))]
     WouldKill { node: Name, jobs: u32 },
     #[error("node {0} is being destroyed already")]
     Leaving(Name),
-    #[error("{0}: drain the node without force, or destroy it")]
+    #[error("{0}: drain the node without --force, or destroy it")]
     CannotEvict(String),
     #[error("a dry run changes nothing")]
     DryRun,

@@ -9,7 +9,7 @@ use nodetide_drivers::local::Access;
 
 use crate::http::Tokens;
 use crate::replay::counted;
-use crate::service::{self, Drivers};
+use crate::service::{self, Drivers, Webhook};
 use crate::settings::Config;
 use crate::table::printable;
 
@@ -26,6 +26,7 @@ pub struct Args {
 pub fn run(args: Args) -> Result<ExitCode> {
     let config = Config::load(args.config.as_deref())?;
     Tokens::read(&config.http)?;
+    Webhook::read(config.webhook_file.as_ref())?;
     for warning in &config.warnings {
         eprintln!("warning: {warning}");
     }

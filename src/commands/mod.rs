@@ -2,15 +2,16 @@
 
 mod catalog;
 mod check;
+mod completions;
 mod demo;
 mod health;
 mod import;
 mod job;
+mod operate;
 mod plan;
 mod run;
 mod simulate;
 mod slurm_conf;
-mod status;
 
 use std::process::ExitCode;
 
@@ -28,8 +29,8 @@ pub enum Command {
     Plan(plan::Args),
     /// Replay a job history, and show its bill and waits
     Simulate(simulate::Args),
-    /// Show the state of a running daemon
-    Status(status::Args),
+    #[command(flatten)]
+    Operate(operate::Command),
     /// Succeed if a daemon is running and making progress
     Health(health::Args),
     /// Submit and steer jobs of the embedded queue
@@ -40,6 +41,8 @@ pub enum Command {
     SlurmConf(slurm_conf::Args),
     /// Write a config from another program's
     Import(import::Args),
+    /// Write a shell's completion script
+    Completions(completions::Args),
 }
 
 impl Command {
@@ -50,12 +53,13 @@ impl Command {
             Self::Check(args) => check::run(args),
             Self::Plan(args) => plan::run(args),
             Self::Simulate(args) => simulate::run(args),
-            Self::Status(args) => status::run(args),
+            Self::Operate(command) => operate::run(command),
             Self::Health(args) => health::run(args),
             Self::Job(args) => job::run(args),
             Self::Catalog(args) => catalog::run(args),
             Self::SlurmConf(args) => slurm_conf::run(args),
             Self::Import(args) => import::run(args),
+            Self::Completions(args) => completions::run(args),
         }
     }
 }

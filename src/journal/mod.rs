@@ -4,6 +4,8 @@ mod books;
 mod reader;
 mod rows;
 #[cfg(test)]
+mod simulated;
+#[cfg(test)]
 mod tests;
 
 use std::fmt::Display;

@@ -1,6 +1,6 @@
 use std::fs;
 
-use nodetide_actors::{Alert, AlertKind, Event, EventKind, Mode, NodeRecord, NodeState};
+use nodetide_actors::{Account, Alert, AlertKind, Charge, Event, EventKind, Mode, NodeRecord, NodeState, Sample};
 use nodetide_planner::{Money, Order, Time};
 use tempfile::{TempDir, tempdir};
 
@@ -125,4 +125,48 @@ fn a_damaged_file_is_refused_with_the_way_out() {
         let error = refusal(&folder);
         assert!(error.contains("is damaged") && error.contains("move it"), "{error}");
     }
+}
+
+#[test]
+fn events_are_paged_both_ways_by_ids_that_outlast_pruning() {
+    let folder = tempdir().unwrap();
+    let journal = SqliteJournal::open(folder.path()).unwrap();
+    let reader = JournalReader::open(folder.path()).unwrap();
+    rows::append_events(&journal.connection, &(1..=9).map(alert).collect::<Vec<_>>(), 6).unwrap();
+    let ids = |after, before| -> Vec<u64> {
+        reader.events(EventQuery { after, before, limit: 2 }).unwrap().iter().map(|event| event.id).collect()
+    };
+    assert_eq!([ids(None, None), ids(None, Some(8)), ids(Some(0), None)], [[8, 9], [6, 7], [4, 5]]);
+    assert_eq!((ids(Some(8), None), ids(Some(u64::MAX), None)), (vec![9], vec![]));
+}
+
+#[test]
+fn groups_beyond_a_days_share_are_summed_as_one() {
+    let folder = tempdir().unwrap();
+    let mut journal = SqliteJournal::open(folder.path()).unwrap();
+    let charge = |account| Charge { day: Time::default(), account, billionths: 1 };
+    let mut charges = vec![charge(Account::Size { cloud: "main".into(), size: "m.large".into() })];
+    charges.extend((0..books::GROUPS_A_DAY + 7).map(|group| charge(Account::Group(Some(group.to_string().into())))));
+    journal.write(&JournalEntry { charges: &charges, ..Default::default() }).unwrap();
+    let groups = JournalReader::open(folder.path()).unwrap().spend(Time::default(), Time::NEVER).unwrap().by_group;
+    assert_eq!(groups[0], (books::OTHER_GROUPS.to_owned(), Money::from_billionths(7)));
+    assert_eq!(groups.len() as u32, books::GROUPS_A_DAY + 1);
+}
+
+#[test]
+fn history_starts_with_the_sample_in_force_and_is_thinned_for_long_spans() {
+    let folder = tempdir().unwrap();
+    let mut journal = SqliteJournal::open(folder.path()).unwrap();
+    let minute = |minute: u32| Time::from_millis(1_800_000_000_000 + u64::from(minute) * 60_000);
+    let transaction = journal.connection.transaction().unwrap();
+    for busy in 0..5000 {
+        books::add_sample(&transaction, &Sample { at: minute(busy * 2), busy, ..Sample::default() }).unwrap();
+    }
+    transaction.commit().unwrap();
+    let reader = JournalReader::open(folder.path()).unwrap();
+    let recent = reader.history(minute(9995), minute(10_000)).unwrap();
+    let recent: Vec<_> = recent.iter().map(|sample| (sample.at, sample.busy)).collect();
+    assert_eq!(recent, [(minute(9995), 4997), (minute(9996), 4998), (minute(9998), 4999)]);
+    let all = reader.history(minute(0), minute(10_000)).unwrap();
+    assert_eq!((all.len(), all[999].busy), (1000, 4999));
 }

@@ -6,6 +6,7 @@ mod lock;
 mod logs;
 mod reload;
 mod supervision;
+mod webhook;
 
 use std::sync::Arc;
 
@@ -26,6 +27,7 @@ pub use drivers::Drivers;
 use lock::StateLock;
 use logs::Logs;
 use supervision::StopSignals;
+pub use webhook::Webhook;
 
 /// Those that stop, and the one that reloads.
 type Signals = (StopSignals, Signal);
@@ -104,6 +106,7 @@ pub struct Service {
     drivers: Drivers,
     board: Arc<Board>,
     server: Server,
+    webhook: watch::Sender<Option<Webhook>>,
     _lock: Option<StateLock>,
 }
 
@@ -115,6 +118,7 @@ impl Service {
     fn start_within(config: Config, tenure: Option<Tenure>) -> Result<Self> {
         let dry_run = config.settings.dry_run;
         let tokens = Tokens::read(&config.http)?;
+        let webhook = watch::Sender::new(Webhook::read(config.webhook_file.as_ref())?);
         let lock = (!dry_run).then(|| StateLock::take(&config.state_dir)).transpose()?;
         let journal: Box<dyn Journal> =
             if dry_run { Box::new(NoJournal) } else { Box::new(SqliteJournal::open(&config.state_dir)?) };
@@ -138,8 +142,11 @@ impl Service {
         });
         let job_routes = drivers.embedded.queue.clone().map(|queue| jobs::routes(queue, handle.clone()));
         let server = Server::start(listeners, board.clone(), job_routes.unwrap_or_default())?;
+        if !dry_run {
+            server.spawn(webhook::forward(config.settings.owner.clone(), handle.events(), webhook.subscribe()));
+        }
         announce(&config, "started");
-        Ok(Self { config, handle, drivers, board, server, _lock: lock })
+        Ok(Self { config, handle, drivers, board, server, webhook, _lock: lock })
     }
 
     /// Its `stop` begins the end that [`ended`](Self::ended) waits for.

@@ -5,7 +5,7 @@ use tokio::signal::unix::Signal;
 
 use super::drivers::providers;
 use super::logs::{Logs, Prepared};
-use super::{Service, announce};
+use super::{Service, Webhook, announce};
 use crate::http::Tokens;
 use crate::settings::{CloudDriver, Config};
 
@@ -37,9 +37,10 @@ impl Service {
         let file = self.config.file.clone();
         let read = move || {
             let config = Config::load(file.as_deref())?;
-            anyhow::Ok((Tokens::read(&config.http)?, Prepared::new(&config.log)?, config))
+            let webhook = Webhook::read(config.webhook_file.as_ref())?;
+            anyhow::Ok((Tokens::read(&config.http)?, webhook, Prepared::new(&config.log)?, config))
         };
-        let (tokens, log, mut config) = tokio::task::spawn_blocking(read).await??;
+        let (tokens, webhook, log, mut config) = tokio::task::spawn_blocking(read).await??;
         if let Some(what) = needing_restart(&self.config, &config) {
             bail!("{what} cannot change while nodetide runs");
         }
@@ -51,6 +52,7 @@ impl Service {
             .await
             .inspect_err(|_| drop(self.drivers.reload(&self.config, old)))?;
         self.board.tokens.send_replace(tokens);
+        self.webhook.send_replace(webhook);
         logs.switch_to(log);
         announce(&config, "reloaded the config");
         self.config = config;

@@ -3,6 +3,7 @@
 mod clouds;
 mod document;
 mod drivers;
+mod oversight;
 mod rules;
 mod tables;
 #[cfg(test)]
@@ -43,6 +44,7 @@ pub struct Config {
     pub settings: Settings,
     pub state_dir: PathBuf,
     pub http: HttpSettings,
+    pub webhook_file: Option<NamedFile>,
     pub log: LogSettings,
     /// In place of the driver's own identity.
     pub cluster_id: Option<Name>,
@@ -171,11 +173,12 @@ impl Config {
                 rules,
                 clouds: table.cloud.iter().zip(&clouds).map(clouds::settings).collect(),
                 polling: rules::polling(&table.polling),
-                oversight: Default::default(),
+                oversight: oversight::read(table.limits.budget.as_ref(), &table.alerts)?,
                 dry_run: false,
             },
             state_dir: origin.state_dir(table.state_dir.as_deref())?,
             http,
+            webhook_file: origin.named_file(document, "alerts.webhook_file", table.alerts.webhook_file.as_deref()),
             log: log(table.log, origin)?,
             cluster_id: table.cluster.id,
             all_jobs_take_spot: table.cluster.spot,
@@ -219,6 +222,10 @@ impl Origin {
         Document::parse(&self.label, &self.text, &self.overrides)
     }
 
+    fn named_file(&self, document: &Document<'_>, key: &str, path: Option<&Path>) -> Option<NamedFile> {
+        path.map(|path| NamedFile { path: self.folder.join(path), place: document.place(key) })
+    }
+
     fn state_dir(&self, written: Option<&Path>) -> Result<PathBuf, Problem> {
         if written.is_some() || self.file.is_some() {
             return Ok(self.folder.join(written.unwrap_or("state".as_ref())).components().collect());
@@ -248,9 +255,7 @@ pub fn read_text(path: &Path) -> Result<String> {
 }
 
 fn http(table: &HttpTable, origin: &Origin, document: &Document<'_>) -> HttpSettings {
-    let named = |key, path: &Option<PathBuf>| {
-        path.as_ref().map(|path| NamedFile { path: origin.folder.join(path), place: document.place(key) })
-    };
+    let named = |key, path: &Option<PathBuf>| origin.named_file(document, key, path.as_deref());
     HttpSettings {
         listen: table.listen.map_or(Some(DEFAULT_LISTEN), |listen| listen.0),
         token_file: named("http.token_file", &table.token_file),

@@ -8,7 +8,7 @@ use nodetide_planner::{Money, Name};
 use serde::Deserialize;
 
 use super::LogFormat;
-use super::values::{AutoOrPeriod, AutoOrSpan, CommandLine, Listen, Mebibytes, Period, Span};
+use super::values::{AutoOrPeriod, AutoOrSpan, BudgetPeriod, CommandLine, Listen, Mebibytes, Period, Span};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -21,6 +21,8 @@ pub struct FileTable {
     pub scaling: ScalingTable,
     #[serde(default)]
     pub polling: PollingTable,
+    #[serde(default)]
+    pub alerts: AlertsTable,
     #[serde(default)]
     pub http: HttpTable,
     #[serde(default)]
@@ -37,6 +39,25 @@ pub struct LimitsTable {
     pub max_total_price: Option<Money>,
     #[serde(default)]
     pub min_nodes: u32,
+    pub budget: Option<BudgetTable>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, expecting = r#"a table such as { amount = 5000, per = "month" }"#)]
+pub struct BudgetTable {
+    pub amount: Money,
+    pub per: BudgetPeriod,
+    pub time_zone: Option<String>,
+    pub longest_job: Option<Span>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a table")]
+pub struct AlertsTable {
+    pub webhook_file: Option<PathBuf>,
+    pub budget_percents: Option<Vec<u32>>,
+    pub without_work: Option<Period>,
+    pub held_idle: Option<Period>,
 }
 
 #[derive(Default, Deserialize)]

@@ -223,3 +223,22 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn a_budget_is_read_with_its_calendar_and_a_bad_one_is_refused() {
+    let with = |budget: &str| load(&SMALLEST.replace("[cluster]", &format!("budget = {budget}\n[cluster]")), &[]);
+    let oversight = with(r#"{ amount = 5000, per = "Week", longest_job = "2d" }"#).unwrap().settings.oversight;
+    let budget = oversight.budget.unwrap();
+    assert_eq!((budget.amount.to_string(), budget.longest_job), ("5000.00".to_owned(), Duration::from_hours(48)));
+    assert_eq!(oversight.calendar.per, nodetide_actors::Per::Week);
+    for (budget, complaint) in [
+        ("5000", "n.toml:5: limits.budget: invalid type: integer `5000`, expected a table such as"),
+        ("{ amount = 5000 }", "missing field `per`"),
+        (r#"{ amount = -1, per = "day" }"#, "limits.budget.amount: `-1` is not an amount"),
+        (r#"{ amount = 1, per = "year" }"#, r#"limits.budget.per: expected "day", "week" or "month""#),
+        (r#"{ amount = 1, per = "day", time_zone = "Mars" }"#, "n.toml:5: limits.budget.time_zone: expected a name"),
+    ] {
+        let error = with(budget).err().unwrap();
+        assert!(error.contains(complaint), "{error}");
+    }
+}

@@ -4,6 +4,7 @@ use std::net::SocketAddr;
 use std::time::Duration;
 
 use bytesize::{ByteSize, MIB};
+use nodetide_actors::Per;
 use serde::de::Error;
 use serde::{Deserialize, Deserializer};
 
@@ -47,6 +48,12 @@ from_text!(Mebibytes, r#"a size with its unit, such as "8GiB" or "500MiB""#, meb
 #[derive(Clone, Copy)]
 pub struct Listen(pub Option<SocketAddr>);
 from_text!(Listen, r#""off" or an address such as "127.0.0.1:8989""#, |text| word_or("off", text, address));
+
+#[derive(Clone, Copy)]
+pub struct BudgetPeriod(pub Per);
+from_text!(BudgetPeriod, r#""day", "week" or "month""#, |text: &str| {
+    [Per::Day, Per::Week, Per::Month].into_iter().find(|per| text.eq_ignore_ascii_case(&per.to_string()))
+});
 
 fn span(text: &str) -> Option<Duration> {
     humantime::parse_duration(text).ok().filter(|span| *span <= LONGEST_DURATION)

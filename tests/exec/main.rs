@@ -7,6 +7,7 @@ mod http;
 mod lab;
 mod process;
 mod scaling;
+mod steering;
 #[path = "../support/mod.rs"]
 mod support;
 mod world;

@@ -3,6 +3,7 @@
 //! Whatever a test asserts itself, the lab's oracle also checks the caps at every instant, that no job is killed, that
 //! a node is seen drained and empty before it is destroyed, and that nothing foreign is touched.
 
+mod budget;
 mod caps;
 mod chaos;
 mod clouds;
@@ -17,3 +18,4 @@ mod refusals;
 mod restarts;
 mod shrinking;
 mod starvation;
+mod steering;

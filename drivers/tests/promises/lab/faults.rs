@@ -24,6 +24,8 @@ pub enum Call {
     Open,
     Drain,
     Release,
+    /// It has no effect.
+    Evict,
     Forget,
     /// In the log only: a `Forget` that asks for the nodes' jobs to be requeued.
     ForgetLost,

@@ -160,6 +160,10 @@ impl Cluster for FaultyCluster {
         self.0.call(Call::Release, names, async |_| self.0.world.cluster().release(names).await).await
     }
 
+    async fn evict(&self, names: &[Name]) -> DriverResult<()> {
+        self.0.call(Call::Evict, names, async |_| Ok(())).await
+    }
+
     async fn forget(&self, names: &[Name], lost: bool) -> DriverResult<()> {
         self.0.oracle.check_forgetting(&self.0.world, names);
         if lost {

@@ -13,7 +13,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub use nodetide_actors::{AlertKind, ClusterNodeState, RefusalKind};
-use nodetide_actors::{Batch, Clock, DaemonError, Handle, OWNER_TAG, Parts, Settings, Snapshot};
+use nodetide_actors::{Batch, Clock, DaemonError, Handle, OWNER_TAG, Parts, Settings, Snapshot, Steer, SteerError};
 use nodetide_drivers::sim::{Submission, World};
 use nodetide_planner::{Job, Name, Time};
 use tokio::runtime::{EnterGuard, Runtime};
@@ -128,6 +128,10 @@ impl Lab {
         }
         self.outside.oracle.set_rules(&self.settings.rules);
         outcome
+    }
+
+    pub fn steer(&self, steer: Steer) -> Result<String, SteerError> {
+        self.block_on(self.handle().steer(steer))
     }
 
     pub fn handle(&self) -> &Handle {

@@ -1,0 +1,137 @@
+//! Commands that look at a running daemon, and steer it.
+
+mod orders;
+mod status;
+mod tables;
+mod views;
+
+use std::io::{self, BufWriter, Write};
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use nodetide_actors::Steer;
+use serde::Serialize;
+
+use crate::http::Client;
+use crate::service;
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Show the state of a running daemon
+    Status {
+        /// List every node and waiting job, not only the first 20
+        #[arg(long)]
+        all: bool,
+        #[command(flatten)]
+        reach: Reach,
+    },
+    /// List the nodes, each with the reason why it lives
+    Nodes(Reach),
+    /// List the waiting jobs with their reasons, and the running ones
+    Jobs(Reach),
+    /// Show this period's spend by cloud, size, job group and day
+    Spend(Reach),
+    /// Show what has happened, oldest first
+    Events {
+        /// How many of the latest
+        #[arg(long, short = 'n', value_name = "N", default_value_t = 50)]
+        limit: u32,
+        /// Go on with new events until the daemon stops
+        #[arg(long, short)]
+        follow: bool,
+        #[command(flatten)]
+        reach: Reach,
+    },
+    /// Say why a job waits or a node lives, and what would change that
+    Explain {
+        /// A job's id, a node's name or an instance's id
+        id: String,
+        #[command(flatten)]
+        reach: Reach,
+    },
+    /// Hold, release, drain or destroy one node
+    Node {
+        #[command(subcommand)]
+        order: orders::NodeOrder,
+        #[command(flatten)]
+        reach: Reach,
+    },
+    /// Buy nothing until `resume`; idle nodes still retire
+    Pause(Reach),
+    /// End a pause or a `down`
+    Resume(Reach),
+    /// Drain and destroy every node that is not held, and buy nothing until `resume`
+    Down {
+        /// Destroy them now, killing their jobs
+        #[arg(long)]
+        force: bool,
+        /// Return at once, without waiting for the pool to empty
+        #[arg(long)]
+        no_wait: bool,
+        #[command(flatten)]
+        reach: Reach,
+    },
+}
+
+#[derive(clap::Args)]
+pub struct Reach {
+    /// The daemon's config; without one, the embedded daemon
+    #[arg(long, value_name = "FILE", global = true)]
+    config: Option<PathBuf>,
+    /// Print JSON
+    #[arg(long, global = true)]
+    json: bool,
+}
+
+pub fn run(command: Command) -> Result<ExitCode> {
+    service::block_on(async {
+        match command {
+            Command::Status { all, reach } => reach.open()?.status(all).await,
+            Command::Nodes(reach) => reach.open()?.nodes().await,
+            Command::Jobs(reach) => reach.open()?.jobs().await,
+            Command::Spend(reach) => reach.open()?.spend().await,
+            Command::Events { limit, follow, reach } => reach.open()?.events(limit, follow).await,
+            Command::Explain { id, reach } => reach.open()?.explain(&id).await,
+            Command::Node { order, reach } => reach.open()?.order_node(order).await,
+            Command::Pause(reach) => reach.open()?.steer(Steer::Pause).await,
+            Command::Resume(reach) => reach.open()?.steer(Steer::Resume).await,
+            Command::Down { force, no_wait, reach } => reach.open()?.down(force, !no_wait).await,
+        }
+    })?;
+    Ok(ExitCode::SUCCESS)
+}
+
+impl Reach {
+    fn open(self) -> Result<Console> {
+        Ok(Console { client: Client::for_config(self.config.as_deref())?, json: self.json })
+    }
+}
+
+struct Console {
+    client: Client,
+    json: bool,
+}
+
+type Out = BufWriter<io::StdoutLock<'static>>;
+
+impl Console {
+    /// As one line of JSON, or as `write` has it.
+    fn show<T: Serialize>(&self, data: &T, write: impl FnOnce(&mut Out, &T) -> io::Result<()>) -> Result<()> {
+        let mut out = BufWriter::new(io::stdout().lock());
+        if self.json {
+            // JSON leaves these controls as they are, and a terminal may obey them.
+            let text = serde_json::to_string(data)?;
+            for part in text.split_inclusive(char::is_control) {
+                match part.char_indices().next_back().filter(|(_, last)| last.is_control()) {
+                    Some((end, control)) => write!(out, "{}\\u{:04x}", &part[..end], u32::from(control))?,
+                    None => out.write_all(part.as_bytes())?,
+                }
+            }
+            writeln!(out)?;
+        } else {
+            write(&mut out, data)?;
+        }
+        Ok(out.flush()?)
+    }
+}

@@ -1,0 +1,159 @@
+//! The real daemon and journal on a simulated cloud, through months of virtual time.
+
+use std::collections::BTreeMap;
+use std::rc::Rc;
+use std::time::Duration;
+
+use nodetide_actors::{Clock, Parts, Settings};
+use nodetide_drivers::sim::{History, Submission, World};
+use nodetide_planner::{Job, Money, Resources, Shape, Time};
+use tempfile::TempDir;
+use tokio::runtime::Runtime;
+use tokio::task::LocalSet;
+
+use super::*;
+use crate::settings::Config;
+
+const MINUTE: Duration = Duration::from_mins(1);
+const HOUR: Duration = Duration::from_hours(1);
+const DAY: Duration = Duration::from_hours(24);
+/// The first of March 2027, in UTC.
+const MARCH: Time = Time::from_millis(1_803_859_200_000);
+
+const CONFIG: &str = r#"name = "lab"
+limits = { max_nodes = 60, max_total_price = 40.0, MORE_LIMITS }
+polling = { watchdog = "1h" }
+cluster = { driver = "exec", command = ["unused"] }
+[[cloud]]
+name = "by-second"
+driver = "exec"
+command = ["unused"]
+size = [{ name = "small", cpus = 4, memory = "8GiB", price = 0.192 }]
+[[cloud]]
+name = "by-hour"
+driver = "exec"
+command = ["unused"]
+billing_period = "1h"
+size = [{ name = "large", cpus = 16, memory = "64GiB", price = 0.93 }]
+"#;
+
+struct Simulation {
+    settings: Settings,
+    clock: Clock,
+    world: Rc<World>,
+    folder: TempDir,
+    runtime: Runtime,
+}
+
+impl Simulation {
+    fn new(more_limits: &str, jobs: impl Iterator<Item = Submission>) -> Self {
+        let settings = Config::parse("lab.toml", &CONFIG.replace("MORE_LIMITS", more_limits)).unwrap().settings;
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build().unwrap();
+        let (clock, world) = runtime.block_on(async {
+            let clock = Clock::starting_at(MARCH);
+            let world = World::new(clock, MINUTE, &settings.rules.sizes);
+            world.act(|state| jobs.for_each(|job| state.submit(job)));
+            (clock, world)
+        });
+        Self { settings, clock, world, folder: TempDir::new().unwrap(), runtime }
+    }
+
+    /// Starts a daemon, which crashes at `until`.
+    fn run_daemon(&self, until: Time) {
+        let journal = SqliteJournal::open(self.folder.path()).unwrap();
+        // Only the daemon crashes here, not the machine.
+        journal.connection.execute_batch("PRAGMA synchronous = OFF").unwrap();
+        LocalSet::new().block_on(&self.runtime, async {
+            let (clock, clouds) = (self.clock, vec![self.world.cloud(0), self.world.cloud(1)]);
+            let parts =
+                Parts { cluster: self.world.cluster(), clouds, journal: Box::new(journal), clock, seed: until.as_millis() };
+            let _daemon = nodetide_actors::start(self.settings.clone(), parts).unwrap();
+            while clock.now() < until {
+                self.world.step(until).await;
+            }
+        });
+    }
+
+    fn stay_down(&self, time: Duration) {
+        self.runtime.block_on(async { tokio::time::sleep(time).await });
+    }
+
+    fn history(&self) -> History {
+        self.runtime.block_on(async { self.world.look(|state| state.history().clone()) })
+    }
+}
+
+fn submission(id: u32, cpus: u32, at: Time, run: Duration, limit: Duration) -> Submission {
+    let job = Job::new(id.to_string(), Shape::new(Resources::new(cpus, 1024, 0), 1));
+    Submission { job: Job { limit: Some(limit), group: Some(format!("user{}", id % 3).into()), ..job }, at, run }
+}
+
+#[test]
+fn a_month_with_restarts_ends_within_its_budget_and_the_journal_equals_the_bill() {
+    let mut random = fastrand::Rng::with_seed(7);
+    let jobs = (0..900).map(|id| {
+        let limit = HOUR * random.u32(1..=8);
+        let run = if random.bool() { limit } else { limit / random.u32(2..20) };
+        submission(id, [1, 4, 16][random.usize(..3)], MARCH + MINUTE * random.u32(..31 * 24 * 60), run, limit)
+    });
+    let simulation = Simulation::new(r#"min_nodes = 1, budget = { amount = 800, per = "month" }"#, jobs);
+    let april = MARCH + DAY * 31;
+    for day in 1..31 {
+        simulation.run_daemon(MARCH + DAY * day + MINUTE * random.u32(..600));
+        simulation.stay_down(MINUTE * random.u32(..90));
+    }
+    simulation.run_daemon(april - MINUTE * 30);
+
+    let history = simulation.history();
+    let mut bill: BTreeMap<String, Money> = BTreeMap::new();
+    for node in &history.nodes {
+        let life = node.destroyed.expect("the budget has run out") - node.created;
+        let billed = simulation.settings.rules.clouds[node.size.cloud].billed(life);
+        *bill.entry(node.size.name.to_string()).or_default() += node.size.price.over(billed);
+    }
+    let spend = JournalReader::open(simulation.folder.path()).unwrap().spend(MARCH, april).unwrap();
+    let started = history.jobs.iter().filter(|job| job.start.is_some()).count();
+    println!("{} spent on {} nodes for {started} jobs; {} without jobs", spend.total, history.nodes.len(), spend.without_jobs);
+    assert_eq!(BTreeMap::from_iter(spend.by_size), bill);
+    assert_eq!(spend.by_cloud[0], ("by-hour".to_owned(), bill["large"]));
+    assert!((790.0..=800.0).contains(&spend.total.as_f64()) && started < 900, "{}", spend.total);
+    assert!(history.jobs.iter().all(|job| job.kills == 0));
+    assert!(spend.by_group.len() == 3 && (Money::from_billionths(1)..spend.by_group[0].1).contains(&spend.without_jobs));
+
+    simulation.run_daemon(april + HOUR);
+    assert!(simulation.history().jobs.iter().filter(|job| job.start.is_some()).count() > started);
+}
+
+#[test]
+fn groups_share_a_nodes_price_by_their_cpus_also_through_downtime() {
+    let jobs = [submission(0, 3, MARCH, HOUR * 10, DAY), submission(1, 1, MARCH, HOUR * 10, DAY)];
+    let simulation = Simulation::new("min_nodes = 0", jobs.into_iter());
+    simulation.run_daemon(MARCH + HOUR * 2);
+    simulation.stay_down(HOUR * 5);
+    simulation.run_daemon(MARCH + DAY);
+    let spend = JournalReader::open(simulation.folder.path()).unwrap().spend(MARCH, MARCH + DAY).unwrap();
+    let shares: Vec<String> = spend.by_group.iter().map(|(group, spent)| format!("{group} {spent:.2}")).collect();
+    assert_eq!(shares, ["user0 1.44", "user1 0.48"]);
+}
+
+#[test]
+fn the_journal_stays_bounded_over_more_than_a_year() {
+    const DAYS: u32 = 430;
+    let jobs = (0..DAYS * 50).map(|id| submission(id, 4, MARCH + DAY * (id / 50), HOUR, HOUR));
+    let simulation = Simulation::new("min_nodes = 0", jobs);
+    simulation.run_daemon(MARCH + DAY * DAYS);
+
+    let journal = SqliteJournal::open(simulation.folder.path()).unwrap();
+    let number = |sql: &str| journal.connection.query_row(sql, [], |row| row.get::<_, i64>(0)).unwrap();
+    assert!(number("SELECT max(id) FROM events") > EVENTS_KEPT && number("SELECT count(*) FROM events") == EVENTS_KEPT);
+    assert!(number("SELECT count(*) FROM nodes") <= 50);
+    for table in ["spend", "group_spend"] {
+        assert_eq!(number(&format!("SELECT count(DISTINCT day_ms) FROM {table}")), 401);
+    }
+    for (step, kept) in books::STEPS.map(|(step, kept)| (step.as_millis(), kept.as_millis() as i64)) {
+        assert!(number(&format!("SELECT max(at_ms) - min(at_ms) FROM samples WHERE step_ms = {step}")) <= kept);
+    }
+    let bytes = number("PRAGMA page_count") * number("PRAGMA page_size");
+    println!("{bytes} bytes after {DAYS} days");
+    assert!(bytes < 20 << 20);
+}
