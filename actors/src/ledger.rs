@@ -142,8 +142,9 @@ impl Entry {
         self.backoff.failures >= STUCK_AFTER
     }
 
-    pub fn is_held_in_cluster(&self) -> bool {
-        self.listed == Some(ClusterNodeState::Held)
+    /// Here or in the scheduler.
+    pub fn is_held(&self) -> bool {
+        self.order == Some(Order::Hold) || self.listed == Some(ClusterNodeState::Held)
     }
 
     fn stage(&self) -> Stage {

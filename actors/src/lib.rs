@@ -31,6 +31,7 @@ pub use event::{Alert, AlertKind, Event, EventKind, NodeState};
 pub use explain::{explain, spoken};
 pub use handle::{DaemonError, Handle, Parts, start};
 pub use journal::*;
+pub use recorder::printable;
 pub use settings::{Budget, CloudSettings, Oversight, Polling, Settings};
 pub use snapshot::*;
 pub use steer::{Mode, Steer, SteerError};

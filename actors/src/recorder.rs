@@ -1,5 +1,6 @@
 //! Carries events to the log, the subscribers and the journal, and all else that must last to the journal.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
@@ -7,7 +8,7 @@ use nodetide_planner::{Name, Time};
 use tokio::sync::broadcast;
 
 use crate::backoff::{Backoff, FIRST_RETRY};
-use crate::{Account, Charge, Event, EventKind, Journal, JournalEntry, Memo, NodeRecord, Sample};
+use crate::{Account, Alert, Charge, Event, EventKind, Journal, JournalEntry, Memo, NodeRecord, Sample};
 
 /// While the journal fails, older events than these are in the log only.
 const MOST_UNWRITTEN_EVENTS: usize = 100_000;
@@ -121,14 +122,25 @@ impl Recorder {
     }
 }
 
+/// `text` with its control characters replaced, so that it cannot steer a terminal or forge a line.
+pub fn printable(text: &str) -> Cow<'_, str> {
+    if text.contains(char::is_control) { text.replace(char::is_control, "\u{fffd}").into() } else { text.into() }
+}
+
 fn log(event: &EventKind) {
     match event {
         EventKind::Node { name, cloud, size, price, state, reason } => {
-            tracing::info!(node = %name, %cloud, %size, %price, "{state}: {reason}");
+            tracing::info!(node = %printable(name), %cloud, size = %printable(size), %price, "{state}: {}", printable(reason));
         }
-        EventKind::AlertRaised(alert) => tracing::warn!(subject = %alert.subject, "alert: {}", alert.message),
-        EventKind::AlertCleared(alert) => tracing::info!(subject = %alert.subject, "alert over: {}", alert.message),
-        EventKind::PollerReplaced { source, cause } => tracing::warn!(%source, "poller replaced: {cause}"),
-        EventKind::Steered { subject, message } => tracing::info!(%subject, "on an operator's order: {message}"),
+        EventKind::AlertRaised(Alert { subject, message, .. }) => {
+            tracing::warn!(subject = %printable(subject), "alert: {}", printable(message));
+        }
+        EventKind::AlertCleared(Alert { subject, message, .. }) => {
+            tracing::info!(subject = %printable(subject), "alert over: {}", printable(message));
+        }
+        EventKind::PollerReplaced { source, cause } => tracing::warn!(%source, "poller replaced: {}", printable(cause)),
+        EventKind::Steered { subject, message } => {
+            tracing::info!(subject = %printable(subject), "on an operator's order: {}", printable(message));
+        }
     }
 }

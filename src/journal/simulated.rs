@@ -65,8 +65,13 @@ impl Simulation {
         journal.connection.execute_batch("PRAGMA synchronous = OFF").unwrap();
         LocalSet::new().block_on(&self.runtime, async {
             let (clock, clouds) = (self.clock, vec![self.world.cloud(0), self.world.cloud(1)]);
-            let parts =
-                Parts { cluster: self.world.cluster(), clouds, journal: Box::new(journal), clock, seed: until.as_millis() };
+            let parts = Parts {
+                cluster: self.world.cluster(),
+                clouds,
+                journal: Box::new(journal),
+                clock,
+                seed: until.as_millis(),
+            };
             let _daemon = nodetide_actors::start(self.settings.clone(), parts).unwrap();
             while clock.now() < until {
                 self.world.step(until).await;
@@ -113,12 +118,19 @@ fn a_month_with_restarts_ends_within_its_budget_and_the_journal_equals_the_bill(
     }
     let spend = JournalReader::open(simulation.folder.path()).unwrap().spend(MARCH, april).unwrap();
     let started = history.jobs.iter().filter(|job| job.start.is_some()).count();
-    println!("{} spent on {} nodes for {started} jobs; {} without jobs", spend.total, history.nodes.len(), spend.without_jobs);
+    println!(
+        "{} spent on {} nodes for {started} jobs; {} without jobs",
+        spend.total,
+        history.nodes.len(),
+        spend.without_jobs
+    );
     assert_eq!(BTreeMap::from_iter(spend.by_size), bill);
     assert_eq!(spend.by_cloud[0], ("by-hour".to_owned(), bill["large"]));
     assert!((790.0..=800.0).contains(&spend.total.as_f64()) && started < 900, "{}", spend.total);
     assert!(history.jobs.iter().all(|job| job.kills == 0));
-    assert!(spend.by_group.len() == 3 && (Money::from_billionths(1)..spend.by_group[0].1).contains(&spend.without_jobs));
+    assert!(
+        spend.by_group.len() == 3 && (Money::from_billionths(1)..spend.by_group[0].1).contains(&spend.without_jobs)
+    );
 
     simulation.run_daemon(april + HOUR);
     assert!(simulation.history().jobs.iter().filter(|job| job.start.is_some()).count() > started);

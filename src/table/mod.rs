@@ -6,7 +6,6 @@ mod number;
 #[cfg(test)]
 pub(crate) mod tests;
 
-use std::borrow::Cow;
 use std::cell::OnceCell;
 use std::fs::File;
 use std::io::{BufRead, BufReader, Read};
@@ -15,6 +14,7 @@ use std::path::Path;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::bufread::MultiGzDecoder;
+pub use nodetide_actors::printable;
 
 use layout::{Header, Records};
 
@@ -46,11 +46,6 @@ pub fn excerpt(text: &str) -> String {
     const SHOWN: usize = 60;
     let start: String = text.chars().take(SHOWN).collect();
     format!("`{}{}`", printable(&start), if start.len() < text.len() { "..." } else { "" })
-}
-
-/// `text` with its control characters replaced.
-pub fn printable(text: &str) -> Cow<'_, str> {
-    if text.contains(char::is_control) { text.replace(char::is_control, "\u{fffd}").into() } else { text.into() }
 }
 
 /// A column that the table lacks reads as empty cells.

@@ -62,7 +62,8 @@ fn down_waits_for_jobs_and_events_follow_it() {
 
     let lines = BufReader::new(follower.stdout.take().unwrap()).lines();
     let mut events = lines.map(|line| serde_json::from_str::<Value>(&line.unwrap()).unwrap());
-    let ids: Vec<Value> = events.by_ref().take_while(|event| event["state"] != "gone").map(|event| event["id"].clone()).collect();
+    let ids: Vec<Value> =
+        events.by_ref().take_while(|event| event["state"] != "gone").map(|event| event["id"].clone()).collect();
     assert!(ids.len() >= 6 && ids.iter().zip(1..).all(|(id, place)| *id == place), "{ids:?}");
     assert_has(&succeeds(&mut lab.command("events")), &["going down", &format!("{node}: it was destroyed")]);
     daemon.end_with(Signal::TERM);
@@ -87,7 +88,10 @@ fn a_jobs_name_stays_text() {
 #[test]
 fn a_spent_budget_reaches_the_webhook_whose_url_stays_secret_and_whose_silence_delays_nothing() {
     let (lab, receiver) = (Lab::new(), TcpListener::bind("127.0.0.1:0").unwrap());
-    lab.edit_config("[scaling]", "budget = { amount = 0, per = \"day\" }\n[alerts]\nwebhook_file = \"hook\"\n[scaling]");
+    lab.edit_config(
+        "[scaling]",
+        "budget = { amount = 0, per = \"day\" }\n[alerts]\nwebhook_file = \"hook\"\n[scaling]",
+    );
     lab.write("hook", "hunter2");
     let refusal = fails(&mut lab.command("check"));
     assert!(refusal.contains("alerts.webhook_file") && !refusal.contains("hunter2"), "{refusal}");
@@ -99,7 +103,8 @@ fn a_spent_budget_reaches_the_webhook_whose_url_stays_secret_and_whose_silence_d
 
     let take_post = || {
         let mut request = BufReader::new(receiver.accept().unwrap().0);
-        let head: Vec<String> = request.by_ref().lines().map(Result::unwrap).take_while(|line| !line.is_empty()).collect();
+        let head: Vec<String> =
+            request.by_ref().lines().map(Result::unwrap).take_while(|line| !line.is_empty()).collect();
         assert_eq!(head[0], "POST /hunter2 HTTP/1.1");
         let body = serde_json::Deserializer::from_reader(&mut request).into_iter::<Value>().next().unwrap().unwrap();
         (body, request.into_inner())

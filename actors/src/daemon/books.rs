@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::ops::Range;
+use std::sync::Arc;
 use std::time::Duration;
 
 use nodetide_planner::{CloudTerms, Money, Name, Running, Time};
@@ -98,7 +99,8 @@ impl Daemon {
         }
         self.outlets.recorder.write_charges_soon();
         self.books.period = self.settings.oversight.calendar.period(self.now);
-        self.books.days = self.books.days.split_off(&(self.now - SPEND_KEPT / 10));
+        // A reload may make the period longer.
+        self.books.days = self.books.days.split_off(&(self.books.period.start - Duration::from_hours(31 * 24)));
     }
 
     /// Moves the point up to which a node is charged. Moving it back takes charges back.
@@ -164,7 +166,7 @@ impl Daemon {
     }
 
     /// What each job costs per hour: a node's whole price is shared among its jobs, by their CPUs.
-    fn shares(&self, jobs: &[std::sync::Arc<Running>]) -> Vec<Money> {
+    fn shares(&self, jobs: &[Arc<Running>]) -> Vec<Money> {
         let mut seats = Vec::with_capacity(jobs.len());
         let mut loads = vec![0u128; self.ledger.len()];
         for (job, running) in jobs.iter().enumerate() {

@@ -5,9 +5,10 @@
 
 use std::time::Duration;
 
-use nodetide_planner::{Cap, Job, JobReason, Limits, Money, Order, Plan, Stage, Time};
+use nodetide_planner::{Cap, CloudTerms, Job, JobReason, Limits, Money, Node, Order, Pause, Plan, Stage, Time};
 
 use super::Daemon;
+use crate::ledger::Entry;
 use crate::{BudgetState, Spending};
 
 /// A job that ran is taken as a sign of jobs to come for between one and two of these.
@@ -20,7 +21,7 @@ pub(super) struct Rationing {
     /// Below the config's `max_total_price`.
     cap: Option<Money>,
     reserved: Money,
-    pub is_limiting: bool,
+    is_limiting: bool,
 }
 
 /// Money in this period and in the next, since a job may run into that.
@@ -82,12 +83,12 @@ impl Daemon {
         }
         let before = left;
         self.grant(wishes, &mut left, is_short);
+        self.ledger.derive_orders();
         self.rationing.reserved = before.0[0] - left.0[0];
         self.wake_before_the_end_of(left);
 
-        let is_closing = |(node, entry): (&nodetide_planner::Node, &crate::ledger::Entry)| {
-            entry.is_over_budget && matches!(node.stage, Stage::Open | Stage::Closing)
-        };
+        let is_closing =
+            |(node, entry): (&Node, &Entry)| entry.is_over_budget && matches!(node.stage, Stage::Open | Stage::Closing);
         let more = match is_short || self.ledger.iter().any(is_closing) {
             true => Money::ZERO,
             false => self.affordable_price(left, longest, ends),
@@ -136,7 +137,7 @@ impl Daemon {
     /// Of new nodes that take as long as they may to boot, and then run the longest job.
     fn affordable_price(&self, left: Purse, longest: Duration, ends: [Time; 2]) -> Money {
         let until = self.now + self.settings.rules.scaling.boot_timeout + longest + self.margin() * 2;
-        let in_cloud = |terms: &nodetide_planner::CloudTerms| {
+        let in_cloud = |terms: &CloudTerms| {
             let [first, both] = ends.map(|end| terms.billed(until.min(end) - self.now));
             price_within(left.0[0], first).min(price_within(left.0[1], both - first))
         };
@@ -154,13 +155,14 @@ impl Daemon {
     /// One for each node.
     fn terms(&self, longest: Duration) -> Vec<Term> {
         let mut terms = vec![Term { until: self.now, is_open_ended: false }; self.ledger.len()];
+        let is_queue_known = !self.feeds.queue.is_unknown(self.now);
         let mut has_known_job = vec![false; terms.len()];
         for running in &self.planner.queue().running {
             for index in running.on.iter().filter_map(|name| self.ledger.find(name)) {
                 let term = &mut terms[index];
                 term.until = term.until.max(running.started + running.job.limit.unwrap_or_default());
                 term.is_open_ended |= running.job.limit.is_none();
-                has_known_job[index] = true;
+                has_known_job[index] = is_queue_known;
             }
         }
         let boot_timeout = self.settings.rules.scaling.boot_timeout;
@@ -234,7 +236,7 @@ impl Daemon {
                 | JobReason::AwaitsTeardown { cap }
                     if *cap == (Cap::Price { max: lowered }) =>
                 {
-                    *reason = JobReason::Paused { pause: nodetide_planner::Pause::Budget };
+                    *reason = JobReason::Paused { pause: Pause::Budget };
                     is_limiting = true;
                 }
                 _ => {}

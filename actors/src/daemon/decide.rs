@@ -5,7 +5,7 @@ use nodetide_planner::{Action, NodeReason, Pause, Plan, Site, Time, Verdict, Wor
 use super::Daemon;
 use super::members::Agreement;
 use crate::ledger::Verb;
-use crate::{Mode, NodeState, Phase};
+use crate::{Mode, NodeState, Phase, printable};
 
 impl Daemon {
     pub(super) fn decide(&mut self) {
@@ -53,7 +53,6 @@ impl Daemon {
         self.ledger.derive_stages();
         let limits = self.ration();
         self.planner.set_limits(limits);
-        self.ledger.derive_orders();
         let (bars, bars_end) = self.supply.bars(&self.settings.rules, &self.ledger.nodes, now);
         self.wake_at(bars_end);
         let stale_clouds: Vec<usize> =
@@ -175,7 +174,7 @@ impl Daemon {
         let report = buys.chain(changes).collect();
         let before = std::mem::replace(&mut self.dry_run_report, report);
         for line in self.dry_run_report.difference(&before) {
-            tracing::info!("dry run: {line}");
+            tracing::info!("dry run: {}", printable(line));
         }
     }
 }

@@ -1,6 +1,8 @@
 //! Alerts about money: the budget, and nodes that are paid for and do nothing.
 
-use nodetide_planner::{Money, Order, counted};
+use std::time::Duration;
+
+use nodetide_planner::{Money, counted};
 
 use super::Daemon;
 use super::alerts::alert;
@@ -24,7 +26,7 @@ impl Daemon {
                 alerts.push(alert(AlertKind::BudgetThreshold, format!("{percent}%"), message));
             } else {
                 let soonest = time_to_spend(threshold - spent, self.total_price());
-                self.wake_at(self.now + soonest.max(std::time::Duration::from_secs(1)));
+                self.wake_at(self.now + soonest.max(Duration::from_secs(1)));
             }
         }
         let figures = format!("{spent:.2} is spent and {committed:.2} committed, of {amount} this {per}");
@@ -45,7 +47,7 @@ impl Daemon {
             if node.jobs > 0 {
                 nodes = 0;
                 break;
-            } else if node.price > Money::ZERO && entry.order != Some(Order::Hold) && !entry.is_held_in_cluster() {
+            } else if node.price > Money::ZERO && !entry.is_held() {
                 (nodes, price) = (nodes + 1, price + node.price);
             }
         }
@@ -66,10 +68,7 @@ impl Daemon {
 
     pub(super) fn held_idle_alert(&mut self) -> Option<Alert> {
         let patience = self.settings.oversight.held_idle;
-        let held = self
-            .ledger
-            .iter()
-            .filter(|(node, entry)| node.jobs == 0 && (entry.order == Some(Order::Hold) || entry.is_held_in_cluster()));
+        let held = self.ledger.iter().filter(|(node, entry)| node.jobs == 0 && entry.is_held());
         let (long, short): (Vec<_>, Vec<_>) =
             held.map(|(node, _)| node).partition(|node| self.now >= node.idle_since + patience);
         let next = short.iter().map(|node| node.idle_since + patience).min();

@@ -45,6 +45,7 @@ impl Daemon {
             }
         }
         self.began_blank = self.ledger.len() == 0;
+        self.ledger.derive_orders();
         self.book();
         Ok(())
     }
@@ -127,6 +128,7 @@ impl Daemon {
             let (size, zone) = (self.find_size(cloud, &entry.size_name), self.find_zone(cloud, entry.zone.as_ref()));
             (self.ledger.nodes[index].size, self.ledger.nodes[index].zone) = (size, zone);
         }
+        self.ledger.derive_orders();
         Ok(())
     }
 }

@@ -93,16 +93,14 @@ impl Daemon {
         if order == Some(Order::Destroy) && entry.state != NodeState::Destroying {
             entry.backoff = Backoff::default();
         }
+        self.ledger.nodes[index].order = order;
         self.evictions = Backoff::default();
         self.outlets.recorder.save(self.record(index));
     }
 
     fn order_pool(&mut self, mode: Mode, force: bool) -> (Name, String) {
         self.outlets.recorder.memo.mode = mode;
-        let is_free = |index: &usize| {
-            self.ledger.entries[*index].order != Some(Order::Hold) && !self.ledger.entries[*index].is_held_in_cluster()
-        };
-        let free: Vec<usize> = (0..self.ledger.len()).filter(is_free).collect();
+        let free: Vec<usize> = (0..self.ledger.len()).filter(|&index| !self.ledger.entries[index].is_held()).collect();
         let (going, held) = (counted(free.len() as u32, "node"), self.ledger.len() - free.len());
         if force {
             free.iter().for_each(|&index| self.give_order(index, Some(Order::Destroy), false));
@@ -120,9 +118,10 @@ impl Daemon {
 
     /// Nodes under a forced drain that no new job can land on, and that still have work.
     pub(super) fn to_evict(&self) -> Vec<Name> {
-        let is_due = |(node, entry): &(&nodetide_planner::Node, &crate::ledger::Entry)| {
-            entry.evicts && node.stage == Stage::Closed && node.jobs > 0
-        };
-        self.ledger.iter().filter(is_due).map(|(node, _)| node.name.clone()).collect()
+        let forced = self.ledger.iter().filter(|(_, entry)| entry.evicts);
+        forced
+            .filter(|(node, _)| node.stage == Stage::Closed && node.jobs > 0)
+            .map(|(node, _)| node.name.clone())
+            .collect()
     }
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
 use nodetide_actors::Steer;
-use nodetide_planner::{Money, Name, counted};
+use nodetide_planner::{Money, Name, Order, counted};
 use serde::Serialize;
 
 use super::Console;
@@ -105,7 +105,7 @@ impl Console {
 
 impl Progress {
     fn of(nodes: &[NodeRow]) -> Self {
-        let is_held = |node: &&NodeRow| node.order == Some(nodetide_planner::Order::Hold) || node.cause["kind"] == "held";
+        let is_held = |node: &&NodeRow| node.order == Some(Order::Hold) || node.cause["kind"] == "held";
         Self {
             nodes: nodes.len() as u32,
             held: nodes.iter().filter(is_held).count() as u32,

@@ -45,7 +45,8 @@ fn write_event(out: &mut impl Write, event: &EventRow) -> io::Result<()> {
 fn write_spend(out: &mut impl Write, spend: &Spend) -> io::Result<()> {
     let Spend { total, from, until, without_jobs, .. } = spend;
     writeln!(out, "{total:.2} spent from {from:.0} to {until:.0}; {without_jobs:.2} of it on nodes without a job")?;
-    let lists = [("CLOUD", &spend.by_cloud), ("SIZE", &spend.by_size), ("GROUP", &spend.by_group), ("DAY", &spend.by_day)];
+    let lists =
+        [("CLOUD", &spend.by_cloud), ("SIZE", &spend.by_size), ("GROUP", &spend.by_group), ("DAY", &spend.by_day)];
     for (title, shares) in lists.into_iter().filter(|(_, shares)| !shares.is_empty()) {
         let row = |share: &Share| [share.name.clone(), format!("{:.2}", share.spent)];
         writeln!(out)?;
