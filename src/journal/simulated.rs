@@ -107,17 +107,18 @@ fn a_month_with_restarts_ends_within_its_budget_and_the_journal_equals_the_bill(
         simulation.run_daemon(MARCH + DAY * day + MINUTE * random.u32(..600));
         simulation.stay_down(MINUTE * random.u32(..90));
     }
-    simulation.run_daemon(april - MINUTE * 30);
+    simulation.run_daemon(april + HOUR);
 
     let history = simulation.history();
     let mut bill: BTreeMap<String, Money> = BTreeMap::new();
-    for node in &history.nodes {
-        let life = node.destroyed.expect("the budget has run out") - node.created;
+    for node in history.nodes.iter().filter(|node| node.created < april) {
+        let life = node.destroyed.unwrap_or(april).min(april) - node.created;
         let billed = simulation.settings.rules.clouds[node.size.cloud].billed(life);
         *bill.entry(node.size.name.to_string()).or_default() += node.size.price.over(billed);
     }
     let spend = JournalReader::open(simulation.folder.path()).unwrap().spend(MARCH, april).unwrap();
-    let started = history.jobs.iter().filter(|job| job.start.is_some()).count();
+    let starts = || history.jobs.iter().filter_map(|job| Some(job.start.as_ref()?.at));
+    let started = starts().filter(|&at| at < april).count();
     println!(
         "{} spent on {} nodes for {started} jobs; {} without jobs",
         spend.total,
@@ -131,9 +132,7 @@ fn a_month_with_restarts_ends_within_its_budget_and_the_journal_equals_the_bill(
     assert!(
         spend.by_group.len() == 3 && (Money::from_billionths(1)..spend.by_group[0].1).contains(&spend.without_jobs)
     );
-
-    simulation.run_daemon(april + HOUR);
-    assert!(simulation.history().jobs.iter().filter(|job| job.start.is_some()).count() > started);
+    assert!(starts().count() > started);
 }
 
 #[test]

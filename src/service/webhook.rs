@@ -43,16 +43,16 @@ impl Webhook {
     }
 }
 
-/// Returns once the daemon has ended.
+/// Events are collected apart from sending, so that a slow receiver loses no alert among the nodes' many events.
 pub async fn forward(owner: Name, mut events: broadcast::Receiver<Event>, webhook: watch::Receiver<Option<Webhook>>) {
     let (queue, mut queued) = mpsc::channel(BACKLOG);
     let collect = async move {
         loop {
             match events.recv().await.map(|event| body(&owner, &event)) {
-                Ok(Some(body)) if queue.try_send(body).is_err() => {
-                    tracing::warn!("the webhook is {BACKLOG} alerts behind, so one was not sent");
-                }
-                Ok(_) | Err(RecvError::Lagged(_)) => {}
+                Ok(Some(body)) => queue
+                    .try_send(body)
+                    .unwrap_or_else(|_| tracing::warn!("the webhook is {BACKLOG} alerts behind, so one was not sent")),
+                Ok(None) | Err(RecvError::Lagged(_)) => {}
                 Err(RecvError::Closed) => return,
             }
         }

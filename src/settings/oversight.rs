@@ -30,7 +30,9 @@ pub fn read(budget: Option<&BudgetTable>, alerts: &AlertsTable) -> Result<Oversi
 }
 
 fn calendar(table: &BudgetTable) -> Result<Calendar, Problem> {
-    let name = table.time_zone.as_deref().map_or("UTC", str::trim);
+    let Some(name) = table.time_zone.as_deref().map(str::trim) else {
+        return Ok(Calendar { per: table.per.0, time_zone: TimeZone::UTC });
+    };
     let time_zone = TimeZone::get(name).map_err(|_| {
         let expected = r#"expected a name such as "Europe/Berlin" that this machine's tzdata has"#;
         Problem::new("limits.budget.time_zone", format_args!("{expected}, found {name:?}"))

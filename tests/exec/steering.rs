@@ -42,7 +42,8 @@ fn a_hold_and_a_pause_outlast_a_kill_and_down_leaves_the_held_node() {
     assert_has(&fails(&mut lab.command("down")), &["1 node still held"]);
     succeeds(lab.command("node").args(["release", &node]));
     assert_has(&succeeds(&mut lab.command("down")), &["the pool is empty"]);
-    assert_eq!((lab.world().instances.len(), lab.world().created), (0, 1));
+    assert!(lab.world().instances.is_empty());
+    assert_eq!(lab.world().created, 1);
     assert_has(&succeeds(&mut lab.command("spend")), &["fake", "small"]);
     succeeds(&mut lab.command("resume"));
     lab.run_dry();
