@@ -17,7 +17,6 @@ pub(crate) struct Demand {
 
 impl Demand {
     pub fn new(queue: Arc<Queue>, market: &mut Market) -> Self {
-        market.forget_shapes_beyond(queue.waiting.len());
         let mut shapes = Vec::with_capacity(queue.waiting.len());
         for run in queue.waiting.chunk_by(|a, b| a.shape == b.shape) {
             shapes.extend(std::iter::repeat_n(market.intern(&run[0].shape), run.len()));

@@ -4,6 +4,8 @@
 
 mod check;
 mod demand;
+mod forecast;
+mod history;
 mod job;
 mod market;
 mod money;

@@ -89,12 +89,14 @@ impl Market {
         }
     }
 
-    /// Forgets every shape if far more are known than `in_use`. Ids from before are then void.
-    pub fn forget_shapes_beyond(&mut self, in_use: usize) {
-        if self.shapes.len() > 2 * in_use + SPARE_SHAPES {
+    /// Forgets every shape if far more are known than `in_use`, and returns whether it did. Old ids are then void.
+    pub fn forget_shapes_beyond(&mut self, in_use: usize) -> bool {
+        let is_cluttered = self.shapes.len() > 2 * in_use + SPARE_SHAPES;
+        if is_cluttered {
             self.ids.clear();
             self.shapes.clear();
         }
+        is_cluttered
     }
 
     pub fn intern(&mut self, shape: &Shape) -> ShapeId {

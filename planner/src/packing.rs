@@ -30,7 +30,6 @@ pub(crate) struct Shortfall {
     pub cloud: Option<usize>,
     /// The first row of its job, if that has several: they may not share a node.
     pub whole: Option<u32>,
-    pub outlook: Outlook,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -107,8 +106,14 @@ impl Pile<'_> {
 }
 
 /// Seats every shortfall within what `usage` still allows, and adds the nodes to it. `None` if the caps forbid that.
-pub(crate) fn pack(market: &Market, shortfalls: &[Shortfall], usage: &mut Usage<'_>, aim: Aim) -> Option<Packing> {
-    let mut packer = Packer { market, aim, piles: piles(market, shortfalls), packing: Packing::default() };
+pub(crate) fn pack(
+    market: &Market,
+    shortfalls: &[Shortfall],
+    outlook: &dyn Fn(u32) -> Outlook,
+    usage: &mut Usage<'_>,
+    aim: Aim,
+) -> Option<Packing> {
+    let mut packer = Packer { market, aim, piles: piles(market, shortfalls, outlook), packing: Packing::default() };
     let mut repeat: Option<usize> = None;
     while let Some(lead) = packer.piles.last() {
         // While the lead could fill any node twice over, comparing again would give the same size.
@@ -124,7 +129,7 @@ pub(crate) fn pack(market: &Market, shortfalls: &[Shortfall], usage: &mut Usage<
 }
 
 /// The dearest last.
-fn piles<'a>(market: &'a Market, shortfalls: &[Shortfall]) -> Vec<Pile<'a>> {
+fn piles<'a>(market: &'a Market, shortfalls: &[Shortfall], outlook: &dyn Fn(u32) -> Outlook) -> Vec<Pile<'a>> {
     let mut piles: Vec<Pile<'a>> = Vec::new();
     let mut index_of: FxHashMap<(ShapeId, Option<usize>), usize> = FxHashMap::default();
     for short in shortfalls {
@@ -138,7 +143,7 @@ fn piles<'a>(market: &'a Market, shortfalls: &[Shortfall]) -> Vec<Pile<'a>> {
                 shape,
                 cloud: short.cloud,
                 fits,
-                outlook: short.outlook,
+                outlook: outlook(short.row),
                 rows: VecDeque::new(),
                 width: 0,
                 worth: 0.0,
@@ -182,7 +187,7 @@ impl Packer<'_> {
     fn best_size(&self, usage: &Usage<'_>) -> Option<usize> {
         let lead = self.piles.last()?;
         let (premium, surcharge) = match self.aim {
-            Aim::LowestBill => (0.0, lead.outlook.surcharge()),
+            Aim::LowestBill => (0.0, if lead.outlook.is_steady() { f64::INFINITY } else { 1.0 }),
             Aim::FewestNodes => (price_of(lead.fits.last()?.price), DENSE_SURCHARGE),
         };
         let mut best: Option<(f64, usize)> = None;
@@ -191,10 +196,8 @@ impl Packer<'_> {
             if best.is_some() && price > trial.alone * surcharge * (1.0 + f64::EPSILON * 16.0) {
                 continue;
             }
-            let cost = match self.aim {
-                Aim::LowestBill => price / lead.outlook.usefulness(trial.jobs, trial.worth, lead.worth, fit.slots),
-                Aim::FewestNodes => (price + premium) / trial.worth,
-            };
+            let at_once = trial.worth * lead.outlook.use_at_once(trial.jobs);
+            let cost = (price + premium) / at_once.max(lead.worth * lead.outlook.seats_refilled(fit.slots));
             if best.is_none_or(|(lowest, _)| cost < lowest) {
                 best = Some((cost, fit.size));
             }

@@ -96,8 +96,8 @@ pub enum NodeReason {
     Unwanted,
     #[error("it runs {}", counted(*jobs, "job"))]
     Busy { jobs: u32 },
-    #[error("it is dear for its {}, so it takes only jobs that will not keep it alive", counted(*jobs, "job"))]
-    Emptying { jobs: u32 },
+    #[error("it runs {}, and is opened only for jobs that cost less here than on a node of their own", counted(*jobs, "job"))]
+    Guarded { jobs: u32 },
     #[error("a waiting job or a reservation names it")]
     Named,
     #[error("it is idle, and kept for a while in case more jobs come")]

@@ -48,7 +48,7 @@ impl<'a> Room<'a> {
         }
     }
 
-    fn accepts(&self, shape: &Shape) -> bool {
+    pub fn accepts(&self, shape: &Shape) -> bool {
         let has = |wanted: &str| {
             self.size.is_some_and(|size| size.has_feature(wanted)) || self.features.iter().any(|own| own == wanted)
         };
@@ -86,6 +86,10 @@ impl<'a> Rooms<'a> {
         self.ceilings[block] = self.ceilings[block].max(room.free);
         self.rooms.push(room);
         self.rooms.len() - 1
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &Room<'a>> {
+        self.rooms.iter()
     }
 
     pub fn get(&self, index: usize) -> &Room<'a> {

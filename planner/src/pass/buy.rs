@@ -2,7 +2,7 @@
 
 use super::Pass;
 use super::serve::Position;
-use crate::outlook::Outlook;
+
 use crate::packing::{Aim, Packing, Shortfall, pack};
 use crate::rooms::{Readiness, Room};
 use crate::usage::Usage;
@@ -73,12 +73,11 @@ impl<'a> Pass<'a> {
                 nodes: lack.nodes,
                 cloud: lack.cloud,
                 whole: (job.len() > 1).then_some(job[0].row),
-                outlook: Outlook::default(),
             }));
         }
         [Aim::LowestBill, Aim::FewestNodes].into_iter().find_map(|aim| {
             let mut usage = self.usage.clone();
-            Some((pack(self.market, &shortfalls, &mut usage, aim)?, usage))
+            Some((pack(self.market, &shortfalls, &|row| self.outlook(row), &mut usage, aim)?, usage))
         })
     }
 

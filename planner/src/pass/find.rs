@@ -47,7 +47,7 @@ impl Pass<'_> {
             let mut next = self.rooms.first(id, shape);
             while let Some(room) = next {
                 let is_taken = found.rooms[..of_other_rows].iter().any(|&(_, taken)| taken == room);
-                if !is_taken && site.is_none_or(|site| self.site_of(room) == Some(site)) {
+                if !is_taken && site.is_none_or(|site| self.site_of(room) == Some(site)) && self.may_use(row, room) {
                     found.rooms.push((row, room));
                     lacking -= 1;
                 }
@@ -57,6 +57,20 @@ impl Pass<'_> {
                 found.lacking.rows.push((row, lacking));
             }
         }
+    }
+
+    /// Once open, a node would take this job first, so one that it may not use is closed to later jobs too.
+    fn may_use(&mut self, row: u32, room: usize) -> bool {
+        if self.rooms.get(room).readiness != Readiness::Closed {
+            return true;
+        }
+        let shape = self.demand.shape(row);
+        let jobs = self.planner.history.flow(shape).map_or(1, |flow| flow.waiting);
+        let may_use = self.is_worth_using(self.rooms.get(room), shape, jobs, || self.outlook(row));
+        if !may_use {
+            self.rooms.withdraw(room);
+        }
+        may_use
     }
 
     /// The daemon puts a pass's new nodes for wide jobs into one zone, which is not known yet.

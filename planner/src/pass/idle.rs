@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{Pass, open, retire};
+use super::{Pass, close, open, retire};
 use crate::{Action, Node, NodeReason, Stage, Time, Verdict, windows};
 
 /// Idle listings that follow each other faster than this would say no more than one.
@@ -60,7 +60,8 @@ impl Pass<'_> {
             Stage::Requested => Verdict::act(Action::Withdraw, NodeReason::Unwanted),
             Stage::Booting { .. } => Verdict::keep(NodeReason::Booting),
             _ if node.named => open(node, NodeReason::Named),
-            _ if node.jobs > 0 => Verdict::keep(NodeReason::Busy { jobs: node.jobs }),
+            _ if node.jobs > 0 && self.is_guarded(node) => close(node, NodeReason::Guarded { jobs: node.jobs }),
+            _ if node.jobs > 0 => open(node, NodeReason::Busy { jobs: node.jobs }),
             _ => self.judge_idle(node, listed),
         }
     }
@@ -76,7 +77,7 @@ impl Pass<'_> {
         };
         if now < until {
             self.revisit_at(until);
-            return Verdict::keep(reason);
+            return if self.is_guarded(node) { close(node, reason) } else { Verdict::keep(reason) };
         }
         let closed_for = windows::until_open(&scaling.shutdown_windows, now - node.created);
         if !closed_for.is_zero() {
@@ -90,8 +91,13 @@ impl Pass<'_> {
         retire(node, NodeReason::Idle)
     }
 
-    fn idle_time(&self, _node: &Node) -> Duration {
-        self.planner.boot_time().unwrap_or_default() / 4
+    /// Bridging a gap saves a boot and a wait.
+    fn idle_time(&self, node: &Node) -> Duration {
+        let history = &self.planner.history;
+        let boot_cost = (node.price.as_f64() * history.boot_hours()).max(f64::MIN_POSITIVE);
+        let prize = 1.0 + self.planner.forecast.wait_value / boot_cost;
+        let boots = node.size.map_or(0.0, |size| history.vacancies.best_idle_time(size, prize));
+        history.boot.unwrap_or_default().mul_f64(boots)
     }
 
     /// The last moment to begin a teardown that ends within the time paid for. Retiring sooner would save nothing.

@@ -1,11 +1,15 @@
 //! One pass over the world. Each step settles some nodes and jobs, and later steps leave those alone.
 
-mod blocked;
 mod buy;
 mod faults;
 mod find;
 mod idle;
+mod make_room;
+mod obstacle;
 mod serve;
+mod spare;
+mod thrift;
+mod turnover;
 
 use crate::demand::Demand;
 use crate::market::Market;
@@ -16,6 +20,16 @@ use crate::{
     Action, Host, JobReason, Node, NodeReason, Order, Pause, Plan, Planner, Queue, Resources, Rules, Stage, Time,
     Verdict, World,
 };
+
+/// After a cap has stopped a job, all room is used for this long, however dear.
+const CONTENTION_LINGERS: std::time::Duration = std::time::Duration::from_mins(2);
+
+pub(crate) struct Outcome {
+    pub plan: Plan,
+    /// The rows of jobs that a cap blocks for the first time.
+    pub newly_blocked: Vec<u32>,
+    pub is_contended: bool,
+}
 
 pub(crate) struct Pass<'a> {
     planner: &'a Planner,
@@ -32,13 +46,21 @@ pub(crate) struct Pass<'a> {
     /// Whether a job served so far has a place on it.
     claimed: Vec<bool>,
     claims: Vec<serve::Claim<'a>>,
-    contention: blocked::Contention<'a>,
+    contention: make_room::Contention<'a>,
+    turnover: turnover::Turnover,
+    /// Whether what has been learnt may be used to trade waits against money. Under a cap that binds, it may not.
+    is_thrifty: bool,
     plan: Plan,
 }
 
 impl<'a> Pass<'a> {
     pub fn new(planner: &'a Planner, world: &'a World<'a>) -> Self {
         let queue = planner.demand.queue.clone();
+        let is_thrifty = planner.rules.scaling.idle_timeout.is_none()
+            && planner.history.boot.is_some()
+            && planner.contended.is_none_or(|at| world.now >= at + CONTENTION_LINGERS)
+            && world.why_not_buy().is_none_or(|pause| pause == Pause::Listing)
+            && !world.queue_is_stale;
         Self {
             planner,
             rules: &planner.rules,
@@ -51,7 +73,9 @@ impl<'a> Pass<'a> {
             verdicts: vec![None; world.nodes.len()],
             claimed: vec![false; world.nodes.len()],
             claims: Vec::new(),
-            contention: blocked::Contention::default(),
+            contention: make_room::Contention::default(),
+            turnover: turnover::Turnover::default(),
+            is_thrifty,
             plan: Plan {
                 reasons: vec![JobReason::HasRoom; queue.waiting.len()],
                 queue,
@@ -65,8 +89,7 @@ impl<'a> Pass<'a> {
         }
     }
 
-    /// Also returns the rows of jobs that a cap blocks for the first time.
-    pub fn run(mut self) -> (Plan, Vec<u32>) {
+    pub fn run(mut self) -> Outcome {
         if let Some(listed) = self.world.nodes_listed {
             self.settle_faults(listed);
             self.shed_excess();
@@ -78,6 +101,14 @@ impl<'a> Pass<'a> {
                 self.open_claimed();
             }
             self.keep_minimum();
+            if self.is_thrifty && self.contention.is_contended {
+                // Room that was refused as too dear may be all that there is.
+                self.is_thrifty = false;
+                self.revisit_at(self.world.now);
+            }
+            if self.is_thrifty {
+                self.keep_spare();
+            }
             self.settle_unclaimed(listed);
         } else {
             self.plan.reasons.fill(JobReason::Paused { pause: Pause::NodesStale });
@@ -102,7 +133,11 @@ impl<'a> Pass<'a> {
             None => Verdict::keep(NodeReason::Unknown),
         };
         self.plan.verdicts = self.verdicts.into_iter().zip(self.world.nodes).map(finish).collect();
-        (self.plan, self.contention.newly_blocked)
+        Outcome {
+            plan: self.plan,
+            newly_blocked: self.contention.newly_blocked,
+            is_contended: self.contention.is_contended,
+        }
     }
 
     /// Our nodes that no step has settled yet.

@@ -77,9 +77,26 @@ impl Pass<'_> {
             return Some(left);
         }
         self.find(rows, found);
-        if found.lacking.rows.is_empty() {
-            return Some(self.claim_whole(rows, left, found));
+        let turns_over = self.is_thrifty && rows.len() == 1 && self.demand.row(rows.start).shape.nodes == 1;
+        let copies = if found.lacking.rows.is_empty() {
+            self.claim_whole(rows, left, found)
+        } else if !turns_over {
+            self.lack(at, left, found, lacks)?
+        } else if let waiting @ 1.. = self.take_turnover(rows.start, left) {
+            self.explain(rows, &JobReason::AwaitsFinish);
+            return Some(waiting);
+        } else {
+            self.lack(at, left.div_ceil(self.followers(rows.start).saturating_add(1)), found, lacks)?
+        };
+        if turns_over {
+            self.add_turnover(rows.start, copies);
         }
+        Some(copies)
+    }
+
+    /// Like [`serve`](Self::serve), for a job that lacks nodes.
+    fn lack(&mut self, at: Position, left: u32, found: &Found, lacks: &mut Vec<Lack>) -> Option<u32> {
+        let rows = &self.demand.jobs[at.job];
         // With no room at all, every further copy lacks the same.
         let copies = if found.rooms.is_empty() { left } else { 1 };
         match self.obstacle(rows, found) {
