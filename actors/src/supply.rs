@@ -75,7 +75,7 @@ impl Supply {
         self.full_zones.iter().filter(move |(_, until)| now < **until).map(|((size, zone), _)| (size.0, zone))
     }
 
-    /// A batch that is accepted in part leaves the bar that its refusals have just raised.
+    /// A bar that another batch has raised meanwhile stays.
     pub fn accept(&mut self, size: &SizeKey, now: Time) {
         self.refused.retain(|key, refused| {
             now < refused.backoff.until || !(key == size || (key.0 == size.0 && refused.cause == BarCause::Auth))

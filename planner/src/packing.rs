@@ -80,6 +80,7 @@ struct Pile<'a> {
     fits: Cow<'a, [Fit]>,
     outlook: Outlook,
     rows: VecDeque<Unseated>,
+    has_parts: bool,
     /// How many of them could share one node.
     width: u64,
     /// The price of a seat in the best packing that the pile could have by itself.
@@ -117,7 +118,7 @@ pub(crate) fn pack(
     let mut repeat: Option<usize> = None;
     while let Some(lead) = packer.piles.last() {
         // While the lead could fill any node twice over, comparing again would give the same size.
-        let is_plentiful = lead.fits.iter().all(|fit| lead.width >= 2 * u64::from(fit.slots));
+        let is_plentiful = !lead.has_parts && lead.fits.iter().all(|fit| lead.width >= 2 * u64::from(fit.slots));
         let size = match repeat.filter(|&size| is_plentiful && usage.allows(size).0 > 0) {
             Some(size) => size,
             None => packer.best_size(usage)?,
@@ -145,12 +146,14 @@ fn piles<'a>(market: &'a Market, shortfalls: &[Shortfall], outlook: &dyn Fn(u32)
                 fits,
                 outlook: outlook(short.row),
                 rows: VecDeque::new(),
+                has_parts: false,
                 width: 0,
                 worth: 0.0,
             });
         }
         let seats = u64::from(short.copies) * u64::from(short.nodes);
         piles[index].width += u64::from(short.copies);
+        piles[index].has_parts |= short.whole.is_some();
         piles[index].rows.push_back(Unseated { row: short.row, copies: short.copies, whole: short.whole, seats });
     }
     for pile in &mut piles {
@@ -210,7 +213,8 @@ impl Packer<'_> {
         let (mut trial, mut below) = (Trial::default(), self.piles.len());
         while let Some(index) = self.next_guest(size, free, below, SHAPES_COMPARED) {
             let pile = &self.piles[index];
-            let seats = pile.seats_in(free);
+            // Parts of one job may not meet, so they are not counted on as company.
+            let seats = if pile.has_parts { u32::from(trial.jobs == 0) } else { pile.seats_in(free) };
             free = free - pile.shape.need * seats;
             trial.jobs += seats;
             trial.worth += pile.worth * f64::from(seats);

@@ -116,6 +116,8 @@ pub enum NodeReason {
     WindDown { pause: Pause },
     #[error("its image or user data has changed")]
     Outdated,
+    #[error("the cloud refused the other nodes of its job")]
+    RolledBack,
     #[error("an operator has asked for it to go")]
     Ordered,
     #[error("a person holds it")]

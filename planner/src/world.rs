@@ -78,6 +78,8 @@ pub struct Node {
     pub features: Option<Arc<[Name]>>,
     /// It booted from an image or user data that has since changed.
     pub outdated: bool,
+    /// The cloud refused others that were bought with it for one job.
+    pub rolled_back: bool,
     pub order: Option<Order>,
 }
 
@@ -182,6 +184,7 @@ impl Node {
             zone: None,
             features: None,
             outdated: false,
+            rolled_back: false,
             order: None,
         }
     }

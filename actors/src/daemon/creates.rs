@@ -60,6 +60,18 @@ impl Daemon {
         }
         self.counters.create_node_errors += u64::from(accepted < batch.names.len());
         self.pace_creates(cloud, accepted > 0, refusal);
+        match refusal {
+            None if accepted > 0 => self.supply.accept(&(cloud, batch.size.name.clone()), self.now),
+            Some(refusal) if batch.together && refusal.kind != RefusalKind::Throttled => self.roll_back(batch),
+            _ => {}
+        }
+    }
+
+    /// Its nodes may take jobs as they join, so they go the safe way: drained first.
+    fn roll_back(&mut self, batch: &Batch) {
+        for node in self.ledger.nodes.iter_mut().filter(|node| naming::batch_id(&node.name) == batch.id) {
+            node.rolled_back = true;
+        }
     }
 
     fn pace_creates(&mut self, cloud: usize, has_accepted: bool, refusal: Option<&Refusal>) {
@@ -80,7 +92,6 @@ impl Daemon {
     }
 
     pub(super) fn accept(&mut self, index: usize, id: Name, reason: &str) {
-        self.supply.accept(&self.size_key(index), self.now);
         // An attempt that was not answered may be the one that made it. The first listing tells.
         let is_first_attempt = self.ledger.entries[index].request.unknown_attempts == 0;
         self.bill_from(index, if is_first_attempt { self.now } else { self.ledger.nodes[index].created });

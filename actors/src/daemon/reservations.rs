@@ -15,7 +15,8 @@ const LARGEST_BATCH: usize = 1000;
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 struct Kind {
     size: usize,
-    together: bool,
+    /// The first wide job with a place on it: its row, and its number of nodes.
+    together: Option<(u32, usize)>,
     zone: Option<Name>,
 }
 
@@ -32,13 +33,15 @@ impl Daemon {
                 creates.truncate(1);
                 self.wake_at(self.just_after_now());
             }
-            for batch in creates.chunks(LARGEST_BATCH) {
+            // A batch for each wide job, so that a cloud that cannot serve them all still serves some.
+            for batch in creates.chunks(kind.together.map_or(LARGEST_BATCH, |(_, nodes)| nodes.clamp(1, LARGEST_BATCH)))
+            {
                 let batch_id = naming::new_batch_id(&mut self.random);
                 for (place, &create) in batch.iter().enumerate() {
                     let (name, reason) =
                         (naming::node_name(&self.settings.owner, &batch_id, place), &plan.creates[create].reason);
                     let mut entry = Entry::new(NodeState::Requested, reason.clone(), size_name.clone(), self.now);
-                    (entry.zone, entry.request.together) = (kind.zone.clone(), kind.together);
+                    (entry.zone, entry.request.together) = (kind.zone.clone(), kind.together.is_some());
                     entry.ask(Verb::Create);
                     let added = self.enrol(Node::requested(name, Some(kind.size), cloud, price, self.now), entry);
                     self.enter(added, NodeState::Requested, reason);
@@ -53,7 +56,7 @@ impl Daemon {
             return Vec::new();
         }
         let mut kinds: Vec<Kind> =
-            plan.creates.iter().map(|create| Kind { size: create.size, together: false, zone: None }).collect();
+            plan.creates.iter().map(|create| Kind { size: create.size, together: None, zone: None }).collect();
         let id = |row: u32| &plan.queue.waiting[row as usize].id;
         let anchors: BTreeMap<&Name, &Name> = (plan.wide_places())
             .filter_map(|place| match place.host {
@@ -67,19 +70,22 @@ impl Daemon {
                 let kind = &mut kinds[index as usize];
                 let anchor =
                     anchors.get(id(place.job)).filter(|zone| self.settings.clouds[cloud_of(kind)].zones.contains(zone));
-                (kind.together, kind.zone) = (true, kind.zone.take().or(anchor.map(|&zone| zone.clone())));
+                kind.zone = kind.zone.take().or(anchor.map(|&zone| zone.clone()));
+                kind.together.get_or_insert((place.job, plan.queue.waiting[place.job as usize].shape.nodes as usize));
             }
         }
         let shared_zones: Vec<Option<Name>> = (0..self.clouds.len())
             .map(|cloud| {
-                let unanchored =
-                    kinds.iter().filter(|kind| kind.together && kind.zone.is_none() && cloud_of(kind) == cloud);
+                let unanchored = kinds
+                    .iter()
+                    .filter(|kind| kind.together.is_some() && kind.zone.is_none() && cloud_of(kind) == cloud);
                 self.best_zone(cloud, &unanchored.map(|kind| kind.size).collect::<Vec<_>>())
             })
             .collect();
         for kind in kinds.iter_mut().filter(|kind| kind.zone.is_none()) {
             let cloud = cloud_of(kind);
-            kind.zone = if kind.together { shared_zones[cloud].clone() } else { self.best_zone(cloud, &[kind.size]) };
+            kind.zone =
+                if kind.together.is_some() { shared_zones[cloud].clone() } else { self.best_zone(cloud, &[kind.size]) };
         }
         kinds
     }

@@ -195,7 +195,9 @@ impl Daemon {
         let (node, entry) = (&self.ledger.nodes[index], &mut self.ledger.entries[index]);
         entry.lost |= state != NodeState::Destroying;
         self.tombs.add(node.name.clone(), entry.lost, entry.joined || entry.listed.is_some(), self.now);
-        self.supply.free_quota(node.cloud);
+        if !node.rolled_back {
+            self.supply.free_quota(node.cloud);
+        }
         let reason = if state == NodeState::Destroying { "it was destroyed" } else { "it vanished from the cloud" };
         self.enter(index, NodeState::Gone, reason);
     }

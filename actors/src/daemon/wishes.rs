@@ -34,7 +34,23 @@ impl Daemon {
     fn queue_wish(&self) -> Wish {
         let firm = if let Agreement::AwaitsQueue(since) = self.agreement { since } else { Time::NEVER };
         let longest = if self.ledger.len() > 0 { 500 } else { 1000 };
-        Wish { firm, rhythm: rhythm(self.settings.polling.queue, vec![self.queue_changed], (150, longest), 600) }
+        let calm = self.backlog_calm();
+        Wish {
+            firm,
+            rhythm: rhythm(
+                self.settings.polling.queue,
+                vec![self.queue_changed],
+                (calm.max(150), calm.max(longest)),
+                600,
+            ),
+        }
+    }
+
+    /// Milliseconds. Behind a binding cap, the scheduler refills the nodes by itself and a new job changes little.
+    fn backlog_calm(&self) -> u64 {
+        self.last_plan
+            .as_ref()
+            .map_or(0, |plan| (2 * u64::from(plan.held_back).min(plan.queue.waiting.len() as u64)).min(20_000))
     }
 
     /// Often around the expected end of a boot. Jobs starting and ending show in the queue, which asks for a look.
@@ -51,8 +67,10 @@ impl Daemon {
         if let Agreement::AwaitsNodes(since) = self.agreement {
             firm = firm.min(since);
         }
-        let (shortest, longest) =
-            (50 + boot.as_millis() as u64 / 100, if self.ledger.len() > 0 { 5000 } else { 30_000 });
+        let (shortest, longest) = (
+            50 + boot.as_millis() as u64 / 100,
+            if self.ledger.len() > 0 { self.backlog_calm().max(5000) } else { 30_000 },
+        );
         Wish { firm, rhythm: rhythm(self.settings.polling.nodes, boots_end, (shortest, longest), 10) }
     }
 
@@ -60,8 +78,13 @@ impl Daemon {
     fn cloud_wish(&self, cloud: usize) -> Wish {
         let (feed, lag) = (&self.feeds.clouds[cloud], self.settings.clouds[cloud].listing_lag);
         let (mut firm, mut going, mut longest) = (feed.wanted, Vec::new(), 150_000);
-        for (index, (_, entry)) in self.ledger.iter().enumerate().filter(|(_, (node, _))| node.cloud == cloud) {
-            longest = 60_000;
+        for (index, (node, entry)) in self.ledger.iter().enumerate().filter(|(_, (node, _))| node.cloud == cloud) {
+            if entry.outage.is_some()
+                || node.is_on_its_way()
+                || node.size.is_some_and(|size| self.settings.rules.sizes[size].spot)
+            {
+                longest = 60_000;
+            }
             let past_lag = entry.accepted + lag;
             if entry.missing {
                 continue;

@@ -50,6 +50,8 @@ pub struct State {
     nodes: Entries<usize, ClusterNode>,
     queue_copies: Copies<Queue>,
     node_copies: Copies<Vec<ClusterNode>>,
+    /// As under the boot scripts for Slurm. The benchmark's nodes join open.
+    pub joins_drained: bool,
     pub(super) cloud_changed: bool,
     pub(super) cluster_changed: bool,
 }
@@ -159,7 +161,7 @@ impl State {
         };
         self.instances.insert(node, instance);
         self.scheduler.add_host(size.clone(), rank);
-        self.members.push(Member::default());
+        self.members.push(Member { is_drained: self.joins_drained, ..Member::default() });
         self.history.nodes.push(NodeLife { name, owner, size, created, destroyed: None });
         self.expect(created + self.boot_time, Event::Join { node });
         self.cloud_changed = true;

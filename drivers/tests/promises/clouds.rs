@@ -49,11 +49,37 @@ fn a_job_of_several_nodes_is_not_split_between_clouds() {
 }
 
 #[test]
+fn when_only_some_of_a_jobs_nodes_arrive_they_are_given_back_and_all_come_from_elsewhere() {
+    let lab = Lab::with(|settings| {
+        add_west(settings);
+        settings.rules.scaling.idle_timeout = Some(HOUR);
+    });
+    lab.outside.world.act(|state| state.joins_drained = true);
+    lab.inject(Call::Create(0), Fault::Quota(2), ALWAYS);
+    lab.submit(job(2, 3), HOUR);
+    lab.until("the job started", |lab| lab.has_started(0));
+    assert_eq!(sizes_under(&lab, 0), ["western"; 3]);
+    lab.run(MINUTE * 5);
+    assert_eq!(lab.pool().len(), 3, "nodes that never served wait out no idle time");
+}
+
+#[test]
 fn a_full_zone_gives_way_to_the_next_before_a_dearer_size_does() {
     let lab = Lab::with(with_zones);
     lab.inject(Call::Create(0), Fault::RoomInZone("a", 0), ALWAYS);
     lab.busy_nodes(2, HOUR);
     assert_eq!((lab.bought_sizes(), tags(&lab, ZONE_TAG)), (vec!["small".into(); 2], vec!["b".into(); 2]));
+}
+
+#[test]
+fn a_job_of_several_nodes_moves_as_a_whole_to_the_zone_that_has_room() {
+    let lab = Lab::with(with_zones);
+    lab.outside.world.act(|state| state.joins_drained = true);
+    lab.inject(Call::Create(0), Fault::RoomInZone("a", 2), ALWAYS);
+    lab.submit(job(2, 3), HOUR);
+    lab.until("the job started", |lab| lab.has_started(0));
+    lab.run(MINUTE * 15);
+    assert_eq!(tags(&lab, ZONE_TAG), ["b"; 3]);
 }
 
 #[test]
@@ -105,4 +131,27 @@ fn an_evicted_job_runs_again_and_on_demand_once_spot_is_sold_out() {
     lab.outside.world.act(|state| state.destroy(&evicted[0]));
     lab.settle();
     assert_eq!((lab.job(0).kills, sizes_under(&lab, 0)), (1, vec!["small".into()]));
+}
+
+/// benches/clouds.sh shows what this prints.
+#[test]
+fn a_pool_at_rest_lists_each_cloud_at_most_thirty_times_an_hour_and_sweeps_it_once() {
+    for (pool, min_nodes, jobs) in [("empty", 0, 0), ("idle", 3, 0), ("busy", 0, 3)] {
+        let lab = Lab::with(|settings| {
+            add_west(settings);
+            settings.rules.limits.min_nodes = min_nodes;
+        });
+        lab.submit_small(jobs, HOUR * 3);
+        lab.run(MINUTE * 30);
+        let counts = || {
+            let reads = |cloud| lab.calls(Call::List(cloud)).len() + lab.calls(Call::LookUp(cloud)).len();
+            [reads(0), reads(1), lab.calls(Call::Sweep(0)).len()]
+        };
+        let before = counts();
+        lab.run(HOUR);
+        let [east, west, sweeps] = [0, 1, 2].map(|place| counts()[place] - before[place]);
+        println!("measured: {pool} pool: {east} listings and {sweeps} sweep in an hour");
+        // A sweep lists disks and interfaces.
+        assert!(east.max(west) + 3 * sweeps <= 30 && sweeps == 1, "{east} {west} {sweeps}");
+    }
 }

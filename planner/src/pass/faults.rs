@@ -22,6 +22,7 @@ impl<'a> Pass<'a> {
             (Some(Order::Hold), _) => None,
             (Some(Order::Drain | Order::Destroy), _) => Some(NodeReason::Ordered),
             (None, Some(pause)) => Some(NodeReason::WindDown { pause }),
+            (None, None) if node.rolled_back => Some(NodeReason::RolledBack),
             (None, None) => (node.outdated && !node.named).then_some(NodeReason::Outdated),
         }
     }

@@ -1,0 +1,9 @@
+//! The planner through its public interface. Every plan made here also passes the independent checker.
+
+mod caps;
+mod checker;
+mod learning;
+mod pool;
+mod properties;
+mod retiring;
+mod sizing;
