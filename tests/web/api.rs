@@ -120,7 +120,7 @@ fn history_and_spend_show_the_pool() {
     let is_full = |sample: &&Value| sample["nodes_busy"] == 4 && sample["jobs_waiting"] == 3;
     let sample = wait_for("a sample", || get(&daemon, "history")["samples"].as_array()?.iter().find(is_full).cloned());
     assert_eq!(sample["total_price"], 1.0);
-    assert_has(&daemon.get("/charts").1, &["Price per hour", "Spend this month", "budget"]);
+    assert_has(&daemon.get("/charts").1, &["Price per hour", "Spend over the month", "budget"]);
     drop(daemon);
 
     let spend = get(&scene.start(), "spend");

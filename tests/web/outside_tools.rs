@@ -72,6 +72,9 @@ fn promtool_accepts_the_metrics_and_the_rules() {
 fn schemathesis_finds_no_fault() {
     let scene = Scene::new(3, 3);
     let daemon = scene.start();
+    // The other orders get names that it makes up.
+    let real_name = "[[operations]]\ninclude-path-regex = 'hold|release'\nparameters = { name = 'lab-a-0' }";
+    scene.write("schemathesis.toml", real_name);
     let mut run = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/web/venv/bin/schemathesis"));
     run.current_dir(scene.path("")).args(["run", &format!("http://{}/api/v1/openapi.json", daemon.address())]);
     run.args(["--checks", "all", "--seed", "1", "--max-examples", "25", "--header", &bearer(ADMIN_TOKEN)]);

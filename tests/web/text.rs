@@ -6,7 +6,7 @@ use serde_json::json;
 
 use crate::access::send;
 use crate::scene::{Scene, ask, job};
-use crate::support::{assert_has, wait_for};
+use crate::support::{assert_has, succeeds, wait_for};
 
 /// browser.js looks for the first and the last.
 const NAMES: [&str; 3] = ["<img src=x onerror=alert(1)>", "\u{1b}[2J\"}\n\ndata: 1", "=HYPERLINK(\"x\")"];
@@ -55,4 +55,24 @@ fn an_odd_name_cannot_forge_a_server_sent_event() {
         Some(String::from_utf8_lossy(&received).into_owned()).filter(|text| text.contains("data: 1"))
     });
     assert!(!text.contains("\ndata: 1"), "{text}");
+}
+
+#[test]
+fn no_command_and_no_log_passes_an_escape_or_a_new_line_to_the_terminal() {
+    let scene = odd_scene();
+    let daemon = scene.start();
+    let job = format!("job {}", NAMES[1]);
+    let commands: [&[&str]; 7] = [
+        &["status"],
+        &["nodes"],
+        &["jobs"],
+        &["events"],
+        &["explain", NAMES[1]],
+        &["explain", &job],
+        &["node", "hold", NAMES[1]],
+    ];
+    for text in commands.map(|words| succeeds(&mut scene.command(words))).into_iter().chain([daemon.log()]) {
+        assert_has(&text, &["[2J"]);
+        assert!(!text.contains('\u{1b}') && !text.contains("\ndata: 1"), "{text:?}");
+    }
 }

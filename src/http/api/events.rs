@@ -70,7 +70,10 @@ pub(super) struct Newer {
 pub(super) async fn list(State(backend): State<Backend>, Query(older): Query<Older>) -> Result<Response, Problem> {
     let limit = row_limit(&backend, older.limit)?;
     let list = move |board: &Board| {
-        let mut items = read(board, EventQuery { after: None, before: older.before.map(event_id), limit: limit.saturating_add(1) })?;
+        let mut items = read(
+            board,
+            EventQuery { after: None, before: older.before.map(event_id), limit: limit.saturating_add(1) },
+        )?;
         let has_more = items.len() > limit as usize;
         items.reverse();
         items.truncate(limit as usize);

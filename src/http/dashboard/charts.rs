@@ -80,7 +80,7 @@ impl Past {
         let budget = spending.budget.as_ref().map(|budget| [budget.amount.as_f64()]);
         let mut series = vec![("spent", "area used", &past[..]), ("forecast", "area pool", &ahead)];
         series.extend(budget.as_ref().map(|budget| ("budget", "line cap", &budget[..])));
-        Chart::over_time(&format!("Spend this {}", word(spending.per)), self.span_s(), &series)
+        Chart::over_time(&format!("Spend over the {}", word(spending.per)), self.span_s(), &series)
     }
 
     fn under_cap(&self, title: &str, series: &[Values<'_>], cap: f64) -> Chart {

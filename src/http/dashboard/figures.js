@@ -43,10 +43,10 @@ function drawPool(status) {
 
 /** @param {Spending} spending */
 function drawSpending({ per, spent, committed, forecast, budget, incomplete, counted_since }) {
-  show(find("#figure-spent dt"), `Spent this ${per}`);
+  show(find("#figure-spent dt"), per === "day" ? "Spent today" : `Spent this ${per}`);
   const beside = budget ? `of ${money(budget.amount)}` : "with no budget";
   const risk = budget?.worst_overrun ? `; may overrun by ${money(budget.worst_overrun)}` : "";
-  const gap = incomplete ? `. Incomplete before ${moment(new Date(counted_since))}` : "";
+  const gap = incomplete ? `; incomplete before ${minute(new Date(counted_since))}` : "";
   const below = `${money(committed)} committed, ${money(forecast)} forecast${risk}${gap}`;
   drawFigure("spent", [money(spent), beside, below], budget?.amount ?? forecast, { used: spent, pool: committed });
 }

@@ -78,7 +78,7 @@ const spend = view(() => api("spend"), (period) => {
   const rest = shares.splice(SHARES_SHOWN);
   if (rest.length) shares.push({ name: `${count(rest.length)} more`, spent: rest.reduce((sum, it) => sum + it.spent, 0) });
   if (by === "by_group" && period.without_jobs) shares.push({ name: "Nodes without jobs", spent: period.without_jobs });
-  show(find("#spend output"), period.total ? `${money(period.total)} in this period` : "Nothing yet");
+  show(find("#spend output"), period.total ? `${money(period.total)} in this period, up to a minute ago` : "Nothing yet");
   drawShares(shares.map((share) => ({ ...share, part: share.spent / (period.total || 1) })));
 });
 

@@ -41,6 +41,7 @@ const badge = (text, tone = "") => make("span", `badge ${tone}`, text);
 const count = new Intl.NumberFormat("en").format;
 const cents = new Intl.NumberFormat("en", { minimumFractionDigits: 2, maximumFractionDigits: 2 }).format;
 const fractions = new Intl.NumberFormat("en", { minimumFractionDigits: 2, maximumFractionDigits: 4 }).format;
+const minute = new Intl.DateTimeFormat(undefined, { month: "short", day: "numeric", hour: "numeric", minute: "numeric" }).format;
 const moment = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "medium" }).format;
 
 /** @type {(amount: number) => string} */
