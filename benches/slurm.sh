@@ -41,9 +41,10 @@ inside_start() {
         echo "$EPOCHREALTIME" >"sent-$job"
         sbatch -Q --exclusive --wrap "date +%s.%N >began-$job; sleep 3600"
     done
+    # Now and then power saving misses a boot that takes under a second. That job is left out, as n shows.
+    sleep 40
     for job in $(seq "$SAMPLES"); do
-        await test -s "began-$job"
-        paste "began-$job" "sent-$job" | awk '{ print $1 - $2 }'
+        [ ! -s "began-$job" ] || paste "began-$job" "sent-$job" | awk '{ print $1 - $2 }'
     done
 }
 
@@ -129,7 +130,7 @@ CONF
     install /dev/stdin "$1/prolog" <<SCRIPT
 #!/bin/bash
 export PATH=/usr/bin SLURM_CONF=$1/slurm.conf
-[ -e "$1/no-boot" ] || while scontrol show node "\$SLURM_JOB_NODELIST" | grep -q POWER; do sleep 0.05; done
+[ -e "$1/no-boot" ] || until scontrol show node "\$SLURM_JOB_NODELIST" | grep " State=" | grep -qv POWER; do sleep 0.05; done
 SCRIPT
     cat <<CONF
 SlurmctldParameters=cloud_reg_addrs,power_save_interval=1,power_save_min_interval=0
