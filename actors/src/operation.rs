@@ -11,7 +11,7 @@ use crate::watchdog::panic_message;
 use crate::{Batch, Cloud, Cluster, Created, DriverError, DriverResult, Instance, InstanceRef, Opening};
 
 pub(crate) enum Operation {
-    Create { cloud: usize, batch: Batch },
+    Create { cloud: usize, batch: Box<Batch> },
     Destroy { cloud: usize, names: Vec<Name>, instances: Vec<InstanceRef> },
     LookUp { cloud: usize, owner: Name, ids: Vec<Name> },
     Sweep { cloud: usize, owner: Name, cluster: Name },

@@ -254,7 +254,8 @@ impl Daemon {
             at_worst += cost(index, if term.is_open_ended { period.end } else { term.until });
         }
         let counted_since = self.outlets.recorder.memo.counted_since;
-        let pace = price_within(spent, (self.now - period.start.max(counted_since)).max(HOUR));
+        let watched = self.now - period.start.max(counted_since);
+        let pace = if watched < HOUR { self.total_price() } else { price_within(spent, watched) };
         let budget = self.settings.oversight.budget;
         let at_this_pace = spent + pace.over(period.end - self.now);
         Spending {

@@ -129,7 +129,7 @@ impl Daemon {
         let names = || members.iter().map(|&index| self.ledger.nodes[index].name.clone()).collect::<Vec<Name>>();
         let ids = || members.iter().map(|&index| self.ledger.entries[index].instance.clone().unwrap_or_default());
         Some(match lane {
-            Lane::Cloud(cloud, Verb::Create) => Operation::Create { cloud, batch: self.batch(members)? },
+            Lane::Cloud(cloud, Verb::Create) => Operation::Create { cloud, batch: self.batch(members)?.into() },
             Lane::Cloud(cloud, _) => {
                 let names = names();
                 let refer =

@@ -160,3 +160,13 @@ fn a_pool_that_is_paid_for_and_runs_nothing_alerts() {
     lab.submit_small(1, MINUTE);
     lab.until("work ended the alert", |lab| !lab.alerts(AlertKind::SpendWithoutWork));
 }
+
+#[test]
+fn the_forecast_goes_by_the_price_at_first_and_then_by_the_pace_so_far() {
+    let lab = Lab::with(a_day(100));
+    let forecast = || lab.snapshot().spending.forecast.as_f64().round();
+    lab.busy_nodes(2, HOUR);
+    assert_eq!(forecast(), 32.0);
+    lab.run(HOUR * 4);
+    assert_eq!(forecast(), (bill(&lab).as_f64() * 4.0).round());
+}
