@@ -38,16 +38,16 @@ pub struct Classes<'a> {
 impl<'a> Classes<'a> {
     pub fn new(hosts: &[Host<'a>]) -> Self {
         let mut seen = FxHashSet::default();
-        let aversions = hosts.iter().flat_map(|host| &host.pods).flat_map(|pod| &pod.placement.aversions);
+        let aversions = hosts.iter().flat_map(|host| &host.pods).flat_map(|pod| &pod.model.placement.aversions);
         let aversions = aversions.filter(|aversion| seen.insert(*aversion)).collect();
         Self { aversions, places: FxHashMap::default(), classes: Vec::new() }
     }
 
     pub fn of(&mut self, pod: &'a Pod, offers: &mut Offers) -> &Class<'a> {
-        let shunned_by = self.aversions.iter().copied().filter(|aversion| aversion.covers(&pod.namespace, &pod.labels));
-        let key = (Rc::as_ptr(&pod.placement), shunned_by.collect());
+        let shunned_by = self.aversions.iter().copied().filter(|aversion| aversion.covers(pod));
+        let key = (Rc::as_ptr(&pod.model.placement), shunned_by.collect());
         let place = *self.places.entry(key).or_insert_with_key(|(_, shunned_by)| {
-            self.classes.push(Class::new(&pod.placement, shunned_by.clone(), offers));
+            self.classes.push(Class::new(&pod.model.placement, shunned_by.clone(), offers));
             self.classes.len() - 1
         });
         &self.classes[place]
@@ -80,13 +80,12 @@ impl<'a> Class<'a> {
     }
 
     pub fn shape(&self, pod: &Pod) -> Shape {
-        let shuns_its_like =
-            self.placement.aversions.iter().any(|aversion| aversion.covers(&pod.namespace, &pod.labels));
+        let shuns_its_like = self.placement.aversions.iter().any(|aversion| aversion.covers(pod));
         Shape {
             constraint: Some(self.constraint.clone()),
             spot: self.accepts_spot,
             apart: shuns_its_like || !self.placement.ports.is_empty(),
-            ..Shape::new(pod.need, 1)
+            ..Shape::new(pod.model.need, 1)
         }
     }
 
@@ -123,8 +122,8 @@ impl<'a> Class<'a> {
     }
 
     fn cannot_join(&self, placed: &Pod) -> bool {
-        self.placement.clash(&placed.placement.ports).is_some()
-            || self.placement.aversions.iter().any(|aversion| aversion.covers(&placed.namespace, &placed.labels))
-            || placed.placement.aversions.iter().any(|aversion| self.shunned_by.contains(&aversion))
+        self.placement.clash(&placed.model.placement.ports).is_some()
+            || self.placement.aversions.iter().any(|aversion| aversion.covers(placed))
+            || placed.model.placement.aversions.iter().any(|aversion| self.shunned_by.contains(&aversion))
     }
 }

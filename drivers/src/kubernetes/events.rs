@@ -113,7 +113,7 @@ impl Shared {
             Some(name) => {
                 ("batch/v1", "Job", name, self.gangs.items().get(&*format!("{namespace}/{name}"))?.uid.clone())
             }
-            None => ("v1", "Pod", name, self.pods.items().get(id)?.uid.clone()),
+            None => ("v1", "Pod", name, Name::from(&*self.pods.items().get(id)?.uid)),
         };
         Some(Notice {
             subject: json!({ "apiVersion": api_version, "kind": kind, "namespace": namespace, "name": name, "uid": uid }),

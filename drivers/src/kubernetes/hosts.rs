@@ -51,10 +51,10 @@ pub fn gather<'a>(nodes: &'a ById<Node>, pods: &'a ById<Pod>, offers: &Offers, p
 pub fn daemons_as_they_run(templates: &ById<DaemonSet>, hosts: &[Host<'_>]) -> ById<DaemonSet> {
     let mut daemons = templates.clone();
     for pod in hosts.iter().flat_map(|host| &host.pods) {
-        if let Role::Daemon(id) = &pod.role
+        if let Role::Daemon(id) = &pod.model.role
             && let Some(daemon) = daemons.get_mut(id)
         {
-            daemon.need = daemon.need.max(pod.need);
+            daemon.need = daemon.need.max(pod.model.need);
         }
     }
     daemons
@@ -66,8 +66,8 @@ pub fn learn(hosts: &[Host<'_>], offers: &mut Offers) {
     for (size, host) in
         hosts.iter().filter(|host| host.shortcoming.is_none()).filter_map(|host| Some((host.size?, host)))
     {
-        let mirrors = host.pods.iter().filter(|pod| pod.role == Role::Mirror);
-        let room = mirrors.fold(host.node.allocatable, |room, pod| room - pod.need);
+        let mirrors = host.pods.iter().filter(|pod| pod.model.role == Role::Mirror);
+        let room = mirrors.fold(host.node.allocatable, |room, pod| room - pod.model.need);
         least.entry(size).and_modify(|(least, _)| *least = room.min(*least)).or_insert((room, host.node));
     }
     least.into_iter().for_each(|(size, (room, example))| offers.learn(size, room, example));
@@ -105,13 +105,14 @@ impl Host<'_> {
             if self.is_starting {
                 room.gpus = room.gpus.max(offers.get(size).size.capacity.gpus);
             }
-            let has_arrived = |id| self.pods.iter().any(|pod| matches!(&pod.role, Role::Daemon(own) if own == id));
+            let has_arrived =
+                |id| self.pods.iter().any(|pod| matches!(&pod.model.role, Role::Daemon(own) if own == id));
             let due = daemons
                 .iter()
                 .filter(|(id, daemon)| !has_arrived(*id) && daemon.placement.objection(self.profile(offers)).is_none());
             room = due.fold(room, |room, (_, daemon)| room - daemon.need);
         }
-        self.free = self.pods.iter().fold(room, |room, pod| room - pod.need);
+        self.free = self.pods.iter().fold(room, |room, pod| room - pod.model.need);
     }
 
     /// To the daemon, a new node that is down and empty is still booting.

@@ -10,7 +10,7 @@ pub const HOSTNAME: &str = "kubernetes.io/hostname";
 const EFFECTS: [&str; 3] = ["NoSchedule", "NoExecute", "PreferNoSchedule"];
 
 /// Kept as the one string `a=b,c=d`, since every pod has some. Neither mark can occur in a key or a value.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
 #[serde(from = "BTreeMap<Name, Name>")]
 pub struct Labels(Box<str>);
 
@@ -24,6 +24,11 @@ impl From<BTreeMap<Name, Name>> for Labels {
 impl Labels {
     pub fn get(&self, key: &str) -> Option<&str> {
         self.0.split(',').find_map(|label| label.strip_prefix(key)?.strip_prefix('='))
+    }
+
+    pub fn without(&self, key: &str) -> Self {
+        let others: Vec<&str> = self.0.split(',').filter(|label| label.split('=').next() != Some(key)).collect();
+        Self(others.join(",").into())
     }
 }
 

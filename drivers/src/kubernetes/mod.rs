@@ -8,6 +8,7 @@ mod classes;
 mod events;
 mod gangs;
 mod hosts;
+mod interner;
 mod labels;
 mod lease;
 mod mirror;
@@ -69,7 +70,7 @@ impl KubernetesCluster {
         let (changes, unseen) = watch::channel(());
         let shared = Shared {
             api: Api::new(settings.clone()),
-            context: Context { settings, prefix: format!("{owner}-"), placements: Default::default() },
+            context: Context::new(settings, owner),
             pods: Mirror::new(&changes),
             nodes: Mirror::new(&changes),
             daemons: Mirror::new(&changes),

@@ -10,11 +10,13 @@ use nodetide_planner::{Job, Name, Resources, Running, Shape, Time};
 use serde::de::{DeserializeOwned, IgnoredAny};
 
 use super::api::MANAGER;
+use super::interner::Interner;
 use super::labels::Labels;
-use super::placement::{self, Placement, Placements, Profile};
+use super::placement::{self, Placement, Profile};
 use super::wire::{self, Object, PodSpec, PodStatus};
 use super::{KubernetesSettings, sizing};
 
+const INDEX_LABEL: &str = "batch.kubernetes.io/job-completion-index";
 /// The scheduler sets or implies these, and they show in a node's state instead.
 const STATE_TAINTS: [&str; 3] =
     ["node.kubernetes.io/unschedulable", "node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable"];
@@ -32,7 +34,14 @@ pub struct Context {
     pub settings: KubernetesSettings,
     /// How the names of our nodes start.
     pub prefix: String,
-    pub placements: Placements,
+    placements: Interner<Placement>,
+    models: Interner<Model>,
+}
+
+impl Context {
+    pub fn new(settings: KubernetesSettings, owner: &str) -> Self {
+        Self { settings, prefix: format!("{owner}-"), placements: Interner::default(), models: Interner::default() }
+    }
 }
 
 pub trait Kind: PartialEq + Sized + 'static {
@@ -50,16 +59,28 @@ pub type Wire<K> = Object<<K as Kind>::Spec, <K as Kind>::Status>;
 
 #[derive(Debug, PartialEq)]
 pub struct Pod {
-    pub uid: Name,
-    pub namespace: Name,
-    pub labels: Labels,
-    pub role: Role,
-    pub need: Resources,
-    pub placement: Rc<Placement>,
+    pub uid: Box<str>,
+    pub model: Rc<Model>,
+    /// Its place in an Indexed Job: the one label in which it differs from its siblings.
+    index: Option<Name>,
     pub place: Place,
 }
 
-#[derive(Debug, PartialEq)]
+/// What the pods of one template have in common, and so share.
+#[derive(Debug, PartialEq, Eq, Hash)]
+pub struct Model {
+    pub namespace: Name,
+    labels: Labels,
+    pub role: Role,
+    pub need: Resources,
+    pub placement: Rc<Placement>,
+    priority: i64,
+    limit: Option<Duration>,
+    group: Option<Name>,
+    held: Option<Name>,
+}
+
+#[derive(Debug, PartialEq, Eq, Hash)]
 pub enum Role {
     /// With the name of its Job, if it has one.
     Work(Option<Name>),
@@ -70,34 +91,35 @@ pub enum Role {
 
 #[derive(Debug, PartialEq)]
 pub enum Place {
-    Waiting(Box<Waiting>),
+    /// `nominated` is the node on which the scheduler is making room for it.
+    Waiting { created: Time, nominated: Option<Name> },
     /// `running` is for work on our nodes.
-    Bound {
-        node: Name,
-        running: Option<Arc<Running>>,
-    },
-}
-
-#[derive(Debug, PartialEq)]
-pub struct Waiting {
-    /// Its shape has the need alone.
-    pub job: Job,
-    pub created: Time,
-    /// The node on which the scheduler is making room for it.
-    pub nominated: Option<Name>,
+    Bound { node: Name, running: Option<Arc<Running>> },
 }
 
 impl Pod {
     /// The node whose room it takes.
     pub fn node(&self) -> Option<&Name> {
         match &self.place {
-            Place::Waiting(waiting) => waiting.nominated.as_ref(),
+            Place::Waiting { nominated, .. } => nominated.as_ref(),
             Place::Bound { node, .. } => Some(node),
         }
     }
 
     pub fn is_work(&self) -> bool {
-        matches!(self.role, Role::Work(_))
+        matches!(self.model.role, Role::Work(_))
+    }
+
+    pub fn label(&self, key: &str) -> Option<&str> {
+        if key == INDEX_LABEL { self.index.as_deref() } else { self.model.labels.get(key) }
+    }
+}
+
+impl Model {
+    /// Its shape has the need alone.
+    pub fn job(&self, id: Name) -> Job {
+        let Self { need, priority, limit, .. } = *self;
+        Job { priority, limit, group: self.group.clone(), held: self.held.clone(), ..Job::new(id, Shape::new(need, 1)) }
     }
 }
 
@@ -108,20 +130,40 @@ impl Kind for Pod {
     const FILTER: &str = "fieldSelector=status.phase!%3DSucceeded,status.phase!%3DFailed";
 
     fn digest(pod: Wire<Self>, context: &Context) -> Option<Self> {
-        let (role, need) = (role(&pod.metadata), sizing::need(&pod.spec, &pod.status, &context.settings));
-        let is_work = matches!(role, Role::Work(_));
-        let place = match pod.spec.node_name.clone() {
-            node if !node.is_empty() => {
-                let running = (is_work && node.starts_with(&context.prefix)).then(|| running(&pod, need)).flatten();
-                Place::Bound { node, running }
-            }
-            _ if is_work => Place::Waiting(Box::new(waiting(&pod, need, &context.settings)?)),
-            _ => return None,
+        let (role, node) = (role(&pod.metadata), pod.spec.node_name.clone());
+        let (is_work, is_bound) = (matches!(role, Role::Work(_)), !node.is_empty());
+        let held = match (is_bound, is_work) {
+            (true, _) => None,
+            (false, true) => verdict(&pod, &context.settings)?,
+            (false, false) => return None,
         };
-        let wire::Metadata { uid, namespace, labels, .. } = pod.metadata;
-        let placement = Placement::new(pod.spec, &namespace);
-        let placement = if matches!(place, Place::Bound { .. }) { placement.settled() } else { placement };
-        Some(Self { uid, namespace, labels, role, need, placement: context.placements.share(placement), place })
+        let Object { metadata, spec, status } = pod;
+        let model = context.models.share(Model {
+            namespace: metadata.namespace.clone(),
+            labels: metadata.labels.without(INDEX_LABEL),
+            role,
+            need: sizing::need(&spec, &status, &context.settings),
+            priority: spec.priority,
+            limit: spec.active_deadline_seconds.map(Duration::from_secs),
+            // Pods and their owners have names that never recur; a container's does.
+            group: spec.containers.first().map(|first| format!("{}/{}", metadata.namespace, first.name).into()),
+            held: held.map(Name::from),
+            placement: context.placements.share(match Placement::new(spec, &metadata.namespace) {
+                placement if is_bound => placement.settled(),
+                placement => placement,
+            }),
+        });
+        let place = if is_bound {
+            let started = status.start_time.filter(|_| is_work && node.starts_with(&context.prefix)).map(time);
+            let running =
+                started.map(|started| Running { job: model.job(metadata.id()), started, on: vec![node.clone()] });
+            Place::Bound { node, running: running.map(Arc::new) }
+        } else {
+            let nominated = Some(status.nominated_node_name).filter(|node| !node.is_empty());
+            Place::Waiting { created: time(metadata.creation_timestamp.unwrap_or_default()), nominated }
+        };
+        let index = metadata.labels.get(INDEX_LABEL).map(Name::from);
+        Some(Self { uid: metadata.uid.as_str().into(), model, index, place })
     }
 }
 
@@ -134,38 +176,20 @@ fn role(metadata: &wire::Metadata) -> Role {
     }
 }
 
-fn job(pod: &Wire<Pod>, need: Resources) -> Job {
-    Job {
-        priority: pod.spec.priority,
-        limit: pod.spec.active_deadline_seconds.map(Duration::from_secs),
-        // Pods and their owners have names that never recur; a container's does.
-        group: pod.spec.containers.first().map(|first| format!("{}/{}", pod.metadata.namespace, first.name).into()),
-        ..Job::new(pod.metadata.id(), Shape::new(need, 1))
-    }
-}
-
 fn time(timestamp: Timestamp) -> Time {
     Time::from_millis(timestamp.as_millisecond().try_into().unwrap_or(0))
 }
 
-fn running(pod: &Wire<Pod>, need: Resources) -> Option<Arc<Running>> {
-    let started = time(pod.status.start_time?);
-    Some(Arc::new(Running { job: job(pod, need), started, on: vec![pod.spec.node_name.clone()] }))
-}
-
-/// `None` until a scheduler has given its verdict.
-fn waiting(pod: &Wire<Pod>, need: Resources, settings: &KubernetesSettings) -> Option<Waiting> {
+/// `None` until a scheduler has turned the pod down. Then why no new node would help, if none would.
+fn verdict(pod: &Wire<Pod>, settings: &KubernetesSettings) -> Option<Option<String>> {
     let verdict = pod.status.conditions.iter().find(|condition| condition.r#type == "PodScheduled");
     let verdict = verdict.filter(|verdict| verdict.status == "False" && pod.metadata.deletion_timestamp.is_none())?;
-    let nominated = Some(pod.status.nominated_node_name.clone()).filter(|node| !node.is_empty());
-    let held = match (&*verdict.reason, &nominated) {
+    Some(match (&*verdict.reason, &*pod.status.nominated_node_name) {
         ("SchedulingGated", _) => Some("it has a scheduling gate".to_owned()),
-        ("Unschedulable", Some(node)) => Some(format!("room is being made for it on node {node}")),
-        ("Unschedulable", None) => beyond_help(&pod.spec, &verdict.message, settings),
+        ("Unschedulable", "") => beyond_help(&pod.spec, &verdict.message, settings),
+        ("Unschedulable", node) => Some(format!("room is being made for it on node {node}")),
         _ => return None,
-    };
-    let job = Job { held: held.map(Name::from), ..job(pod, need) };
-    Some(Waiting { job, created: time(pod.metadata.creation_timestamp.unwrap_or_default()), nominated })
+    })
 }
 
 fn beyond_help(spec: &PodSpec, verdict: &str, settings: &KubernetesSettings) -> Option<String> {

@@ -1,12 +1,9 @@
 //! Where a pod may go, resources aside.
 
-use std::cell::{Cell, RefCell};
-use std::rc::Rc;
-
 use nodetide_planner::Name;
-use rustc_hash::FxHashSet;
 
 use super::labels::{HOSTNAME, Labels, Requirement, Taint, Toleration};
+use super::objects::Pod;
 use super::wire::{ContainerPort, NodeTerm, PodSpec, PodTerm};
 
 /// What selectors and tolerations see of a node, or of one yet to be bought.
@@ -146,31 +143,8 @@ impl Aversion {
         Some(Self { selector, namespaces: term.namespace_selector.is_none().then_some(namespaces) })
     }
 
-    pub fn covers(&self, namespace: &Name, labels: &Labels) -> bool {
-        self.namespaces.as_ref().is_none_or(|namespaces| namespaces.contains(namespace))
-            && self.selector.iter().all(|requirement| requirement.is_met_by(labels))
-    }
-}
-
-/// One copy of each placement, however many pods have it.
-#[derive(Default)]
-pub struct Placements {
-    known: RefCell<FxHashSet<Rc<Placement>>>,
-    sweep_at: Cell<usize>,
-}
-
-impl Placements {
-    pub fn share(&self, placement: Placement) -> Rc<Placement> {
-        let mut known = self.known.borrow_mut();
-        if let Some(shared) = known.get(&placement) {
-            return shared.clone();
-        }
-        if known.len() >= self.sweep_at.get() {
-            known.retain(|shared| Rc::strong_count(shared) > 1);
-            self.sweep_at.set(2 * known.len() + 64);
-        }
-        let shared = Rc::new(placement);
-        known.insert(shared.clone());
-        shared
+    pub fn covers(&self, pod: &Pod) -> bool {
+        self.namespaces.as_ref().is_none_or(|namespaces| namespaces.contains(&pod.model.namespace))
+            && self.selector.iter().all(|requirement| requirement.accepts(pod.label(&requirement.key)))
     }
 }

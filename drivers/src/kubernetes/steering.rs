@@ -101,7 +101,7 @@ impl Shared {
             unless(&[NOT_FOUND], self.api.call::<IgnoredAny>(Method::DELETE, &node_path(name), None).await)
         };
         each(names, delete).await?;
-        let stranded = bound_to(&self.pods.items(), names, |pod| pod.role != Role::Mirror);
+        let stranded = bound_to(&self.pods.items(), names, |pod| pod.model.role != Role::Mirror);
         each(&stranded, async |pod| unless(&[TOO_MANY_REQUESTS], self.evict_pod(pod, Some(0)).await)).await.map(drop)
     }
 
@@ -129,5 +129,5 @@ fn bound_to(pods: &ById<Pod>, nodes: &[Name], is_wanted: impl Fn(&Pod) -> bool) 
     let nodes: FxHashSet<&Name> = nodes.iter().collect();
     let is_there = |pod: &Pod| matches!(&pod.place, Place::Bound { node, .. } if nodes.contains(node));
     let pods = pods.iter().filter(|(_, pod)| is_there(pod) && is_wanted(pod));
-    pods.map(|(id, pod)| (id.clone(), pod.uid.clone())).collect()
+    pods.map(|(id, pod)| (id.clone(), Name::from(&*pod.uid))).collect()
 }

@@ -66,7 +66,7 @@ impl View {
         let waiting = self.waiting(objects, &hosts, &mut classes, &capacities);
         let running = objects.pods.values().filter_map(|pod| match &pod.place {
             Place::Bound { running, .. } => running.clone(),
-            Place::Waiting(_) => None,
+            Place::Waiting { .. } => None,
         });
         replace_if_changed(&mut self.queue, Queue { waiting, running: running.collect() });
         let nodes = hosts.iter().map(|host| host.listed(classes.features_of(host, &self.offers)));
@@ -86,22 +86,22 @@ impl View {
     ) -> Vec<Job> {
         let mut members: BTreeMap<&Name, Members<'a>> = BTreeMap::new();
         let mut pods = Vec::new();
-        for pod in objects.pods.values() {
+        for (id, pod) in objects.pods {
             if let Some(gang) = pod.node().and_then(|_| gang_of(pod, objects.gangs)) {
                 members.entry(gang).or_default().placed += 1;
             }
-            if let Place::Waiting(waiting) = &pod.place {
-                pods.push((pod, waiting));
+            if let Place::Waiting { created, .. } = pod.place {
+                pods.push((created, id, pod));
             }
         }
-        pods.sort_by_key(|(_, waiting)| waiting.created);
+        pods.sort_by_key(|(created, ..)| *created);
 
         let mut jobs = Vec::with_capacity(pods.len());
-        for (pod, waiting) in pods {
-            let mut job = waiting.job.clone();
+        for (_, id, pod) in pods {
+            let mut job = pod.model.job(id.clone());
             if job.held.is_none() {
                 let class = classes.of(pod, &mut self.offers);
-                (job.shape, job.held) = (class.shape(pod), class.obstacle(pod.need, capacities));
+                (job.shape, job.held) = (class.shape(pod), class.obstacle(pod.model.need, capacities));
             }
             match gang_of(pod, objects.gangs).filter(|_| job.held.is_none()) {
                 Some(gang) => {
@@ -124,9 +124,9 @@ impl View {
 }
 
 fn gang_of<'a>(pod: &Pod, gangs: &'a ById<Gang>) -> Option<&'a Name> {
-    match &pod.role {
+    match &pod.model.role {
         Role::Work(Some(job)) if !gangs.is_empty() => {
-            gangs.get_key_value(format!("{}/{job}", pod.namespace).as_str()).map(|(id, _)| id)
+            gangs.get_key_value(format!("{}/{job}", pod.model.namespace).as_str()).map(|(id, _)| id)
         }
         _ => None,
     }

@@ -177,3 +177,14 @@ fn an_all_or_nothing_job_is_one_job_once_all_its_pods_wait() {
         assert_eq!(rows(world.pod_on("ours-a", &index.to_string(), member())), [(1, 4, false), (1, 3, false)]);
     }
 }
+
+#[test]
+fn the_pods_of_an_indexed_job_share_a_model_and_keep_their_index() {
+    let (mut world, key) = (World::new(), "batch.kubernetes.io/job-completion-index");
+    for index in ["0", "1"] {
+        world.pod(index, json!({ "metadata": { "labels": { "app": "sweep", key: index } } }));
+    }
+    let (first, second) = (&world.pods["ns/0"], &world.pods["ns/1"]);
+    assert!(std::rc::Rc::ptr_eq(&first.model, &second.model));
+    assert_eq!([first.label(key), second.label(key), second.label("app")], [Some("0"), Some("1"), Some("sweep")]);
+}

@@ -72,7 +72,7 @@ impl World {
             size("spot", 2, 0, &[]),
         ];
         Self {
-            context: Context { settings, prefix: "ours-".to_owned(), placements: Default::default() },
+            context: Context::new(settings, "ours"),
             view: View::new(&sizes),
             sizes,
             pods: ById::new(),
