@@ -95,7 +95,8 @@ fn a_forced_drain_respects_disruption_budgets() {
 #[ignore = "needs a Kubernetes control plane"]
 fn a_node_that_a_person_cordoned_stays_and_one_whose_instance_vanished_goes_with_its_pods() {
     let lab = Lab::new();
-    let _daemon = lab.start(&["POLLING__CLOUD=300ms"]);
+    // Were the node cordoned by us before its pod arrived, the person's cordon would change nothing.
+    let _daemon = lab.start(&["POLLING__CLOUD=300ms", "SCALING__IDLE_TIMEOUT=5s"]);
     lab.api.submit(pods("work", 2, "16"));
     let bound = lab.wait_for_bound(2);
     let [held, lost] = [0, 1].map(|index| bound[index]["spec"]["nodeName"].as_str().unwrap());

@@ -16,7 +16,7 @@ use tokio::sync::watch;
 use tokio::time::{Instant, sleep_until};
 
 use super::Shared;
-use super::api::MANAGER;
+use super::api::{Failure, MANAGER, TOO_MANY_REQUESTS};
 
 /// Events go to etcd, so a deep queue is told slowly. A reason that passes before its turn is never told.
 const EVENTS_PER_ROUND: usize = 20;
@@ -55,9 +55,14 @@ impl Shared {
             let notices = self.notices(&snapshot, &told);
             drop(snapshot);
             for (id, gist, notice) in notices {
-                match self.post(notice).await {
-                    Err(failure) if !std::mem::replace(&mut is_failing, true) => tracing::warn!("{failure}"),
-                    outcome => is_failing = outcome.is_err(),
+                let failure = self.post(notice).await.err();
+                if let Some(failure) = failure.as_ref().filter(|_| !is_failing) {
+                    tracing::warn!("{failure}");
+                }
+                is_failing = failure.is_some();
+                // An event that the server refuses, as in a namespace that is being deleted, must not hold up the rest.
+                if failure.is_some_and(|failure| failure.code.is_none_or(|code| code >= TOO_MANY_REQUESTS)) {
+                    break;
                 }
                 told.0.insert(id, (gist, Instant::now()));
             }
@@ -126,7 +131,7 @@ impl Shared {
         })
     }
 
-    async fn post(&self, notice: Notice) -> Result<IgnoredAny, super::api::Failure> {
+    async fn post(&self, notice: Notice) -> Result<IgnoredAny, Failure> {
         let path = format!("/api/v1/namespaces/{}/events", notice.subject["namespace"].as_str().unwrap_or("default"));
         let now = Timestamp::now();
         let event = json!({
