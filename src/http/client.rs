@@ -6,7 +6,8 @@ use std::time::Duration;
 
 use anyhow::{Result, anyhow, bail};
 use nodetide_actors::Steer;
-use reqwest::{Method, RequestBuilder, Response, Url};
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+use reqwest::{Method, RequestBuilder, Response};
 use serde::de::DeserializeOwned;
 
 use super::socket::SocketName;
@@ -99,18 +100,17 @@ impl Client {
     }
 
     pub async fn steer(&self, steer: &Steer) -> Result<Outcome> {
-        let (path, force): (&[&str], _) = match steer {
-            Steer::Hold(node) => (&["nodes", node, "hold"], None),
-            Steer::Release(node) => (&["nodes", node, "release"], None),
-            Steer::Drain { node, force } => (&["nodes", node, "drain"], Some(force)),
-            Steer::Destroy { node, force } => (&["nodes", node, "destroy"], Some(force)),
-            Steer::Pause => (&["pause"], None),
-            Steer::Resume => (&["resume"], None),
-            Steer::Down { force } => (&["down"], Some(force)),
+        let on = |node: &str, order| format!("nodes/{}/{order}", utf8_percent_encode(node, NON_ALPHANUMERIC));
+        let (path, force) = match steer {
+            Steer::Hold(node) => (on(node, "hold"), None),
+            Steer::Release(node) => (on(node, "release"), None),
+            Steer::Drain { node, force } => (on(node, "drain"), Some(force)),
+            Steer::Destroy { node, force } => (on(node, "destroy"), Some(force)),
+            Steer::Pause => ("pause".to_owned(), None),
+            Steer::Resume => ("resume".to_owned(), None),
+            Steer::Down { force } => ("down".to_owned(), Some(force)),
         };
-        let mut url = Url::parse("http://localhost/api/v1")?;
-        url.path_segments_mut().map_err(|()| anyhow!("the daemon's address has no path"))?.extend(path);
-        self.receive(self.http.post(url).query(&[("force", force)])).await
+        self.receive(self.request(Method::POST, &format!("/api/v1/{path}")).query(&[("force", force)])).await
     }
 
     fn get(&self, path: &str) -> RequestBuilder {

@@ -1,4 +1,4 @@
-//! Listening and serving, on a thread of its own so that a busy daemon never delays an answer.
+//! Listening and serving, on threads of their own so that a busy daemon never delays an answer.
 
 use std::collections::VecDeque;
 use std::io;
@@ -59,44 +59,74 @@ impl Listeners {
     }
 }
 
+/// The socket has a thread to itself, because its replies may hold the whole queue.
 pub struct Server {
-    runtime: runtime::Handle,
-    stop: oneshot::Sender<()>,
-    stopped: oneshot::Receiver<()>,
+    tcp: Lane,
+    socket: Lane,
     _socket_file: Option<SocketFile>,
 }
 
 impl Server {
     /// `socket_only` holds the routes that TCP must not reach.
     pub fn start(listeners: Listeners, board: Arc<Board>, socket_only: Router) -> Result<Self> {
+        let (socket_file, socket) = listeners.socket.unzip();
+        let router = routes::for_owner(board.clone()).merge(socket_only);
+        let tcp = Lane::start(
+            "http",
+            || listeners.tcp.map(tokio::net::TcpListener::from_std).transpose(),
+            async move |listener, open| serve_tcp(listener, board, open).await,
+        )?;
+        let socket = Lane::start(
+            "http-socket",
+            || socket.map(tokio::net::UnixListener::from_std).transpose(),
+            async move |listener, open| serve_socket(listener, router, open).await,
+        )?;
+        Ok(Self { tcp, socket, _socket_file: socket_file })
+    }
+
+    /// Runs `task` on the probes' thread, where a stuck daemon cannot hold it up.
+    pub fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
+        self.tcp.runtime.spawn(task);
+    }
+
+    /// Lets responses under way finish, for a moment.
+    pub async fn stop(self) {
+        tokio::join!(self.tcp.stop(), self.socket.stop());
+    }
+}
+
+/// A thread that serves one listener.
+struct Lane {
+    runtime: runtime::Handle,
+    stop: oneshot::Sender<()>,
+    stopped: oneshot::Receiver<()>,
+}
+
+impl Lane {
+    fn start<Listener: Send + 'static>(
+        name: &str,
+        register: impl FnOnce() -> io::Result<Listener>,
+        serve: impl AsyncFnOnce(Listener, &GracefulShutdown) -> Option<()> + Send + 'static,
+    ) -> io::Result<Self> {
         let runtime = runtime::Builder::new_current_thread().enable_all().build()?;
         let handle = runtime.handle().clone();
         let _entered = handle.enter();
-        let (socket_file, socket) = listeners.socket.unzip();
-        let socket = socket.map(tokio::net::UnixListener::from_std).transpose()?;
-        let tcp = listeners.tcp.map(tokio::net::TcpListener::from_std).transpose()?;
+        let listener = register()?;
         let ((stop, stop_asked), (has_stopped, stopped)) = (oneshot::channel(), oneshot::channel());
-        let serve = async move {
+        let life = async move || {
             let open = GracefulShutdown::new();
             tokio::select! {
-                Some(()) = serve_tcp(tcp, board.clone(), &open) => {}
-                Some(()) = serve_socket(socket, routes::for_owner(board).merge(socket_only), &open) => {}
+                Some(()) = serve(listener, &open) => {}
                 _ = stop_asked => {}
             }
             tokio::time::timeout(LAST_RESPONSES, open.shutdown()).await.ok();
             has_stopped.send(()).ok();
         };
-        std::thread::Builder::new().name("http".to_owned()).spawn(move || runtime.block_on(serve))?;
-        Ok(Self { runtime: handle.clone(), stop, stopped, _socket_file: socket_file })
+        std::thread::Builder::new().name(name.to_owned()).spawn(move || runtime.block_on(life()))?;
+        Ok(Self { runtime: handle.clone(), stop, stopped })
     }
 
-    /// Runs `task` on this thread, where a stuck daemon cannot hold it up.
-    pub fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
-        self.runtime.spawn(task);
-    }
-
-    /// Lets responses under way finish, for a moment.
-    pub async fn stop(self) {
+    async fn stop(self) {
         self.stop.send(()).ok();
         self.stopped.await.ok();
     }
