@@ -16,13 +16,14 @@ const MOST_EXPECTED: usize = 24;
 const FEWEST_ARRIVALS: f64 = 0.3;
 /// Whatever the past, no room is kept for a shape that has not come for this long.
 const LONGEST_SILENCE: Duration = Duration::from_hours(1);
+const FADED_AWAY: Duration = Duration::from_hours(96);
 /// A slot that earns less than this share of its price is not worth counting.
 const LEAST_SHARE_EARNED: f64 = 0.2;
 
-/// A job's wait for a boot is valued in what sharing and reuse can save on the average job: always the first multiple
-/// of it, and the second too while the pool costs clearly less than a node per job would.
-const LEAST_WAIT_VALUE: f64 = 0.25;
-const EARNED_WAIT_VALUE: f64 = 1.5;
+/// A job's wait for a boot is valued in what the average job loses to rounding up to a size, and to a boot: always
+/// these shares of them, and all of both on top while the pool costs clearly less than a node per job would.
+const SHARE_OF_ROUNDING: f64 = 0.75;
+const SHARE_OF_BOOT: f64 = 0.25;
 const CLEAR_SAVING: f64 = 0.03;
 /// The share of jobs that would have a node booted for them by even the simplest policy. The rest find one vacated.
 const SHARE_BOOTED_FOR: f64 = 0.35;
@@ -106,7 +107,7 @@ impl Forecast {
 }
 
 fn account<'a>(shape: ShapeId, flow: &'a Flow, market: &Market, now: Time) -> Option<Account<'a>> {
-    if !flow.has_jobs() && now > flow.arrivals.last() + Duration::from_hours(96) {
+    if !flow.has_jobs() && now > flow.arrivals.last() + FADED_AWAY {
         return None;
     }
     let fits = market.on_sale(shape);
@@ -118,11 +119,13 @@ fn account<'a>(shape: ShapeId, flow: &'a Flow, market: &Market, now: Time) -> Op
 
 /// Of all recent jobs together. Shorter waits are paid out of savings, so that they do not raise the bill.
 fn value_of_waits(accounts: &[Account<'_>], boot_hours: f64, spent: f64) -> f64 {
-    let (mut avoidable, mut node_per_job) = (0.0, 0.0);
+    let (mut rounding, mut boots, mut running) = (0.0, 0.0, 0.0);
     for &Account { arrived, node_hours, alone, seat, .. } in accounts {
-        avoidable += (alone - seat) * node_hours + alone * boot_hours * arrived;
-        node_per_job += alone * (node_hours + SHARE_BOOTED_FOR * boot_hours * arrived);
+        rounding += (alone - seat) * node_hours;
+        boots += alone * boot_hours * arrived;
+        running += alone * node_hours;
     }
+    let node_per_job = running + SHARE_BOOTED_FOR * boots;
     let earned = ((node_per_job / spent.max(f64::MIN_POSITIVE) - 1.0) / CLEAR_SAVING + 0.5).clamp(0.0, 1.0);
-    avoidable * (LEAST_WAIT_VALUE + EARNED_WAIT_VALUE * earned)
+    rounding * (SHARE_OF_ROUNDING + earned) + boots * (SHARE_OF_BOOT + earned)
 }

@@ -79,9 +79,13 @@ impl<'a> Pass<'a> {
         }
         let mut usage = self.usage_after_teardowns();
         let mut candidates: Vec<(usize, &Node)> = self.unsettled().filter(|(_, node)| node.order.is_none()).collect();
-        candidates.sort_by_key(|(_, node)| (node.jobs > 0, node.stage == Stage::Open, node.jobs, Reverse(node.price)));
+        candidates.sort_by_key(|(_, node)| {
+            (node.stage != Stage::Requested, node.jobs > 0, node.stage == Stage::Open, node.jobs, Reverse(node.price))
+        });
         for (index, node) in candidates {
-            if let Some(limit) = usage.excess_of(node) {
+            // A create may not be sent while the excess is still there, even if that is on its way out.
+            let counted = if node.stage == Stage::Requested { &self.usage } else { &usage };
+            if let Some(limit) = counted.excess_of(node) {
                 usage.release(node);
                 self.settle(index, retire(node, NodeReason::OverCap { cap: limit.describe(self.rules) }));
             }

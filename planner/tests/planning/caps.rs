@@ -141,3 +141,11 @@ fn min_nodes_counts_busy_and_new_nodes_is_topped_up_with_the_cheapest_and_yields
     pool.wait(HOUR);
     assert_eq!(pool.actions(&[]), [None, Some(Action::Drain), None]);
 }
+
+#[test]
+fn no_create_is_sent_while_the_pool_is_above_a_cap() {
+    let mut pool = capped(1, 99.0);
+    pool.add(0, Stage::Leaving { stuck: false }, 0);
+    pool.add(0, Stage::Requested, 0);
+    assert_eq!(pool.actions(&jobs(1, 1)), [None, Some(Action::Withdraw)]);
+}
