@@ -67,7 +67,7 @@ fn output_that_is_not_a_listing_is_not_an_empty_one() {
 
 /// A heading, and for each account a job whose id is its place.
 fn listing(format: &RowFormat, accounts: &[&str]) -> String {
-    let heading = format.columns.replace(':', "").replace(',', "");
+    let heading = format.columns.replace([':', ','], "");
     let (_, end) = format.columns.rsplit_once(':').unwrap();
     let between = format!("{SEPARATOR}0").repeat(heading.matches(SEPARATOR).count() - 1);
     let rows = accounts.iter().enumerate().map(|(id, account)| format!("{id}{between}{SEPARATOR}{account}{end}\n"));

@@ -16,7 +16,8 @@ use tempfile::TempDir;
 use crate::conformance::{Subject, Trouble};
 
 /// The suite makes one call at a time, so two pipes will do.
-const RELAY: &str = r#"exec 3<>replies; cat >input; echo "$0" 1<>verbs; read -r code reply <&3; printf '%s\n' "$reply"; exit "$code""#;
+const RELAY: &str =
+    r#"exec 3<>replies; cat >input; echo "$0" 1<>verbs; read -r code reply <&3; printf '%s\n' "$reply"; exit "$code""#;
 
 #[derive(Default)]
 struct World {
@@ -30,7 +31,9 @@ impl World {
         let each = |list: &str| input[list].as_array().cloned().unwrap_or_default();
         let reply = match (verb, self.trouble) {
             (_, Some(Trouble::Garbage)) => return "0 <html>".into(),
-            ("create", _) => json!({ "results": each("nodes").iter().map(|node| self.create(input, node)).collect::<Vec<_>>() }),
+            ("create", _) => {
+                json!({ "results": each("nodes").iter().map(|node| self.create(input, node)).collect::<Vec<_>>() })
+            }
             (_, Some(Trouble::Throttling | Trouble::Refusals(RefusalKind::Auth))) => return "1 no".into(),
             ("list", Some(Trouble::PartialListings)) => return r#"0 {"instances": ["#.into(),
             ("list", Some(Trouble::LaggingListings)) if input["ids"].is_null() => json!({ "instances": [] }),
@@ -75,7 +78,8 @@ impl Subject for Lab {
             rustix::fs::mkfifoat(rustix::fs::CWD, &path, rustix::fs::Mode::RWXU).unwrap();
             File::options().read(true).write(true).open(path).unwrap()
         });
-        let (calls, input, shared) = (BufReader::new(verbs.try_clone().unwrap()), folder.path().join("input"), world.clone());
+        let (calls, input, shared) =
+            (BufReader::new(verbs.try_clone().unwrap()), folder.path().join("input"), world.clone());
         std::thread::spawn(move || {
             for verb in calls.lines().map(Result::unwrap).take_while(|verb| !verb.is_empty()) {
                 let input = serde_json::from_slice(&fs::read(&input).unwrap()).unwrap();

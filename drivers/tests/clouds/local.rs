@@ -50,7 +50,8 @@ impl Subject for Lab {
     }
 
     fn instances(&self) -> Vec<Name> {
-        let files = fs::read_dir(self.folder.path().join("local/here")).unwrap().map(|entry| entry.unwrap().file_name());
+        let files =
+            fs::read_dir(self.folder.path().join("local/here")).unwrap().map(|entry| entry.unwrap().file_name());
         files.filter_map(|file| Some(file.to_str()?.strip_suffix(".json")?.into())).collect()
     }
 

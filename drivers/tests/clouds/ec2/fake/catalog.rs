@@ -43,7 +43,9 @@ pub fn describe(form: &Form) -> Result<(&'static str, Vec<String>), Error> {
         }
         "DescribeSpotPriceHistory" => {
             let rows = types.flat_map(|(name, _, _, _, price, _)| {
-                let row = |(letter, part): (_, f64)| item(name, format!("{}<spotPrice>{:.6}</spotPrice>", zone(letter), price * part));
+                let row = |(letter, part): (_, f64)| {
+                    item(name, format!("{}<spotPrice>{:.6}</spotPrice>", zone(letter), price * part))
+                };
                 [("a", 0.3), ("b", 0.4), ("c", 0.9)].map(row)
             });
             ("spotPriceHistorySet", rows.collect())
@@ -65,8 +67,10 @@ pub fn products(body: &str) -> String {
     let place: usize = request["NextToken"].as_str().map_or(0, |token| token.parse().unwrap());
     let (name, _, _, _, price, _) = TYPES[place];
     let product = |price: f64| {
-        let term = json!({ "priceDimensions": { "d": { "unit": "Hrs", "pricePerUnit": { "USD": format!("{price:.10}") } } } });
-        json!({ "product": { "attributes": { "instanceType": name } }, "terms": { "OnDemand": { "t": term } } }).to_string()
+        let term =
+            json!({ "priceDimensions": { "d": { "unit": "Hrs", "pricePerUnit": { "USD": format!("{price:.10}") } } } });
+        json!({ "product": { "attributes": { "instanceType": name } }, "terms": { "OnDemand": { "t": term } } })
+            .to_string()
     };
     let next = (place + 1 < TYPES.len()).then(|| (place + 1).to_string());
     json!({ "PriceList": [product(price), product(0.0)], "NextToken": next }).to_string()

@@ -7,7 +7,9 @@ use super::{Attachment, Error, Form, IMAGE, Machine, State, Tags, catalog};
 
 fn tag_set(tags: &Tags) -> String {
     let escaped = |text: &str| text.replace('&', "&amp;").replace('<', "&lt;");
-    let item = |(key, value): (&String, &String)| format!("<item><key>{}</key><value>{}</value></item>", escaped(key), escaped(value));
+    let item = |(key, value): (&String, &String)| {
+        format!("<item><key>{}</key><value>{}</value></item>", escaped(key), escaped(value))
+    };
     format!("<tagSet>{}</tagSet>", tags.iter().map(item).collect::<String>())
 }
 
@@ -21,7 +23,9 @@ fn passes(filters: &BTreeMap<&str, Vec<&str>>, tags: &Tags, fields: &[(&str, &st
 impl Machine {
     pub(super) fn xml(&self) -> String {
         let Self { id, launch_index, state, launched, .. } = self;
-        let reason = self.reason.map(|code| format!("<stateReason><code>{code}</code><message>{code}: why</message></stateReason>"));
+        let reason = self
+            .reason
+            .map(|code| format!("<stateReason><code>{code}</code><message>{code}: why</message></stateReason>"));
         format!(
             "<item><instanceId>{id}</instanceId><instanceState><name>{state}</name></instanceState>\
              <amiLaunchIndex>{launch_index}</amiLaunchIndex><instanceType>{}</instanceType>\
@@ -75,8 +79,12 @@ impl State {
     }
 
     fn reservations(&self, filters: &BTreeMap<&str, Vec<&str>>) -> Vec<String> {
-        let in_sight = self.machines.iter().filter(|it| !(it.is_lagging && self.troubles.lags) || filters.contains_key("instance-id"));
-        let found = in_sight.filter(|it| passes(filters, &it.tags, &[("instance-id", &it.id), ("instance-state-name", it.state)]));
+        let in_sight = self
+            .machines
+            .iter()
+            .filter(|it| !(it.is_lagging && self.troubles.lags) || filters.contains_key("instance-id"));
+        let found = in_sight
+            .filter(|it| passes(filters, &it.tags, &[("instance-id", &it.id), ("instance-state-name", it.state)]));
         found.map(|machine| format!("<item><instancesSet>{}</instancesSet></item>", machine.xml())).collect()
     }
 }
@@ -87,7 +95,8 @@ fn image(id: &str) -> Result<String, Error> {
         return Err((400, "InvalidAMIID.NotFound"));
     }
     let volume = "<ebs><volumeSize>8</volumeSize><deleteOnTermination>false</deleteOnTermination></ebs>";
-    let volumes = IMAGE_DEVICES.map(|device| format!("<item><deviceName>{device}</deviceName>{volume}</item>")).concat();
+    let volumes =
+        IMAGE_DEVICES.map(|device| format!("<item><deviceName>{device}</deviceName>{volume}</item>")).concat();
     Ok(format!(
         "<item><imageState>available</imageState><architecture>x86_64</architecture>\
          <rootDeviceName>/dev/xvda</rootDeviceName><blockDeviceMapping>{volumes}\

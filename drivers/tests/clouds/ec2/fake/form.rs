@@ -23,7 +23,10 @@ impl Form {
 
     /// The keys `KEY.1`, `KEY.2`... of a list of structures that each have `field`.
     pub fn each(&self, key: &str, field: &str) -> Vec<String> {
-        (1..).map(|place| format!("{key}.{place}")).take_while(|at| self.0.contains_key(&format!("{at}.{field}"))).collect()
+        (1..)
+            .map(|place| format!("{key}.{place}"))
+            .take_while(|at| self.0.contains_key(&format!("{at}.{field}")))
+            .collect()
     }
 
     pub fn field(&self, at: &str, field: &str) -> &str {
@@ -31,7 +34,10 @@ impl Form {
     }
 
     pub fn filters(&self) -> BTreeMap<&str, Vec<&str>> {
-        self.each("Filter", "Name").iter().map(|at| (self.field(at, "Name"), self.list(&format!("{at}.Value")))).collect()
+        self.each("Filter", "Name")
+            .iter()
+            .map(|at| (self.field(at, "Name"), self.list(&format!("{at}.Value"))))
+            .collect()
     }
 
     pub fn tags_for(&self, resource: &str) -> Tags {

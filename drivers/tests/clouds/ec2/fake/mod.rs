@@ -92,7 +92,9 @@ impl Fake {
             tokio::spawn(axum::serve(listener, axum::Router::new().fallback(answer)).into_future());
             stopped.await.ok();
         };
-        std::thread::spawn(|| tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(serve));
+        std::thread::spawn(|| {
+            tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(serve)
+        });
         Self { url, state, _stop: stop }
     }
 
@@ -135,7 +137,9 @@ impl State {
         let outcome = match self.troubles.fails_all {
             Some(error) => Err(error),
             None if self.troubles.answers_garbage => return Response::new("<html><p>Sign in</p></html>".into()),
-            None if !header("authorization").contains(&format!("Credential={}/", self.key)) => Err((400, "RequestExpired")),
+            None if !header("authorization").contains(&format!("Credential={}/", self.key)) => {
+                Err((400, "RequestExpired"))
+            }
             None if !header("x-amz-target").is_empty() => return Response::new(catalog::products(body).into()),
             None => self.carry_out(&form),
         };
@@ -148,7 +152,10 @@ impl State {
             // AWS repeats the request's token when it finds fault with a signature.
             Err((status, code)) => {
                 let error = format!("<Code>{code}</Code><Message>no\n{}</Message>", header("x-amz-security-token"));
-                (status, format!("<Response><Errors><Error>{error}</Error></Errors><RequestID>r</RequestID></Response>"))
+                (
+                    status,
+                    format!("<Response><Errors><Error>{error}</Error></Errors><RequestID>r</RequestID></Response>"),
+                )
             }
         };
         Response::builder().status(status).body(format!("<?xml version=\"1.0\"?>\n{text}").into()).unwrap()

@@ -16,7 +16,8 @@ impl State {
             return Err(self.troubles.fails_launches.unwrap_or((412, "DryRunOperation")));
         }
         let token = form.get("ClientToken");
-        let is_earlier = |machine: &&Machine| machine.order.get("ClientToken") == token && !self.troubles.forgets_tokens;
+        let is_earlier =
+            |machine: &&Machine| machine.order.get("ClientToken") == token && !self.troubles.forgets_tokens;
         let earlier: Vec<_> = self.machines.iter().filter(is_earlier).collect();
         match earlier.first() {
             Some(first) if *first.order != *form => return Err((400, "IdempotentParameterMismatch")),
@@ -55,7 +56,9 @@ impl State {
         let unmapped = IMAGE_DEVICES.into_iter().filter(|device| !is_mapped(device)).map(|_| false);
         let volumes = mappings.iter().map(|at| order.field(at, "Ebs.DeleteOnTermination") == "true").chain(unmapped);
         let interface = ("eni", "network-interface", order.get("NetworkInterface.1.DeleteOnTermination") == "true");
-        for (place, (kind, resource, goes)) in volumes.map(|goes| ("vol", "volume", goes)).chain([interface]).enumerate() {
+        for (place, (kind, resource, goes)) in
+            volumes.map(|goes| ("vol", "volume", goes)).chain([interface]).enumerate()
+        {
             let (holder, tags) = (Some(id.clone()), order.tags_for(resource));
             let id = format!("{kind}-{id}-{place}");
             self.attachments.push(Attachment { id, holder, goes_with_holder: goes, tags, created: now });
