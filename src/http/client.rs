@@ -30,7 +30,9 @@ impl Client {
 
     pub fn new(state_dir: &Path) -> Result<Self> {
         let socket = SocketName::within(state_dir).map_err(|error| unreachable(state_dir, &error))?;
-        let http = reqwest::Client::builder().no_proxy().unix_socket(socket.path.as_path()).build()?;
+        // Reading the system's certificates would take longer than the rest of a command, and fail without any.
+        let http =
+            reqwest::Client::builder().no_proxy().tls_certs_only([]).unix_socket(socket.path.as_path()).build()?;
         Ok(Self { http, state_dir: state_dir.to_owned(), _socket: socket })
     }
 
