@@ -1,5 +1,6 @@
 //! The jobs of one shape.
 
+use std::collections::VecDeque;
 use std::time::Duration;
 
 use rustc_hash::FxHashMap;
@@ -28,6 +29,8 @@ pub(crate) struct Flow {
     arrived_steadily: Fading,
     pub hours_run: Fading,
     first_seen: Time,
+    /// When jobs arrived in the last few boots, and how many.
+    latest: VecDeque<(Time, u32)>,
 }
 
 /// Between two listings of the queue.
@@ -52,6 +55,7 @@ impl Flow {
             arrived_steadily: Fading::default(),
             hours_run: Fading::default(),
             first_seen: now,
+            latest: VecDeque::new(),
         }
     }
 
@@ -78,11 +82,18 @@ impl Flow {
         let stayed = if are_new { before.min(present) } else { present };
         if present > stayed {
             let gap = hours(now - self.arrivals.last()) / hours(boot).max(1e-6);
+            while self.latest.pop_front_if(|(at, _)| *at + 2 * boot < now).is_some() {}
+            self.latest.push_back((now, present - stayed));
             self.arrived.add((present - stayed).into(), now);
             self.arrived_steadily.add((gap * STEADY_PER_BOOT).min(1.0), now);
         }
         self.arrivals.observe(stayed, present, now, boot);
         present - stayed
+    }
+
+    /// Going back two boots at most.
+    pub fn arrived_since(&self, time: Time) -> u32 {
+        self.latest.iter().rev().take_while(|(at, _)| *at >= time).fold(0, |sum, (_, count)| sum.saturating_add(*count))
     }
 
     pub fn has_jobs(&self) -> bool {

@@ -11,24 +11,37 @@ const ENDING_WITHIN: f64 = 0.6;
 const FOLLOWING_WITHIN: f64 = 0.4;
 /// How often, in a boot, it is checked that the jobs do end.
 const CHECKS_PER_BOOT: u32 = 10;
+/// However promising the turnover, a job that has waited this many boots gets a node.
+const LONGEST_WAIT: f64 = 1.0 + FOLLOWING_WITHIN;
 
-/// For each shape, how many more jobs the turnover has room for.
 #[derive(Default)]
-pub(super) struct Turnover(FxHashMap<ShapeId, f64>);
+pub(super) struct Turnover(FxHashMap<ShapeId, Allowance>);
+
+struct Allowance {
+    /// How many more jobs the turnover has room for.
+    room: f64,
+    /// How many more are new enough to wait for it. The oldest get the nodes, so it is the newest that do.
+    patient: u32,
+}
 
 impl Pass<'_> {
-    fn turnover_of(&mut self, shape: ShapeId) -> &mut f64 {
+    fn turnover_of(&mut self, shape: ShapeId) -> &mut Allowance {
         let (history, now) = (&self.planner.history, self.world.now);
-        self.turnover.0.entry(shape).or_insert_with(|| {
-            history.flow(shape).map_or(0.0, |flow| flow.ending_within(history.boot_hours() * ENDING_WITHIN, now))
+        self.turnover.0.entry(shape).or_insert_with(|| match history.flow(shape) {
+            Some(flow) => Allowance {
+                room: flow.ending_within(history.boot_hours() * ENDING_WITHIN, now),
+                patient: flow.arrived_since(now - history.boot.unwrap_or_default().mul_f64(LONGEST_WAIT)),
+            },
+            None => Allowance { room: 0.0, patient: 0 },
         })
     }
 
     /// How many of `copies` of a one-node job had better wait for others to end.
     pub(super) fn take_turnover(&mut self, row: u32, copies: u32) -> u32 {
-        let room = self.turnover_of(self.demand.shape(row));
-        let taken = copies.min(*room as u32);
+        let Allowance { room, patient } = self.turnover_of(self.demand.shape(row));
+        let taken = copies.min(*room as u32).min(*patient);
         *room -= f64::from(taken);
+        *patient -= taken;
         if taken > 0 {
             self.revisit_at(self.world.now + self.planner.history.boot.unwrap_or_default() / CHECKS_PER_BOOT);
         }
@@ -39,7 +52,7 @@ impl Pass<'_> {
     pub(super) fn add_turnover(&mut self, row: u32, copies: u32) {
         let followers = self.followers(row);
         if followers > 0 {
-            *self.turnover_of(self.demand.shape(row)) += f64::from(followers) * f64::from(copies);
+            self.turnover_of(self.demand.shape(row)).room += f64::from(followers) * f64::from(copies);
         }
     }
 

@@ -119,8 +119,12 @@ fn very_short_jobs_follow_each_other_onto_new_nodes() {
     live_through(&mut pool, 20, 4, SECOND * 10, SECOND * 10);
     end_all(&mut pool, SECOND * 10);
     pool.wait(HOUR);
-    let plan = pool.plan(&[Job { count: 40, ..job("array", 4, 1) }]);
-    assert_eq!(plan.places.iter().map(|place| place.copies).sum::<u32>(), 10);
+    let seats = |pool: &mut Pool| -> u32 {
+        pool.plan(&[Job { count: 40, ..job("array", 4, 1) }]).places.iter().map(|place| place.copies).sum()
+    };
+    assert_eq!(seats(&mut pool), 10);
+    pool.wait(SECOND * 130);
+    assert_eq!(seats(&mut pool), 40, "those that have not started by now were misjudged");
 }
 
 #[test]
