@@ -66,9 +66,11 @@ impl Runs {
         (self.hours_of_ended + ages as f64 / 3.6e6 + usual * weight) / (self.ended + weight)
     }
 
-    /// How long a job that is a little longer than most keeps its place from the next.
+    /// How long a job that is a little longer than most keeps its place from the next. The latest samples may all be
+    /// from one unusually quick burst, so it is never less than the mean of all.
     pub fn turn(&self) -> Option<f64> {
-        self.is_known().then(|| self.sorted[self.sorted.len() * 2 / 3].max(SHORTEST_TURN))
+        let least = (self.hours_of_ended / self.ended).max(SHORTEST_TURN);
+        self.is_known().then(|| self.sorted[self.sorted.len() * 2 / 3].max(least))
     }
 
     /// How much longer than their mean the longest of k jobs runs, per ln(k). The longest eighth of the samples stand
