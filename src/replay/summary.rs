@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use nodetide_drivers::sim::{Ending, JobRun, NodeLife, Replay};
-use nodetide_planner::{Money, Name, Resources, Rules, Time};
+use nodetide_planner::{JobReason, Money, Name, Resources, Rules, Time};
 use serde::Serialize;
 
 use super::steps::Steps;
@@ -91,7 +91,9 @@ impl Summary {
             peak_nodes: node_steps(replay, |_| 1).peak(),
             peak_price: Money::from_billionths(price_steps(replay).peak()),
             sizes,
-            never_ran: left.map(|(job, reason)| NeverRan { id: job.id.clone(), reason: reason.to_string() }).collect(),
+            never_ran: left
+                .map(|(job, reason)| NeverRan { id: job.id.clone(), reason: why_never_ran(reason) })
+                .collect(),
             stalled: replay.ending == Ending::Stalled,
         }
     }
@@ -157,4 +159,14 @@ pub(super) fn job_steps(
         let shape = &job.submission.job.shape;
         Some((span(job)?, u64::from(part(shape.need)) * u64::from(shape.nodes)))
     }))
+}
+
+/// The reasons are those on an empty pool, and know nothing of a budget.
+fn why_never_ran(reason: &JobReason) -> String {
+    match reason.has_place() {
+        true => {
+            "sizes and caps allow it, yet nothing was bought, as when a budget cannot pay for its time limit".into()
+        }
+        false => reason.to_string(),
+    }
 }

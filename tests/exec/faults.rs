@@ -108,3 +108,20 @@ fn a_secret_that_a_script_repeats_is_hidden() {
     let error = fails(lab.command("check").arg("--connect").env("CLOUD_API_TOKEN", "hunter2-hunter2"));
     assert_has(&error, &["`sh list` failed (exit status: 3): denied for [hidden]  [2J"]);
 }
+
+#[test]
+fn a_second_instance_under_one_name_counts_and_goes_when_that_name_has_left_the_cluster() {
+    let lab = Lab::new();
+    lab.edit_config("[scaling]", "[scaling]\nboot_timeout = \"300ms\"");
+    lab.world().submit(1, 2);
+    let daemon = lab.start();
+    lab.wait_until("the job to run", |world| world.running() == 1);
+    let mut twin = lab.world().instances.values().next().unwrap().clone();
+    twin["id"] = "i-twin".into();
+    lab.world().instances.insert("twin".into(), twin);
+    daemon.wait_for_status("both to count", |status| status["total_price"] == 0.4);
+    (0..4).for_each(|_| lab.wait_for_polls());
+    assert!(lab.world().inputs("destroy").is_empty());
+    lab.run_dry();
+    assert_eq!(lab.world().inputs("destroy").len(), 2);
+}

@@ -100,7 +100,7 @@ impl World {
             "create" => {
                 return json!({ "results": each("nodes").map(|node| self.create(input, node)).collect::<Vec<_>>() });
             }
-            "destroy" => each("instances").for_each(|instance| self.destroy(text(&instance["name"]))),
+            "destroy" => each("instances").for_each(|instance| self.destroy(text(&instance["name"]), &instance["id"])),
             "open" | "drain" => each("names").for_each(|name| {
                 self.nodes.entry(text(name).to_owned()).and_modify(|node| node.is_open = verb == "open");
             }),
@@ -128,11 +128,11 @@ impl World {
         json!({ "name": name, "id": self.instances[name]["id"] })
     }
 
-    fn destroy(&mut self, name: &str) {
+    fn destroy(&mut self, name: &str, id: &Value) {
         if self.nodes.get(name).is_some_and(|node| node.is_open || !node.jobs.is_empty()) {
             self.broken_promises.push(format!("{name} was destroyed while open or busy"));
         }
-        self.instances.remove(name);
+        self.instances.retain(|_, instance| instance["id"] != *id);
     }
 
     fn forget(&mut self, name: &str) {
