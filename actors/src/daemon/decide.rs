@@ -4,7 +4,7 @@ use nodetide_planner::{Action, NodeReason, Pause, Plan, Site, Time, Verdict, Wor
 
 use super::Daemon;
 use super::members::Agreement;
-use crate::ledger::Verb;
+use crate::ledger::{Progress, Verb};
 use crate::{Mode, NodeState, Phase, printable};
 
 impl Daemon {
@@ -138,6 +138,8 @@ impl Daemon {
             Some(Action::Withdraw) => self.withdraw(index, &reason),
             // The next pass comes with the answer, and says it again.
             Some(_) if entry.is_in_flight() => {}
+            // Or with the listing that follows it. So no change of mind can open and drain a node in a loop.
+            Some(Action::Open | Action::Drain) if matches!(entry.progress(), Some(Progress::Answered(_))) => {}
             Some(Action::Destroy) if self.now < entry.backoff.until => {
                 let until: Time = entry.backoff.until;
                 self.wake_at(until);

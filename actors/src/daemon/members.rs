@@ -130,6 +130,8 @@ impl Daemon {
             }
             (NodeState::Ready | NodeState::Draining, _) => {}
             (NodeState::Destroying, Some(living)) if self.spare_from_teardown(index, living) => {}
+            // The scheduler may yet refuse to release it, and then its room counts again.
+            (NodeState::Destroying, Some(living)) => return self.update_load(index, living),
             _ => return false,
         }
         self.confirm_gate(index, began);

@@ -64,7 +64,7 @@ fn storm(seed: u64) {
 
 #[test]
 fn the_promises_hold_through_storms_of_faults_and_crashes() {
-    for seed in 0..30 {
+    for seed in 0..100 {
         println!("seed {seed}");
         storm(seed);
     }
