@@ -7,7 +7,7 @@ use proptest::test_runner::RngSeed;
 use super::{Import, import};
 use crate::settings::{ClusterDriver, Config};
 
-const SITE: &str = include_str!("../../tests/exec/node-manager.ini");
+const SITE: &str = include_str!("node-manager.ini");
 const ONE_SIZE: &str = "[Size small]\ncores = 2\nram = 1000\nprice = 0.25\n";
 
 fn imported(text: &str) -> (Import, Config) {

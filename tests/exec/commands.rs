@@ -89,7 +89,7 @@ fn with_no_config_state_lives_under_xdg_state_home_and_a_taken_port_does_no_harm
 #[test]
 fn an_imported_config_passes_check_and_no_secret_is_printed() {
     let lab = Lab::new();
-    lab.write("old.ini", include_str!("node-manager.ini"));
+    lab.write("old.ini", include_str!("../../src/arvados/node-manager.ini"));
     let output = nodetide(&lab.path(".")).args(["import", "arvados", "old.ini"]).output().unwrap();
     let [config, notes] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
     assert!(output.status.success() && !config.contains("hunter2") && !notes.contains("hunter2"), "{config}{notes}");
