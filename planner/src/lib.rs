@@ -23,6 +23,7 @@ mod stalls;
 mod time;
 mod usage;
 mod windows;
+mod wording;
 mod world;
 
 pub use check::{Violation, check};
@@ -30,11 +31,12 @@ pub use job::{Constraint, Job, Queue, Running, Shape};
 pub use money::{InvalidMoney, Money};
 pub use plan::{Action, Create, Host, Place, Plan, Purchase, Quote, Verdict};
 pub use planner::{Planner, quote};
-pub use reason::{Cap, JobReason, NodeReason, counted};
+pub use reason::{Cap, JobReason, NodeReason};
 pub use resources::Resources;
 pub use rules::{CloudTerms, Limits, Rules, Scaling};
 pub use size::{GPU_TYPE_FEATURE, INSTANCE_TYPE_FEATURE, Size, usable_memory_mib};
 pub use time::Time;
+pub use wording::{counted, with_thousands};
 pub use world::{Bar, BarCause, ForeignNode, Node, Order, Pause, Site, Stage, World};
 
 /// A name or id: cheap to clone, and inline when short.

@@ -2,12 +2,7 @@
 
 use serde::Serialize;
 
-use crate::{BarCause, Money, Name, Pause, Resources};
-
-/// "1 job", "2 jobs".
-pub fn counted(count: u32, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
-}
+use crate::{BarCause, Money, Name, Pause, Resources, counted};
 
 /// The limit that stands in the way.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, thiserror::Error)]
