@@ -2,6 +2,7 @@
 
 pub mod arvados;
 pub mod catalog;
+pub mod columns;
 pub mod commands;
 pub mod http;
 pub mod init;

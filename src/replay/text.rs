@@ -2,11 +2,11 @@
 
 use std::io::{self, Write};
 
-use comfy_table::{CellAlignment, Table, presets};
 use rustc_hash::FxHashMap;
 
 use super::Summary;
 use super::format::{count, counted, money, number, percent, time};
+use crate::columns::plain_table;
 use crate::table::printable;
 use crate::trace::Trace;
 
@@ -33,21 +33,6 @@ pub fn write(out: &mut impl Write, summaries: &[&Summary], trace: &Trace) -> io:
         write_list(out, &title, &problems(summary))?;
     }
     trace_notes(trace).iter().try_for_each(|(title, notes)| write_list(out, title, notes))
-}
-
-/// The columns from `first_figure` on are set to the right.
-pub fn plain_table<const N: usize>(
-    header: &[&str; N],
-    rows: impl Iterator<Item = [String; N]>,
-    first_figure: usize,
-) -> String {
-    let mut table = Table::new();
-    table.load_style(presets::NOTHING).set_header(header).add_rows(rows);
-    for (place, column) in table.column_iter_mut().enumerate() {
-        column.set_padding((0, 2));
-        column.set_cell_alignment(if place < first_figure { CellAlignment::Left } else { CellAlignment::Right });
-    }
-    table.trim_fmt()
 }
 
 pub fn write_list(out: &mut impl Write, title: &str, lines: &[String]) -> io::Result<()> {

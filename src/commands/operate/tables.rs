@@ -1,14 +1,15 @@
 //! Nodes and jobs as tables.
 
+use std::borrow::Cow;
 use std::io::{self, Write};
 
 use nodetide_planner::Order;
 
+use crate::columns::plain_table;
 use crate::http::{JobRow, JobState, NodeRow};
-use crate::replay::text::plain_table;
 use crate::table::printable;
 
-const LONGEST_CELL: usize = 300;
+const LONGEST_CELL_BYTES: usize = 300;
 
 /// The columns from `first_figure` on are set to the right.
 pub fn write_table<const N: usize>(
@@ -17,7 +18,10 @@ pub fn write_table<const N: usize>(
     rows: impl Iterator<Item = [String; N]>,
     first_figure: usize,
 ) -> io::Result<()> {
-    let cut = |cell: String| printable(&cell).chars().take(LONGEST_CELL).collect();
+    let cut = |mut cell: String| {
+        cell.truncate(cell.floor_char_boundary(LONGEST_CELL_BYTES));
+        if let Cow::Owned(safe) = printable(&cell) { safe } else { cell }
+    };
     writeln!(out, "{}", plain_table(header, rows.map(|row| row.map(cut)), first_figure))
 }
 

@@ -94,5 +94,5 @@ fn by_size(purchases: &[Purchase]) -> String {
         let [size, cloud] = [size, cloud].map(|name| printable(name).into_owned());
         [size, cloud, nodes.to_string(), jobs.to_string(), format!("{price:.4}"), format!("{:.2}", price * nodes)]
     });
-    text::plain_table(&["Size", "Cloud", "Nodes", "Jobs", "Each", "Per hour"], rows, 2)
+    crate::columns::plain_table(&["Size", "Cloud", "Nodes", "Jobs", "Each", "Per hour"], rows, 2).to_string()
 }
