@@ -1,17 +1,22 @@
 //! What the routes answer from.
 
 use std::collections::BTreeMap;
+use std::io::{self, Write};
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
+use axum::body::Body;
 use axum::http::StatusCode;
+use axum::http::header::CONTENT_TYPE;
 use axum::response::{IntoResponse, Response};
+use futures_util::stream;
 use jiff::Timestamp;
 use nodetide_actors::{Clock, Handle, JournalError, Snapshot};
 use nodetide_planner::{Name, Time};
-use tokio::sync::{Semaphore, watch};
+use tokio::sync::{Semaphore, mpsc, watch};
 
 use super::Tokens;
+use super::limits::MOST_ROWS;
 use crate::journal::JournalReader;
 use crate::table::printable;
 
@@ -81,6 +86,36 @@ impl Backend {
     ) -> Result<Response, Problem> {
         self.compute(|board| work(board).map(T::into_response)).await
     }
+
+    /// More rows than TCP may ask for are sent as they are written, so that the whole queue is never in memory as text.
+    pub async fn answer_in_json(
+        &self,
+        rows: u32,
+        write: impl FnOnce(&Board, &mut dyn Write) -> io::Result<()> + Send + 'static,
+    ) -> Result<Response, Problem> {
+        let body = if rows <= MOST_ROWS {
+            let mut text = Vec::new();
+            Body::from(self.compute(|board| write(board, &mut text).map(|()| text).map_err(Problem::internal)).await?)
+        } else {
+            let (board, (sender, mut pieces)) = (self.board.clone(), mpsc::channel(4));
+            // It fails only when the client has left.
+            tokio::task::spawn_blocking(move || write(&board, &mut Pipe(sender)));
+            Body::from_stream(stream::poll_fn(move |context| pieces.poll_recv(context)))
+        };
+        Ok(([(CONTENT_TYPE, "application/json")], body).into_response())
+    }
+}
+
+struct Pipe(mpsc::Sender<io::Result<Vec<u8>>>);
+
+impl Write for Pipe {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.0.blocking_send(Ok(bytes.to_vec())).map(|()| bytes.len()).map_err(|_| io::ErrorKind::BrokenPipe.into())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
 }
 
 /// Answered as one line of plain text.
@@ -98,6 +133,6 @@ impl IntoResponse for Problem {
     }
 }
 
-pub(super) fn timestamp(time: Time) -> Timestamp {
+pub(crate) fn timestamp(time: Time) -> Timestamp {
     Timestamp::from_millisecond(time.as_millis().cast_signed()).unwrap_or_default()
 }

@@ -4,7 +4,6 @@ use std::net::IpAddr;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use axum::body::HttpBody;
 use axum::extract::{Request, State};
 use axum::http::{HeaderMap, HeaderValue, Method, StatusCode, header};
 use axum::middleware::{self, Next};
@@ -15,11 +14,9 @@ use nodetide_actors::Phase;
 use serde_json::json;
 
 use super::backend::Backend;
+use super::limits::{UNREAD_BODY, limit_body};
 use super::status::WithIdleTimes;
 use super::{Board, api, dashboard, metrics};
-
-/// No route over TCP reads a body. This lets pass the `{}` that some clients send.
-const LARGEST_BODY_BYTES: u64 = 1024;
 
 pub fn for_owner(board: Arc<Board>) -> Router {
     all(Backend::new(board, true))
@@ -41,14 +38,13 @@ fn all(backend: Backend) -> Router {
         .route("/healthz", get(healthz))
         .route("/readyz", get(readyz))
         .nest("/api/v1", api::routes())
+        .layer(middleware::from_fn_with_state(UNREAD_BODY, limit_body))
         .with_state(backend)
 }
 
 async fn guard(State((board, listens_on)): State<(Arc<Board>, IpAddr)>, request: Request, next: Next) -> Response {
     let verdict = board.tokens.borrow().admit(&request, listens_on);
-    let is_oversized = request.body().size_hint().upper().is_none_or(|bytes| bytes > LARGEST_BODY_BYTES);
     match verdict {
-        Ok(()) if is_oversized => (StatusCode::PAYLOAD_TOO_LARGE, "no request here takes a body").into_response(),
         Ok(()) => next.run(request).await,
         // A browser cannot add a token to a typed address, so the refusal is the page, which holds no data and asks.
         Err(denial) if request.method() == Method::GET && request.uri().path() == "/" => {

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use axum::Router;
+use axum::{Router, middleware};
 use hyper::server::conn::http1;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::server::graceful::GracefulShutdown;
@@ -19,16 +19,10 @@ use tokio::runtime;
 use tokio::sync::oneshot;
 use tokio::task::JoinHandle;
 
+use super::limits::{self, Crowd, HEADER_TIMEOUT, LARGEST_HEAD_BYTES, MOST_TCP_CONNECTIONS, READER_TIMEOUT_MS};
 use super::socket::{SocketFile, is_from_owner};
 use super::{Board, routes};
 
-/// Also how long a connection may idle between requests.
-const HEADER_TIMEOUT: Duration = Duration::from_secs(10);
-/// How long a client may leave a reply unread.
-const READER_TIMEOUT_MS: u32 = 10_000;
-const LARGEST_HEAD_BYTES: usize = 32 << 10;
-/// Strangers must not use up the file descriptors that the drivers need.
-const MOST_TCP_CONNECTIONS: usize = 256;
 const PAUSE_AFTER_FAILED_ACCEPT: Duration = Duration::from_millis(100);
 const LAST_RESPONSES: Duration = Duration::from_secs(2);
 
@@ -40,13 +34,12 @@ pub struct Listeners {
 }
 
 impl Listeners {
-    pub fn bind_tcp(&mut self, address: SocketAddr) -> Result<()> {
+    /// Gives the address with its port filled in.
+    pub fn bind_tcp(&mut self, address: SocketAddr) -> Result<SocketAddr> {
         let listener =
             TcpListener::bind(address).with_context(|| format!("http.listen: cannot listen on {address}"))?;
         listener.set_nonblocking(true)?;
-        tracing::info!(address = %listener.local_addr()?, "listening");
-        self.tcp = Some(listener);
-        Ok(())
+        Ok(self.tcp.insert(listener).local_addr()?)
     }
 
     /// The caller holds the folder's lock.
@@ -69,17 +62,22 @@ pub struct Server {
 impl Server {
     /// `socket_only` holds the routes that TCP must not reach.
     pub fn start(listeners: Listeners, board: Arc<Board>, socket_only: Router) -> Result<Self> {
+        let address = listeners.tcp.as_ref().map(TcpListener::local_addr).transpose()?;
+        let tcp = address.map(|address| routes::guarded(board.clone(), address.ip()));
+        Self::with_routes(listeners, tcp.unwrap_or_default(), routes::for_owner(board).merge(socket_only))
+    }
+
+    pub fn with_routes(listeners: Listeners, over_tcp: Router, over_socket: Router) -> Result<Self> {
         let (socket_file, socket) = listeners.socket.unzip();
-        let router = routes::for_owner(board.clone()).merge(socket_only);
         let tcp = Lane::start(
             "http",
             || listeners.tcp.map(tokio::net::TcpListener::from_std).transpose(),
-            async move |listener, open| serve_tcp(listener, board, open).await,
+            async move |listener, open| serve_tcp(listener, over_tcp, open).await,
         )?;
         let socket = Lane::start(
             "http-socket",
             || socket.map(tokio::net::UnixListener::from_std).transpose(),
-            async move |listener, open| serve_socket(listener, router, open).await,
+            async move |listener, open| serve_socket(listener, over_socket, open).await,
         )?;
         Ok(Self { tcp, socket, _socket_file: socket_file })
     }
@@ -89,7 +87,7 @@ impl Server {
         self.tcp.runtime.spawn(task);
     }
 
-    /// Lets responses under way finish, for a moment.
+    /// Frees the address, and lets responses under way finish, for a moment.
     pub async fn stop(self) {
         tokio::join!(self.tcp.stop(), self.socket.stop());
     }
@@ -133,13 +131,8 @@ impl Lane {
 }
 
 /// Returns only if there is no listener.
-async fn serve_tcp(
-    listener: Option<tokio::net::TcpListener>,
-    board: Arc<Board>,
-    open: &GracefulShutdown,
-) -> Option<()> {
+async fn serve_tcp(listener: Option<tokio::net::TcpListener>, router: Router, open: &GracefulShutdown) -> Option<()> {
     let listener = listener?;
-    let router = routes::guarded(board, listener.local_addr().ok()?.ip());
     let mut connections: VecDeque<JoinHandle<()>> = VecDeque::new();
     loop {
         let (stream, _) = accept(|| listener.accept()).await;
@@ -162,11 +155,12 @@ async fn serve_socket(
     router: Router,
     open: &GracefulShutdown,
 ) -> Option<()> {
-    let listener = listener?;
+    let (listener, most) = (listener?, limits::most_socket_connections());
     loop {
         let (stream, _) = accept(|| listener.accept()).await;
         if is_from_owner(&stream) {
-            tokio::spawn(converse(stream, router.clone(), open));
+            let limit = middleware::from_fn_with_state(Crowd { open: open.count(), most }, limits::limit_crowd);
+            tokio::spawn(converse(stream, Router::new().fallback_service(router.clone()).layer(limit), open));
         }
     }
 }

@@ -138,7 +138,7 @@ fn idle_seconds<S: Serializer>((snapshot, now): &(&Snapshot, Time), to: S) -> Re
 }
 
 /// How JSON spells a variant that holds no data.
-pub(super) fn word(variant: impl Serialize) -> String {
+pub(crate) fn word(variant: impl Serialize) -> String {
     std::fmt::from_fn(|f| variant.serialize(f)).to_string()
 }
 

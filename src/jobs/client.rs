@@ -6,11 +6,10 @@ use anyhow::{Context, Result};
 use futures_util::stream;
 use nodetide_drivers::local::{JobId, JobSpec, Steer};
 use reqwest::{Body, Method, Response};
-use serde::Serialize;
 use tokio::io::{AsyncRead, AsyncReadExt};
 
 use super::{Frame, View};
-use crate::http::Client;
+use crate::http::{Client, word};
 
 const INPUT_CHUNK_BYTES: usize = 64 << 10;
 
@@ -59,9 +58,4 @@ impl Watch {
             self.received.extend(&*self.response.chunk().await.ok().flatten().with_context(lost)?);
         }
     }
-}
-
-/// A variant's name as the routes read it.
-fn word(variant: impl Serialize) -> String {
-    std::fmt::from_fn(|f| variant.serialize(f)).to_string()
 }

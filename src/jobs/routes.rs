@@ -8,15 +8,17 @@ use axum::extract::{DefaultBodyLimit, Path, State};
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post, put};
-use axum::{Json, Router};
+use axum::{Json, Router, middleware};
+use bytesize::ByteSize;
 use futures_util::{StreamExt, stream};
 use nodetide_actors::Handle;
 use nodetide_drivers::local::{Input, JobError, JobId, JobSpec, LocalQueue, Steer};
 
 use super::{Feed, View};
+use crate::http::limit_body;
 
 /// Room for the most arguments and environment that Linux passes to a program, with JSON's escapes.
-const LARGEST_SPEC_BYTES: usize = 32 << 20;
+const LARGEST_SPEC: ByteSize = ByteSize::mib(32);
 
 #[derive(Clone)]
 struct Backend {
@@ -27,8 +29,9 @@ struct Backend {
 struct Refusal(JobError);
 
 pub fn routes(queue: LocalQueue, daemon: Handle) -> Router {
+    let limited = (DefaultBodyLimit::disable(), middleware::from_fn_with_state(LARGEST_SPEC, limit_body));
     Router::new()
-        .route("/jobs", post(submit).layer(DefaultBodyLimit::max(LARGEST_SPEC_BYTES)))
+        .route("/jobs", post(submit).layer(limited))
         .route("/jobs/{id}/input", put(take_input))
         .route("/jobs/{id}/feed/{view}", get(feed))
         .route("/jobs/{id}/{steer}", post(steer))

@@ -3,8 +3,8 @@
 mod fenced;
 mod standby;
 
-use std::fs::{self, DirBuilder};
-use std::os::unix::fs::DirBuilderExt;
+use std::fs;
+use std::io::{self, Write};
 use std::path::Path;
 use std::time::{Duration, Instant};
 
@@ -12,9 +12,9 @@ use anyhow::{Context, Error, Result, anyhow};
 use nodetide_drivers::kubernetes::{Lease, Standing, Tenure};
 use nodetide_planner::Name;
 
+use crate::service::{fresh_seed, make_state_dir};
 use crate::settings::{ClusterDriver, Config};
 pub use fenced::FencedCloud;
-use standby::Standby;
 
 pub struct Candidate {
     lease: Lease,
@@ -41,7 +41,7 @@ impl Candidate {
     /// Answers the probes for as long as it takes.
     pub async fn win(&mut self, config: &Config) -> Result<Tenure> {
         let lag = config.settings.clouds.iter().map(|cloud| cloud.listing_lag).max().unwrap_or_default();
-        let standby = Standby::start(config.http.listen).await?;
+        let standby = standby::start(config.http.listen)?;
         let mut held_since = None;
         loop {
             let is_safe = held_since.is_some_and(|since: Instant| !self.follows_a_stranger() || since.elapsed() >= lag);
@@ -105,14 +105,22 @@ impl Candidate {
 }
 
 fn random_id() -> String {
-    format!("{:016x}", crate::service::fresh_seed())
+    format!("{:016x}", fresh_seed())
 }
 
-fn state_id(folder: &Path) -> std::io::Result<Name> {
-    DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
+/// The file appears whole or not at all: two empty ones would make two folders look the same.
+fn state_id(folder: &Path) -> io::Result<Name> {
+    make_state_dir(folder)?;
     let file = folder.join("id");
     if !file.try_exists()? {
-        fs::write(&file, random_id())?;
+        let mut draft = tempfile::NamedTempFile::new_in(folder)?;
+        draft.write_all(random_id().as_bytes())?;
+        draft.as_file().sync_all()?;
+        // A replica on the same volume may have been first.
+        draft
+            .persist_noclobber(&file)
+            .map(drop)
+            .or_else(|failure| if file.exists() { Ok(()) } else { Err(failure) })?;
     }
     Ok(fs::read_to_string(file)?.into())
 }

@@ -16,7 +16,6 @@ pub struct StateLock {
 }
 
 impl StateLock {
-    /// Makes the folder, for its owner alone, if it is missing.
     pub fn take(state_dir: &Path) -> Result<Self> {
         let cannot_use = || format!("state_dir: cannot use {}", state_dir.display());
         let mut file = open(state_dir).with_context(cannot_use)?;
@@ -33,7 +32,12 @@ impl StateLock {
     }
 }
 
+/// For its owner alone, if it is missing.
+pub fn make_state_dir(state_dir: &Path) -> io::Result<()> {
+    DirBuilder::new().recursive(true).mode(0o700).create(state_dir)
+}
+
 fn open(state_dir: &Path) -> io::Result<File> {
-    DirBuilder::new().recursive(true).mode(0o700).create(state_dir)?;
+    make_state_dir(state_dir)?;
     File::options().read(true).write(true).create(true).truncate(false).open(state_dir.join("lock"))
 }

@@ -25,6 +25,7 @@ use crate::settings::Config;
 use crate::systemd;
 pub use drivers::Drivers;
 use lock::StateLock;
+pub(crate) use lock::make_state_dir;
 use logs::Logs;
 use supervision::StopSignals;
 pub use webhook::Webhook;
@@ -143,7 +144,7 @@ impl Service {
         let job_routes = drivers.embedded.queue.clone().map(|queue| jobs::routes(queue, handle.clone()));
         let server = Server::start(listeners, board.clone(), job_routes.unwrap_or_default())?;
         if !dry_run {
-            server.spawn(webhook::forward(config.settings.owner.clone(), handle.events(), webhook.subscribe()));
+            server.spawn(webhook::forward(config.settings.owner.clone(), handle.snapshots(), webhook.subscribe()));
         }
         announce(&config, "started");
         Ok(Self { config, handle, drivers, board, server, webhook, _lock: lock })
@@ -188,12 +189,14 @@ impl Service {
 
 fn listen(config: &Config) -> Result<Listeners> {
     let mut listeners = Listeners::default();
-    if let Some(Err(error)) = config.http.listen.map(|address| listeners.bind_tcp(address)) {
+    match config.http.listen.map(|address| listeners.bind_tcp(address)) {
+        Some(Ok(address)) => tracing::info!(%address, "listening"),
         // A dry run may stand beside the real daemon, and the embedded pool is used through its socket.
-        if config.file.is_some() && !config.settings.dry_run {
-            return Err(error);
+        Some(Err(error)) if config.file.is_none() || config.settings.dry_run => {
+            tracing::warn!("{error:#}; going on without it");
         }
-        tracing::warn!("{error:#}; going on without it");
+        Some(Err(error)) => return Err(error),
+        None => {}
     }
     if !config.settings.dry_run {
         listeners.bind_socket(&config.state_dir)?;

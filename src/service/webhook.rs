@@ -1,15 +1,17 @@
 //! Posts alerts to a URL, from the HTTP thread. The URL is a secret, so no message repeats it.
 
+use std::collections::BTreeSet;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
-use nodetide_actors::{Event, EventKind};
-use nodetide_planner::Name;
+use nodetide_actors::{Alert, Snapshot};
+use nodetide_planner::{Name, Time};
 use reqwest::{Client, Url, redirect};
 use serde_json::{Value, json};
-use tokio::sync::broadcast::error::RecvError;
-use tokio::sync::{broadcast, mpsc, watch};
+use tokio::sync::{mpsc, watch};
 
+use crate::http::timestamp;
 use crate::settings::{NamedFile, read_text};
 
 const TIMEOUT: Duration = Duration::from_secs(10);
@@ -43,17 +45,30 @@ impl Webhook {
     }
 }
 
-/// Events are collected apart from sending, so that a slow receiver loses no alert among the nodes' many events.
-pub async fn forward(owner: Name, mut events: broadcast::Receiver<Event>, webhook: watch::Receiver<Option<Webhook>>) {
-    let (queue, mut queued) = mpsc::channel(BACKLOG);
+/// It compares snapshots, because a reader of events can miss an alert in a burst of the nodes' own.
+pub async fn forward(
+    owner: Name,
+    mut snapshots: watch::Receiver<Arc<Snapshot>>,
+    webhook: watch::Receiver<Option<Webhook>>,
+) {
+    let ((queue, mut queued), mut configured) = (mpsc::channel(BACKLOG), webhook.clone());
     let collect = async move {
-        loop {
-            match events.recv().await.map(|event| body(&owner, &event)) {
-                Ok(Some(body)) => queue
-                    .try_send(body)
-                    .unwrap_or_else(|_| tracing::warn!("the webhook is {BACKLOG} alerts behind, so one was not sent")),
-                Ok(None) | Err(RecvError::Lagged(_)) => {}
-                Err(RecvError::Closed) => return,
+        let mut told = Vec::new();
+        while configured.wait_for(Option::is_some).await.is_ok() {
+            let (at, standing) = {
+                let snapshot = snapshots.borrow_and_update();
+                (snapshot.at, snapshot.alerts.clone())
+            };
+            for (state, alerts) in
+                [("cleared", absent_from(&standing, &told)), ("raised", absent_from(&told, &standing))]
+            {
+                if alerts.into_iter().any(|alert| queue.try_send(body(&owner, at, state, alert)).is_err()) {
+                    tracing::warn!("the webhook is {BACKLOG} alerts behind, so some were not sent");
+                }
+            }
+            told = standing;
+            if snapshots.changed().await.is_err() {
+                return;
             }
         }
     };
@@ -76,18 +91,18 @@ async fn deliver(webhook: &watch::Receiver<Option<Webhook>>, body: &Value) {
     }
 }
 
-fn body(owner: &str, event: &Event) -> Option<Value> {
-    let (state, alert) = match &event.kind {
-        EventKind::AlertRaised(alert) => ("raised", alert),
-        EventKind::AlertCleared(alert) => ("cleared", alert),
-        _ => return None,
-    };
+/// An alert's message may change while it stands.
+fn absent_from<'a>(others: &[Alert], alerts: &'a [Alert]) -> Vec<&'a Alert> {
+    let others: BTreeSet<_> = others.iter().map(|other| (other.alert, &other.subject)).collect();
+    alerts.iter().filter(|alert| !others.contains(&(alert.alert, &alert.subject))).collect()
+}
+
+fn body(owner: &str, at: Time, state: &str, alert: &Alert) -> Value {
     // Chat services show `text`, and read these three characters as markup.
     let text = format!("nodetide {owner}, alert {state}: {}: {}", alert.subject, alert.message);
     let text = text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
-    let at = jiff::Timestamp::from_millisecond(event.at.as_millis().cast_signed()).ok();
-    Some(json!({
-        "name": owner, "at": at, "state": state, "alert": alert.alert, "subject": alert.subject,
+    json!({
+        "name": owner, "at": timestamp(at), "state": state, "alert": alert.alert, "subject": alert.subject,
         "message": alert.message, "text": text,
-    }))
+    })
 }

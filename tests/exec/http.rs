@@ -1,8 +1,6 @@
 //! Status, probes and who may see them.
 
 use std::fs;
-use std::io::{Read, Write};
-use std::net::TcpStream;
 use std::os::unix::fs::PermissionsExt;
 
 use serde_json::json;
@@ -147,18 +145,6 @@ fn an_empty_token_is_refused() {
     let lab = lab_with_tokens();
     lab.write("token", "\n");
     assert_has(&fails(&mut lab.command("check")), &["nodetide.toml:18: http.token_file:", "must hold one token"]);
-}
-
-#[test]
-fn a_client_that_never_finishes_its_request_is_dropped_and_delays_nobody() {
-    let lab = Lab::new();
-    lab.edit_config("\"150ms\"\nnodes = \"150ms\"\ncloud = \"150ms\"", "\"1m\"");
-    let daemon = lab.start();
-    let mut slow = TcpStream::connect(daemon.address()).unwrap();
-    slow.write_all(b"GET /status.json HTTP/1.1\r\nHost: loc").unwrap();
-    assert_eq!(daemon.get("/healthz").0, 200);
-    slow.set_read_timeout(Some(std::time::Duration::from_secs(90))).unwrap();
-    slow.read_to_end(&mut Vec::new()).unwrap();
 }
 
 #[test]

@@ -163,7 +163,9 @@ fn json_logs_go_to_a_file_that_a_hangup_opens_anew() {
     let log = || fs::read_to_string(lab.path("log")).unwrap_or_default();
     let mut daemon = Daemon::spawn(&mut lab.command("run"));
     wait_until("the start in the log", || log().contains("started"));
-    assert!(!log().contains("listening"), "{}", log());
+    lab.world().submit(1, 2);
+    lab.run_dry();
+    assert!(!log().contains("requested"), "{}", log());
 
     fs::rename(lab.path("log"), lab.path("log.1")).unwrap();
     daemon.signal(Signal::HUP);

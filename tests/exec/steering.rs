@@ -1,7 +1,7 @@
 //! The commands that look at a daemon and steer it, and the webhook.
 
 use std::io::{BufRead, BufReader, Read, Write};
-use std::net::TcpListener;
+use std::net::{TcpListener, TcpStream};
 use std::process::{Command, Stdio};
 
 use rustix::process::Signal;
@@ -9,6 +9,7 @@ use serde_json::Value;
 
 use crate::lab::Lab;
 use crate::support::{Daemon, assert_has, fails, nodetide, succeeds, wait_for};
+use crate::world::Fault;
 
 fn json(command: &mut Command) -> Value {
     serde_json::from_str(&succeeds(command.arg("--json"))).unwrap()
@@ -44,7 +45,9 @@ fn a_hold_and_a_pause_outlast_a_kill_and_down_leaves_the_held_node() {
     assert_has(&succeeds(&mut lab.command("down")), &["the pool is empty"]);
     assert!(lab.world().instances.is_empty());
     assert_eq!(lab.world().created, 1);
-    assert_has(&succeeds(&mut lab.command("spend")), &["fake", "small"]);
+    let spend =
+        wait_for("the spend", || Some(succeeds(&mut lab.command("spend"))).filter(|text| text.contains("fake")));
+    assert_has(&spend, &["small"]);
     succeeds(&mut lab.command("resume"));
     lab.run_dry();
 }
@@ -69,6 +72,19 @@ fn down_waits_for_jobs_and_events_follow_it() {
     assert_has(&succeeds(&mut lab.command("events")), &["going down", &format!("{node}: it was destroyed")]);
     daemon.end_with(Signal::TERM);
     assert!(follower.wait().unwrap().success());
+}
+
+#[test]
+fn down_does_not_call_the_pool_empty_while_a_cloud_is_unheard() {
+    let lab = Lab::new();
+    lab.world().faults.insert("list", Fault::Answer(1, "credentials expired"));
+    let _daemon = lab.start();
+    let mut down = lab.command("down").stdout(Stdio::piped()).spawn().unwrap();
+    let mut progress = BufReader::new(down.stdout.take().unwrap()).lines().map(Result::unwrap);
+    assert_eq!(progress.nth(1).unwrap(), "waiting to hear from cloud:fake");
+    lab.world().faults.clear();
+    assert_eq!(progress.last().unwrap(), "the pool is empty");
+    assert!(down.wait().unwrap().success());
 }
 
 #[test]
@@ -113,13 +129,18 @@ fn a_spent_budget_reaches_the_webhook_whose_url_stays_secret_and_whose_silence_d
     let (first, mut connection) = take_post();
     assert_eq!([&first["name"], &first["state"], &first["alert"]], ["lab", "raised", "budget_threshold"]);
     connection.write_all(b"HTTP/1.1 500 No\r\nconnection: close\r\ncontent-length: 0\r\n\r\n").unwrap();
-    let (again, _unanswered) = take_post();
+    let (again, unanswered) = take_post();
     assert_eq!(again, first);
 
     lab.edit_config("amount = 0", "amount = 100");
     daemon.signal(Signal::HUP);
     lab.run_dry();
     assert!(daemon.log().contains("the webhook failed") && !daemon.log().contains("hunter2"));
+
+    let accept = |mut connection: TcpStream| connection.write_all(b"HTTP/1.1 204 OK\r\nconnection: close\r\n\r\n").ok();
+    accept(unanswered);
+    let mut posts = std::iter::repeat_with(take_post).map(|(body, connection)| (body, accept(connection)).0);
+    assert_eq!(posts.find(|post| post["state"] == "cleared").unwrap()["subject"], first["subject"]);
 }
 
 #[test]

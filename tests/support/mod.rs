@@ -17,7 +17,7 @@ use serde_json::Value;
 use tempfile::NamedTempFile;
 
 /// Long enough for a loaded machine. Only a failing test waits it out.
-const PATIENCE: Duration = Duration::from_secs(90);
+pub const PATIENCE: Duration = Duration::from_secs(90);
 
 /// The binary, run in `folder`, with its default state there too and none of the caller's overrides.
 pub fn nodetide(folder: &Path) -> Command {

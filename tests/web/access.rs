@@ -1,11 +1,10 @@
-//! Who may use each route, and what happens to clients that ask too much or too slowly.
+//! Who may use each route.
 
 use std::io::{Read, Write};
 use std::net::TcpStream;
-use std::time::Duration;
 
 use crate::scene::{ADMIN_TOKEN, READ_TOKEN, Scene, ask, bearer};
-use crate::support::{Daemon, assert_has, request, wait_until};
+use crate::support::{Daemon, PATIENCE, assert_has};
 
 /// With every path of the OpenAPI document, as a method and a path.
 fn guarded_routes(daemon: &Daemon) -> Vec<String> {
@@ -20,18 +19,20 @@ fn guarded_routes(daemon: &Daemon) -> Vec<String> {
     routes
 }
 
-/// It reads no further than the status, because a stream has no end.
 fn code(daemon: &Daemon, route: &str, host: &str, token: Option<&str>) -> u16 {
     let authorization = token.map(|token| bearer(token) + "\r\n").unwrap_or_default();
     let mut stream = send(daemon, &format!("{route} HTTP/1.1\r\nHost: {host}\r\n{authorization}\r\n"));
-    let mut start = [0; "HTTP/1.1 200".len()];
-    stream.read_exact(&mut start).unwrap();
-    str::from_utf8(&start[9..]).unwrap().parse().unwrap()
+    status_line(&mut stream)["HTTP/1.1 ".len()..].parse().unwrap()
+}
+
+/// It reads no further than the code, because a stream has no end.
+pub fn status_line(stream: &mut impl Read) -> String {
+    std::io::read_to_string(stream.take("HTTP/1.1 200".len() as u64)).unwrap()
 }
 
 pub fn send(daemon: &Daemon, text: &str) -> TcpStream {
     let mut stream = TcpStream::connect(daemon.address()).unwrap();
-    stream.set_read_timeout(Some(Duration::from_secs(90))).unwrap();
+    stream.set_read_timeout(Some(PATIENCE)).unwrap();
     stream.write_all(text.as_bytes()).unwrap();
     stream
 }
@@ -77,42 +78,4 @@ fn the_page_that_asks_for_a_token_tells_nothing_of_the_pool() {
     assert_eq!(code, 401);
     assert_has(&page, &["A token is needed"]);
     assert!(!page.contains("lab-a-0") && !page.contains(env!("CARGO_PKG_VERSION")));
-}
-
-#[test]
-fn oversized_requests_are_refused_unread_and_change_nothing() {
-    let scene = Scene::new(1, 0);
-    let daemon = scene.start();
-    let pause = |framing| request(daemon.address(), "POST /api/v1/pause", &[&bearer(ADMIN_TOKEN), framing]).0;
-    assert_eq!(["Content-Length: 1000000000", "Transfer-Encoding: chunked"].map(pause), [413; 2]);
-    assert_eq!(code(&daemon, "GET /status.json", &"a".repeat(40_000), None), 431);
-    assert_eq!(daemon.status()["mode"], "auto");
-}
-
-#[test]
-fn more_idle_clients_than_are_served_at_once_do_not_keep_a_probe_out() {
-    let scene = Scene::new(1, 0);
-    let daemon = scene.start();
-    // Streams never time out, so only making room can let the probe in.
-    let follow = |_| {
-        let mut stream = send(&daemon, "GET /api/v1/events/stream HTTP/1.1\r\n\r\n");
-        stream.read_exact(&mut [0]).unwrap();
-        stream
-    };
-    let mut followers: Vec<TcpStream> = (0..300).map(follow).collect();
-    assert_eq!(daemon.get("/healthz").0, 200);
-    let mut cut_off = String::new();
-    followers[0].read_to_string(&mut cut_off).unwrap();
-    assert_has(&cut_off, &["text/event-stream"]);
-}
-
-#[test]
-fn a_client_that_never_reads_is_cut_off_and_delays_nobody() {
-    let scene = Scene::new(1, 1000);
-    let daemon = scene.start();
-    let mut deaf = send(&daemon, &"GET /api/v1/jobs?limit=1000 HTTP/1.1\r\n\r\n".repeat(200));
-    wait_until("the connection to be cut", || {
-        assert_eq!([daemon.get("/healthz").0, daemon.get("/api/v1/nodes").0], [200; 2]);
-        deaf.write_all(b"\r\n").is_err()
-    });
 }

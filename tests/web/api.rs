@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use crate::access::send;
 use crate::scene::{Scene, ask, numbered};
-use crate::support::{Daemon, Signal, assert_has, wait_for, wait_until};
+use crate::support::{Daemon, Signal, assert_has, succeeds, wait_for, wait_until};
 
 #[track_caller]
 fn get(daemon: &Daemon, path: &str) -> Value {
@@ -49,6 +49,15 @@ fn pages_hold_every_row_once_and_in_order() {
     let ids = all_pages(&daemon, "events?limit=5", "before", "id");
     assert!(ids.len() >= 12);
     assert_eq!(ids, (1..=ids.len()).rev().collect::<Vec<_>>());
+}
+
+#[test]
+fn the_socket_gives_a_list_longer_than_any_page() {
+    let scene = Scene::new(2, 3000);
+    let _daemon = scene.start();
+    let jobs: Value = serde_json::from_str(&succeeds(&mut scene.command(&["jobs", "--json"]))).unwrap();
+    assert_eq!(column(&json!({ "items": jobs }), "id")[..3000], numbered("job", 3000));
+    assert_eq!(succeeds(&mut scene.command(&["jobs"])).lines().count(), 1 + 3002);
 }
 
 #[test]
@@ -123,8 +132,8 @@ fn history_and_spend_show_the_pool() {
     assert_has(&daemon.get("/charts").1, &["Price per hour", "Spend over the month", "budget"]);
     drop(daemon);
 
-    let spend = get(&scene.start(), "spend");
-    assert!(spend["total"].as_f64() > Some(0.0));
+    let daemon = scene.start();
+    let spend = wait_for("some spend", || Some(get(&daemon, "spend")).filter(|it| it["total"].as_f64() > Some(0.0)));
     assert_eq!(spend["by_size"], json!([{ "name": "small", "spent": spend["total"] }]));
 }
 

@@ -2,6 +2,7 @@
 
 mod access;
 mod api;
+mod limits;
 mod outside_tools;
 mod scene;
 #[path = "../support/mod.rs"]

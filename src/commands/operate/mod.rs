@@ -117,21 +117,30 @@ type Out = BufWriter<io::StdoutLock<'static>>;
 
 impl Console {
     /// As one line of JSON, or as `write` has it.
-    fn show<T: Serialize>(&self, data: &T, write: impl FnOnce(&mut Out, &T) -> io::Result<()>) -> Result<()> {
-        let mut out = BufWriter::new(io::stdout().lock());
-        if self.json {
-            // JSON leaves these controls as they are, and a terminal may obey them.
-            let text = serde_json::to_string(data)?;
-            for part in text.split_inclusive(char::is_control) {
-                match part.char_indices().next_back().filter(|(_, last)| last.is_control()) {
-                    Some((end, control)) => write!(out, "{}\\u{:04x}", &part[..end], u32::from(control))?,
-                    None => out.write_all(part.as_bytes())?,
-                }
-            }
-            writeln!(out)?;
-        } else {
-            write(&mut out, data)?;
+    fn show<T: Serialize>(&self, data: &T, write: impl Fn(&mut Out, &T) -> io::Result<()>) -> Result<()> {
+        self.show_each([data], write)
+    }
+
+    fn show_each<'a, T: Serialize + 'a>(
+        &self,
+        items: impl IntoIterator<Item = &'a T>,
+        write: impl Fn(&mut Out, &T) -> io::Result<()>,
+    ) -> Result<()> {
+        let mut out = BufWriter::with_capacity(64 << 10, io::stdout().lock());
+        for item in items {
+            if self.json { write_json(&mut out, item)? } else { write(&mut out, item)? }
         }
         Ok(out.flush()?)
     }
+}
+
+/// JSON leaves the controls from U+007F on as they are, and a terminal may obey them.
+fn write_json(out: &mut Out, data: &impl Serialize) -> io::Result<()> {
+    let text = serde_json::to_string(data)?;
+    let mut written = 0;
+    for (place, control) in text.char_indices().filter(|(_, letter)| letter.is_control()) {
+        write!(out, "{}\\u{:04x}", &text[written..place], u32::from(control))?;
+        written = place + control.len_utf8();
+    }
+    writeln!(out, "{}", &text[written..])
 }

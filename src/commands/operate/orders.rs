@@ -1,18 +1,20 @@
 //! `node`, `pause`, `resume` and `down`.
 
 use std::io::{self, IsTerminal, Write};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail, ensure};
 use nodetide_actors::Steer;
-use nodetide_planner::{Money, Name, Order, counted};
+use nodetide_planner::{Money, Name, counted};
 use serde::Serialize;
 
 use super::Console;
-use crate::http::NodeRow;
+use crate::http::{NodeRow, Status};
 use crate::table::printable;
 
 const PROGRESS_GAP: Duration = Duration::from_millis(250);
+/// A large pool is costly to list, and `down` may wait for hours.
+const REST_PER_LOOK: u32 = 20;
 
 #[derive(clap::Subcommand)]
 pub enum NodeOrder {
@@ -43,6 +45,8 @@ struct Progress {
     held: u32,
     jobs: u32,
     price: Money,
+    /// These clouds may have instances that the daemon does not know.
+    unheard: Vec<String>,
 }
 
 impl Console {
@@ -82,43 +86,46 @@ impl Console {
     async fn await_empty_pool(&self) -> Result<()> {
         let mut shown = None;
         loop {
+            let began = Instant::now();
             let status = self.client.status().await?;
             ensure!(status.mode == "down", "someone has ended the `down`");
-            let progress = Progress::of(&self.client.nodes(u32::MAX).await?.items);
-            // A cloud that is not heard may have instances that the daemon does not know.
-            let mut clouds = status.sources.iter().filter(|source| source.name.starts_with("cloud:"));
-            let is_known = status.phase == "running" && clouds.all(|cloud| cloud.age_s.is_some() && !cloud.stale);
-            if shown.as_ref() != Some(&progress) && (progress.nodes > 0 || is_known) {
+            let progress = Progress::of(&status, &self.client.nodes(u32::MAX).await?.items);
+            let rest = PROGRESS_GAP.max(began.elapsed() * REST_PER_LOOK);
+            if shown.as_ref() != Some(&progress) {
                 self.show(&progress, |out, progress| progress.write(out))?;
             }
             match progress {
-                Progress { nodes: 0, .. } if is_known => return Ok(()),
+                Progress { nodes: 0, ref unheard, .. } if unheard.is_empty() => return Ok(()),
                 Progress { nodes: 1.., held, price, .. } if held == progress.nodes => {
                     bail!("{} still held, at {price} an hour: `nodetide nodes` lists them", counted(held, "node"))
                 }
-                _ => shown = (progress.nodes > 0).then_some(progress),
+                _ => shown = Some(progress),
             }
-            tokio::time::sleep(PROGRESS_GAP).await;
+            tokio::time::sleep(rest).await;
         }
     }
 }
 
 impl Progress {
-    fn of(nodes: &[NodeRow]) -> Self {
-        let is_held = |node: &&NodeRow| node.order == Some(Order::Hold) || node.cause["kind"] == "held";
+    fn of(status: &Status, nodes: &[NodeRow]) -> Self {
+        let clouds = status.sources.iter().filter(|source| source.name.starts_with("cloud:"));
+        let unheard = clouds.filter(|cloud| status.phase != "running" || cloud.age_s.is_none() || cloud.stale);
         Self {
             nodes: nodes.len() as u32,
-            held: nodes.iter().filter(is_held).count() as u32,
+            held: nodes.iter().filter(|node| node.is_held()).count() as u32,
             jobs: nodes.iter().map(|node| node.jobs).sum(),
             price: nodes.iter().map(|node| node.price).sum(),
+            unheard: unheard.map(|cloud| cloud.name.clone()).collect(),
         }
     }
 
     fn write(&self, out: &mut impl Write) -> io::Result<()> {
-        if self.nodes == 0 {
-            return writeln!(out, "the pool is empty");
-        }
         let (nodes, jobs) = (counted(self.nodes, "node"), counted(self.jobs, "job"));
-        writeln!(out, "{nodes} left at {} an hour, with {jobs} running", self.price)
+        if self.nodes > 0 {
+            writeln!(out, "{nodes} left at {} an hour, with {jobs} running", self.price)?;
+        } else if self.unheard.is_empty() {
+            writeln!(out, "the pool is empty")?;
+        }
+        self.unheard.iter().try_for_each(|cloud| writeln!(out, "waiting to hear from {}", printable(cloud)))
     }
 }

@@ -28,7 +28,7 @@ impl Console {
 
     pub async fn events(&self, limit: u32, follow: bool) -> Result<()> {
         let latest = self.client.events(limit.max(1)).await?.items;
-        latest.iter().take(limit as usize).rev().try_for_each(|event| self.show(event, write_event))?;
+        self.show_each(latest.iter().take(limit as usize).rev(), write_event)?;
         if follow {
             let last = latest.first().map_or(0, |event| event.id);
             self.client.follow(last, |event| self.show(&event, write_event)).await?;

@@ -1,6 +1,7 @@
 //! Nodes and jobs, with their reasons.
 
 use std::fmt::{self, Write};
+use std::io;
 
 use axum::Json;
 use axum::extract::{Query, State};
@@ -8,34 +9,14 @@ use axum::http::StatusCode;
 use axum::response::Response;
 use jiff::Timestamp;
 use nodetide_actors::{NodeState, NodeView};
-use nodetide_planner::{Job, JobReason, Money, Order, Running, Time};
+use nodetide_planner::{Job, JobReason, Money, NodeReason, Order, Running, Time};
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::value::{RawValue, to_raw_value};
 use utoipa::{IntoParams, ToSchema};
 
+use super::pages::{Page, Paging};
 use super::row_limit;
 use crate::http::backend::{Backend, Board, Problem, timestamp};
-
-#[derive(Serialize, Deserialize, ToSchema)]
-pub struct Page<Row> {
-    pub items: Vec<Row>,
-    /// How many match, on all pages.
-    pub total: usize,
-    /// The `offset` of the next page, if there is one.
-    pub next_offset: Option<usize>,
-}
-
-#[derive(Deserialize, IntoParams)]
-#[into_params(parameter_in = Query)]
-pub(super) struct Paging {
-    /// Only rows that hold this text, in any letter case.
-    q: Option<String>,
-    #[param(format = Int64, maximum = 4294967295u32)]
-    offset: Option<u32>,
-    /// The socket takes any number.
-    #[param(minimum = 1, maximum = 1000, default = 100)]
-    limit: Option<u32>,
-}
 
 #[derive(Serialize, Deserialize, ToSchema)]
 pub struct NodeRow {
@@ -61,7 +42,7 @@ pub struct NodeRow {
     pub reason: String,
     /// The reason as data: its `kind`, and that kind's figures.
     #[schema(value_type = Object)]
-    pub cause: Value,
+    pub cause: Box<RawValue>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -91,7 +72,7 @@ pub struct JobRow {
     pub reason: Option<String>,
     /// The reason as data: its `kind`, and that kind's figures.
     #[schema(value_type = Option<Object>)]
-    pub cause: Option<Value>,
+    pub cause: Option<Box<RawValue>>,
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -118,14 +99,14 @@ pub struct Explanation {
 #[utoipa::path(get, path = "/api/v1/nodes", tag = "reading", params(Paging), responses((status = 200, body = Page<NodeRow>)))]
 pub(super) async fn nodes(State(backend): State<Backend>, Query(paging): Query<Paging>) -> Result<Response, Problem> {
     let limit = row_limit(&backend, paging.limit)?;
-    let list = move |board: &Board| {
+    let list = move |board: &Board, out: &mut dyn io::Write| {
         let (snapshot, now) = (board.snapshot(), board.clock.now());
         let mut search = Search::new(&paging);
         let mut nodes: Vec<&NodeView> = snapshot.nodes.iter().filter(|node| search.finds_node(node)).collect();
         nodes.sort_unstable_by_key(|node| (node.created, node.name.len(), &node.name));
-        Ok(Json(Page::of(nodes.into_iter(), &paging, limit, |node| NodeRow::new(node, now))))
+        paging.write(out, nodes.into_iter(), limit, |node| NodeRow::new(node, now))
     };
-    backend.answer(list).await
+    backend.answer_in_json(limit, list).await
 }
 
 /// The waiting jobs in the queue's order, and then the running.
@@ -138,16 +119,16 @@ pub(super) async fn jobs(
     Query(paging): Query<Paging>,
 ) -> Result<Response, Problem> {
     let limit = row_limit(&backend, paging.limit)?;
-    let list = move |board: &Board| {
+    let list = move |board: &Board, out: &mut dyn io::Write| {
         let quote = &board.snapshot().quote;
         let waiting = quote.queue.waiting.iter().zip(&quote.reasons).map(|(job, why)| Listed(job, Some(why), None));
         let running = quote.queue.running.iter().map(|run| Listed(&run.job, None, Some(run)));
         let mut search = Search::new(&paging);
         let jobs =
             waiting.chain(running).filter(|job| state.is_none_or(|it| it == job.state()) && search.finds_job(job));
-        Ok(Json(Page::of(jobs, &paging, limit, JobRow::new)))
+        paging.write(out, jobs, limit, JobRow::new)
     };
-    backend.answer(list).await
+    backend.answer_in_json(limit, list).await
 }
 
 /// Why a job waits or a node lives, and what would change that.
@@ -164,19 +145,6 @@ pub(super) async fn explain(
         None => Err(Problem(StatusCode::NOT_FOUND, format!("no node and no waiting or running job is called `{id}`"))),
     };
     backend.answer(find).await
-}
-
-impl<Row> Page<Row> {
-    fn of<T>(all: impl Iterator<Item = T>, paging: &Paging, limit: u32, row: impl Fn(T) -> Row) -> Self {
-        let start = paging.offset.unwrap_or(0) as usize;
-        let end = start.saturating_add(limit as usize);
-        let (mut items, mut total) = (Vec::new(), 0);
-        for item in all {
-            items.extend((start..end).contains(&total).then(|| row(item)));
-            total += 1;
-        }
-        Self { items, total, next_offset: (end < total).then_some(end) }
-    }
 }
 
 struct Search {
@@ -216,7 +184,16 @@ impl Listed<'_> {
     }
 }
 
+fn cause(reason: &impl Serialize) -> Box<RawValue> {
+    to_raw_value(reason).expect("a reason holds only names and figures")
+}
+
 impl NodeRow {
+    /// Here or in the scheduler.
+    pub fn is_held(&self) -> bool {
+        self.order == Some(Order::Hold) || self.cause.get() == cause(&NodeReason::Held).get()
+    }
+
     fn new(node: &NodeView, now: Time) -> Self {
         Self {
             name: node.name.to_string(),
@@ -231,14 +208,14 @@ impl NodeRow {
             idle_s: node.idle_since.map(|since| (now - since).as_secs()),
             jobs: node.jobs,
             reason: node.reason.to_string(),
-            cause: json!(node.reason),
+            cause: cause(&node.reason),
         }
     }
 }
 
 impl JobRow {
-    fn new(listed: Listed<'_>) -> Self {
-        let Listed(job, reason, running) = listed;
+    fn new(listed: &Listed<'_>) -> Self {
+        let &Listed(job, reason, running) = listed;
         Self {
             id: job.id.to_string(),
             state: listed.state(),
@@ -251,7 +228,7 @@ impl JobRow {
             started: running.map(|running| timestamp(running.started)),
             on: running.iter().flat_map(|running| &running.on).map(ToString::to_string).collect(),
             reason: reason.map(ToString::to_string),
-            cause: reason.map(|reason| json!(reason)),
+            cause: reason.map(cause),
         }
     }
 }

@@ -3,6 +3,7 @@
 pub mod events;
 pub mod history;
 pub mod lists;
+pub mod pages;
 pub mod steering;
 
 use axum::extract::State;
@@ -15,10 +16,9 @@ use utoipa::{OpenApi, PartialSchema};
 
 use super::Status;
 use super::backend::{Backend, Problem};
+use super::limits::MOST_ROWS;
 
 const USUAL_ROWS: u32 = 100;
-/// Over TCP, where each of many clients may leave its reply unread.
-const MOST_ROWS: u32 = 1000;
 
 #[derive(OpenApi)]
 #[openapi(

@@ -1,0 +1,62 @@
+//! A page of a long list. Its rows are made one at a time, as they are written.
+
+use std::io::{self, Write};
+
+use serde::{Deserialize, Serialize, Serializer};
+use utoipa::{IntoParams, ToSchema};
+
+#[derive(Deserialize, ToSchema)]
+pub struct Page<Row> {
+    pub items: Vec<Row>,
+    /// How many match, on all pages.
+    pub total: usize,
+    /// The `offset` of the next page, if there is one.
+    pub next_offset: Option<usize>,
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub(super) struct Paging {
+    /// Only rows that hold this text, in any letter case.
+    pub q: Option<String>,
+    #[param(format = Int64, maximum = 4294967295u32)]
+    offset: Option<u32>,
+    /// The socket takes any number.
+    #[param(minimum = 1, maximum = 1000, default = 100)]
+    pub limit: Option<u32>,
+}
+
+impl Paging {
+    /// Writes the JSON of a [`Page`].
+    pub fn write<T, Row: Serialize>(
+        &self,
+        out: &mut dyn Write,
+        all: impl Iterator<Item = T>,
+        limit: u32,
+        row: impl Fn(&T) -> Row,
+    ) -> io::Result<()> {
+        let start = self.offset.unwrap_or(0) as usize;
+        let end = start.saturating_add(limit as usize);
+        let (mut chosen, mut total) = (Vec::new(), 0);
+        for item in all {
+            chosen.extend((start..end).contains(&total).then_some(item));
+            total += 1;
+        }
+        let page = Unwritten { items: chosen.iter().map(&row), total, next_offset: (end < total).then_some(end) };
+        let mut out = io::BufWriter::with_capacity(64 << 10, out);
+        serde_json::to_writer(&mut out, &page)?;
+        out.flush()
+    }
+}
+
+#[derive(Serialize)]
+struct Unwritten<Rows: Iterator<Item: Serialize> + Clone> {
+    #[serde(serialize_with = "each")]
+    items: Rows,
+    total: usize,
+    next_offset: Option<usize>,
+}
+
+fn each<S: Serializer>(rows: &(impl Iterator<Item: Serialize> + Clone), to: S) -> Result<S::Ok, S::Error> {
+    to.collect_seq(rows.clone())
+}
