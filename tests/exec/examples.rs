@@ -42,7 +42,10 @@ fn the_example_script_runs_jobs_on_a_pool_that_grows_and_shrinks() {
     let daemon = Daemon::start(&mut run);
     let is_empty = |name: &str| fs::read_dir(toy.join(name)).unwrap().next().is_none();
     let status = daemon.wait_for_status("the end", |status| {
-        status["total_price"] == 0.0 && ["waiting", "running", "instances", "nodes"].into_iter().all(is_empty)
+        let has_paid = status["spent"].as_f64() > Some(0.0);
+        has_paid
+            && status["total_price"] == 0.0
+            && ["waiting", "running", "instances", "nodes"].into_iter().all(is_empty)
     });
-    assert!(status["spent"].as_f64() > Some(0.0) && status["cloud_errors"] == 0, "{status}");
+    assert_eq!(status["cloud_errors"], 0, "{status}");
 }

@@ -129,11 +129,12 @@ fn after_a_kill_the_journal_holds_a_place_for_an_instance_not_yet_listed() {
 fn a_start_that_would_lose_sight_of_living_instances_is_refused() {
     let lab = Lab::new();
     killed_in_the_middle_of_a_create(&lab);
-    let changes = lab.world().changes();
     for (old, new) in [(r#""lab""#, r#""renamed""#), (r#""fake""#, r#""moved""#)] {
         lab.edit_config(old, new);
         assert_has(&fails(lab.command("run").env("NODETIDE__HTTP__LISTEN", "off")), &[old.trim_matches('"')]);
         lab.edit_config(new, old);
     }
-    assert_eq!(lab.world().changes(), changes);
+    // An `open` of the killed daemon's may arrive at any time.
+    let world = lab.world();
+    assert_eq!((world.inputs("create").len(), world.instances.len()), (2, 2));
 }
