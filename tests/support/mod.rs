@@ -20,8 +20,10 @@ use tempfile::NamedTempFile;
 pub const PATIENCE: Duration = Duration::from_secs(90);
 
 /// The binary, run in `folder`, with its default state there too and none of the caller's overrides.
+/// `NODETIDE_UNDER_TEST` names another build of it.
 pub fn nodetide(folder: &Path) -> Command {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_nodetide"));
+    let program = std::env::var_os("NODETIDE_UNDER_TEST");
+    let mut command = Command::new(program.unwrap_or(env!("CARGO_BIN_EXE_nodetide").into()));
     for (name, _) in std::env::vars_os().filter(|(name, _)| name.to_string_lossy().starts_with("NODETIDE_")) {
         command.env_remove(name);
     }
