@@ -6,6 +6,7 @@ use clap::CommandFactory;
 
 #[derive(clap::Args)]
 pub struct Args {
+    /// The shell that will load it
     shell: clap_complete::Shell,
 }
 

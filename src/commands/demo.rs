@@ -50,10 +50,7 @@ echo "64 MiB of zeros have the checksum ${sum%% *}, on $NODETIDE_NODE""#;
 
 const PATIENCE: Duration = Duration::from_mins(1);
 
-#[derive(clap::Args)]
-pub struct Args {}
-
-pub fn run(_: Args) -> Result<ExitCode> {
+pub fn run() -> Result<ExitCode> {
     for (name, _) in env::vars_os().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"NODETIDE__")) {
         // SAFETY: no other thread exists yet. An override meant for a real daemon must not reach this one.
         unsafe { env::remove_var(name) };

@@ -1,17 +1,9 @@
-use std::path::PathBuf;
 use std::process::ExitCode;
 
-use crate::http::Client;
+use super::reach::Reach;
 use crate::service;
 
-#[derive(clap::Args)]
-pub struct Args {
-    /// The daemon's config; without one, the default state folder
-    #[arg(long, value_name = "FILE")]
-    config: Option<PathBuf>,
-}
-
-pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    service::block_on(async { Client::for_config(args.config.as_deref())?.fetch("/healthz").await })?;
+pub fn run(reach: Reach) -> anyhow::Result<ExitCode> {
+    service::block_on(async { reach.client()?.health().await })?;
     Ok(ExitCode::SUCCESS)
 }

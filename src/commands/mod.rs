@@ -9,6 +9,7 @@ mod import;
 mod job;
 mod operate;
 mod plan;
+mod reach;
 mod run;
 mod simulate;
 mod slurm_conf;
@@ -22,7 +23,7 @@ pub enum Command {
     /// Run the daemon; with no config, the embedded cloud and queue on this machine
     Run(run::Args),
     /// Grow an embedded pool, run a few real jobs, shrink to nothing and print the bill
-    Demo(demo::Args),
+    Demo,
     /// Validate a config, and with --connect the clouds and the cluster
     Check(check::Args),
     /// Show what would be bought now, and why
@@ -32,7 +33,7 @@ pub enum Command {
     #[command(flatten)]
     Operate(operate::Command),
     /// Succeed if a daemon is running and making progress
-    Health(health::Args),
+    Health(reach::Reach),
     /// Submit and steer jobs of the embedded queue
     Job(job::Args),
     /// Write a catalog from a cloud's own lists of sizes and prices
@@ -49,12 +50,12 @@ impl Command {
     pub fn run(self) -> anyhow::Result<ExitCode> {
         match self {
             Self::Run(args) => run::run(args),
-            Self::Demo(args) => demo::run(args),
+            Self::Demo => demo::run(),
             Self::Check(args) => check::run(args),
             Self::Plan(args) => plan::run(args),
             Self::Simulate(args) => simulate::run(args),
             Self::Operate(command) => operate::run(command),
-            Self::Health(args) => health::run(args),
+            Self::Health(reach) => health::run(reach),
             Self::Job(args) => job::run(args),
             Self::Catalog(args) => catalog::run(args),
             Self::SlurmConf(args) => slurm_conf::run(args),

@@ -12,7 +12,6 @@ use serde::de::DeserializeOwned;
 
 use super::socket::SocketName;
 use super::{EventPage, EventRow, Explanation, JobRow, JobState, NodeRow, Outcome, Page, Spend, Status};
-use crate::settings::Config;
 
 const READ_TIMEOUT: Duration = Duration::from_secs(30);
 
@@ -23,11 +22,6 @@ pub struct Client {
 }
 
 impl Client {
-    /// For the daemon of this config, or with `None` for the embedded one.
-    pub fn for_config(file: Option<&Path>) -> Result<Self> {
-        Self::new(&Config::state_dir_of(file)?)
-    }
-
     pub fn new(state_dir: &Path) -> Result<Self> {
         let socket = SocketName::within(state_dir).map_err(|error| unreachable(state_dir, &error))?;
         // Reading the system's certificates would take longer than the rest of a command, and fail without any.
@@ -54,9 +48,8 @@ impl Client {
         }
     }
 
-    /// A `GET` under a timeout.
-    pub async fn fetch(&self, path: &str) -> Result<Response> {
-        self.send(self.request(Method::GET, path).timeout(READ_TIMEOUT)).await
+    pub async fn health(&self) -> Result<()> {
+        self.send(self.request(Method::GET, "/healthz").timeout(READ_TIMEOUT)).await.map(drop)
     }
 
     pub async fn status(&self) -> Result<Status> {

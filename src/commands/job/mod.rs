@@ -1,14 +1,13 @@
 mod submit;
 
 use std::io;
-use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Result, bail};
 use nodetide_drivers::local::{JobId, Steer};
 use tokio::io::{AsyncWrite, AsyncWriteExt};
 
-use crate::http::Client;
+use super::reach::Reach;
 use crate::jobs::{Frame, Jobs, View};
 use crate::service;
 
@@ -17,9 +16,8 @@ const BROKEN_PIPE: u8 = 141;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The config of the daemon to talk to; without one, the embedded pool's
-    #[arg(long, value_name = "FILE", global = true)]
-    config: Option<PathBuf>,
+    #[command(flatten)]
+    reach: Reach,
     #[command(subcommand)]
     verb: Verb,
 }
@@ -32,6 +30,7 @@ enum Verb {
     Wait(Ids),
     /// Print what a job has printed
     Logs {
+        /// As `job submit` printed it
         id: JobId,
         /// Go on until the job has finished
         #[arg(long, short)]
@@ -47,13 +46,14 @@ enum Verb {
 
 #[derive(clap::Args)]
 struct Ids {
+    /// As `job submit` printed them
     #[arg(required = true, value_name = "ID")]
     ids: Vec<JobId>,
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
     let code = service::block_on(async {
-        let jobs = Jobs(Client::for_config(args.config.as_deref())?);
+        let jobs = Jobs(args.reach.client()?);
         match args.verb {
             Verb::Submit(args) => submit::run(&jobs, args).await,
             Verb::Wait(Ids { ids }) => Ok(for_each(ids, async |id| show(&jobs, id, View::Results).await).await),

@@ -6,13 +6,13 @@ mod tables;
 mod views;
 
 use std::io::{self, BufWriter, Write};
-use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
 use nodetide_actors::Steer;
 use serde::Serialize;
 
+use super::reach::Reach;
 use crate::http::Client;
 use crate::service;
 
@@ -24,14 +24,14 @@ pub enum Command {
         #[arg(long)]
         all: bool,
         #[command(flatten)]
-        reach: Reach,
+        options: Options,
     },
     /// List the nodes, each with the reason why it lives
-    Nodes(Reach),
+    Nodes(Options),
     /// List the waiting jobs with their reasons, and the running ones
-    Jobs(Reach),
+    Jobs(Options),
     /// Show this period's spend by cloud, size, job group and day
-    Spend(Reach),
+    Spend(Options),
     /// Show what has happened, oldest first
     Events {
         /// How many of the latest
@@ -41,26 +41,26 @@ pub enum Command {
         #[arg(long, short)]
         follow: bool,
         #[command(flatten)]
-        reach: Reach,
+        options: Options,
     },
     /// Say why a job waits or a node lives, and what would change that
     Explain {
         /// A job's id, a node's name or an instance's id
         id: String,
         #[command(flatten)]
-        reach: Reach,
+        options: Options,
     },
     /// Hold, release, drain or destroy one node
     Node {
         #[command(subcommand)]
         order: orders::NodeOrder,
         #[command(flatten)]
-        reach: Reach,
+        options: Options,
     },
     /// Buy nothing until `resume`; idle nodes still retire
-    Pause(Reach),
+    Pause(Options),
     /// End a pause or a `down`
-    Resume(Reach),
+    Resume(Options),
     /// Drain and destroy every node that is not held, and buy nothing until `resume`
     Down {
         /// Destroy them now, killing their jobs
@@ -70,15 +70,14 @@ pub enum Command {
         #[arg(long)]
         no_wait: bool,
         #[command(flatten)]
-        reach: Reach,
+        options: Options,
     },
 }
 
 #[derive(clap::Args)]
-pub struct Reach {
-    /// The daemon's config; without one, the embedded daemon
-    #[arg(long, value_name = "FILE", global = true)]
-    config: Option<PathBuf>,
+pub struct Options {
+    #[command(flatten)]
+    reach: Reach,
     /// Print JSON
     #[arg(long, global = true)]
     json: bool,
@@ -87,24 +86,24 @@ pub struct Reach {
 pub fn run(command: Command) -> Result<ExitCode> {
     service::block_on(async {
         match command {
-            Command::Status { all, reach } => reach.open()?.status(all).await,
-            Command::Nodes(reach) => reach.open()?.nodes().await,
-            Command::Jobs(reach) => reach.open()?.jobs().await,
-            Command::Spend(reach) => reach.open()?.spend().await,
-            Command::Events { limit, follow, reach } => reach.open()?.events(limit, follow).await,
-            Command::Explain { id, reach } => reach.open()?.explain(&id).await,
-            Command::Node { order, reach } => reach.open()?.order_node(order).await,
-            Command::Pause(reach) => reach.open()?.steer(Steer::Pause).await,
-            Command::Resume(reach) => reach.open()?.steer(Steer::Resume).await,
-            Command::Down { force, no_wait, reach } => reach.open()?.down(force, !no_wait).await,
+            Command::Status { all, options } => options.open()?.status(all).await,
+            Command::Nodes(options) => options.open()?.nodes().await,
+            Command::Jobs(options) => options.open()?.jobs().await,
+            Command::Spend(options) => options.open()?.spend().await,
+            Command::Events { limit, follow, options } => options.open()?.events(limit, follow).await,
+            Command::Explain { id, options } => options.open()?.explain(&id).await,
+            Command::Node { order, options } => options.open()?.order_node(order).await,
+            Command::Pause(options) => options.open()?.steer(Steer::Pause).await,
+            Command::Resume(options) => options.open()?.steer(Steer::Resume).await,
+            Command::Down { force, no_wait, options } => options.open()?.down(force, !no_wait).await,
         }
     })?;
     Ok(ExitCode::SUCCESS)
 }
 
-impl Reach {
+impl Options {
     fn open(self) -> Result<Console> {
-        Ok(Console { client: Client::for_config(self.config.as_deref())?, json: self.json })
+        Ok(Console { client: self.reach.client()?, json: self.json })
     }
 }
 

@@ -19,11 +19,18 @@ const REST_PER_LOOK: u32 = 20;
 #[derive(clap::Subcommand)]
 pub enum NodeOrder {
     /// Keep it, whatever the queue, the budget or `down` say
-    Hold { node: Name },
+    Hold {
+        /// Its name, as `nodes` lists it
+        node: Name,
+    },
     /// Take back a hold or a drain
-    Release { node: Name },
+    Release {
+        /// Its name, as `nodes` lists it
+        node: Name,
+    },
     /// Let no new job on it, and destroy it once it is empty
     Drain {
+        /// Its name, as `nodes` lists it
         node: Name,
         /// Have the scheduler evict its jobs, if it can
         #[arg(long)]
@@ -31,6 +38,7 @@ pub enum NodeOrder {
     },
     /// Destroy it; if it has jobs, ask first
     Destroy {
+        /// Its name, as `nodes` lists it
         node: Name,
         /// Do not ask, and kill whatever runs there
         #[arg(long)]
