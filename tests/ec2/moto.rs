@@ -7,7 +7,7 @@ use std::process::{Child, Command};
 use serde_json::{Value, json};
 
 use crate::site::{SIZES, use_ec2};
-use crate::support::{Daemon, assert_has, fails, succeeds, wait_until};
+use crate::support::{Daemon, Signal, assert_has, fails, succeeds, wait_until};
 use crate::{lab, slurm};
 
 const KEYS: &str = r#"region = "us-east-1"
@@ -99,9 +99,8 @@ fn moto_accepts_every_request_and_only_with_the_right_secret() {
     assert!(!catalog.contains("t3.") && !catalog.contains("m6g."), "{catalog}");
 
     lab.edit_config("[cluster]", "[cluster]\nspot = true");
-    lab.edit_config("[scaling]", "[scaling]\nboot_timeout = '5s'");
     lab.world().submit(3, 2);
-    let _daemon = Daemon::spawn(&mut moto.nodetide("run"));
+    let daemon = Daemon::spawn(&mut moto.nodetide("run"));
     wait_until("three instances", || moto.state()["living"] == 3);
     lab.world().waiting.clear();
     let state = moto.state();
@@ -111,6 +110,8 @@ fn moto_accepts_every_request_and_only_with_the_right_secret() {
         ["m7i.large", &moto.read("subnet"), "a&b=c <é> +%"]
     );
     assert_eq!(state["volumes"], json!([7, 7, 7, 30, 30, 30]));
+    lab.edit_config("[scaling]", "[scaling]\nboot_timeout = '1s'");
+    daemon.signal(Signal::HUP);
     moto.wait_until_nothing_is_left();
 
     lab.write("credentials", &moto.read("credentials").replace("secret_access_key = ", "secret_access_key = x"));
@@ -133,7 +134,7 @@ fn slurm_runs_jobs_on_nodes_bought_from_moto() {
         lab.submit(options, "srun hostname >>hosts");
     }
     let _daemon = Daemon::spawn(&mut moto.nodetide("run"));
-    wait_until("the jobs to end", || lab.sh("squeue -h").is_empty());
+    lab.wait_for_empty_queue();
     assert_eq!(lab.sh("squeue -h -t all -O State:/,RestartCnt: | uniq -c | xargs"), "5 COMPLETED/0");
     moto.wait_until_nothing_is_left();
     wait_until("the nodes to go", || !lab.sh("scontrol -o show nodes").contains("NodeName=lab-"));

@@ -20,7 +20,8 @@ if [ ! -x "$prefix/bin/helm" ]; then
             "has etcd, kube-apiserver, kube-scheduler, kube-controller-manager, kubeadm and helm." >&2
         exit 1
     fi
-    micromamba create -qy -p "$prefix" --override-channels -c conda-forge kubernetes-server etcd kubernetes-helm
+    micromamba create -qy -p "$prefix" --override-channels -c conda-forge \
+        kubernetes-server=1.34 etcd=3.4 kubernetes-helm=4
 fi
 
 # The base of the image that is tested. It is this machine's release, whose C library the binary was linked to.

@@ -1,7 +1,6 @@
 //! The chart, the boot script, the unit, and the binary's duties under systemd and as PID 1.
 
 use std::fs;
-use std::os::unix::fs::PermissionsExt;
 use std::os::unix::net::UnixDatagram;
 use std::path::Path;
 use std::process::Command;
@@ -17,9 +16,10 @@ use tempfile::TempDir;
 use crate::lab::{Lab, installed, project, tool};
 use crate::support::{Daemon, Signal, assert_has, fails, nodetide, succeeds, wait_for, wait_until};
 
+/// By another process: a script that this one has open for writing, or a child that it is starting, cannot be run.
 fn write_script(path: &Path, body: &str) {
-    fs::write(path, format!("#!/bin/sh\n{body}\n")).unwrap();
-    fs::set_permissions(path, fs::Permissions::from_mode(0o755)).unwrap();
+    let write = r#"printf '#!/bin/sh\n%s\n' "$1" >"$0" && chmod +x "$0""#;
+    succeeds(Command::new("sh").args(["-c", write]).arg(path).arg(body));
 }
 
 /// Runs the boot script for the example's GPU size, and returns what `kubeadm` printed.

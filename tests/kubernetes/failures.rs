@@ -1,5 +1,7 @@
 //! An API server that restarts, and a Lease that changes hands.
 
+use std::net::SocketAddr;
+
 use serde_json::json;
 
 use crate::lab::api::pods;
@@ -31,6 +33,7 @@ fn an_api_server_restart_loses_and_duplicates_nothing() {
     lab.tell_api_server("start");
     lab.api.submit(pods("later", 1, "16"));
     lab.api.finish(&lab.wait_for_bound(5));
+    lab.let_idle_nodes_go(&daemon);
     lab.wait_for_empty_pool();
     assert_eq!((lab.cloud.bought().len(), daemon.is_running()), (5, true));
 }
@@ -42,7 +45,9 @@ fn a_rolling_update_hands_over_and_buys_nothing_twice() {
     lab.cloud.books().is_slow = true;
     // The Lease would outlast the test, so the hand-over cannot be its running out.
     let mut old = lab.start(&["CLUSTER__LEASE_DURATION=1h"]);
-    let address = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+    // Nobody else listens on the control plane's own loopback address.
+    let mut address: SocketAddr = lab.api.url["https://".len()..].parse().unwrap();
+    address.set_port(address.port() + 1);
     let new = stand_by(&lab, &[SHORT_LEASE, &format!("HTTP__LISTEN={address}")]);
     let probe = |path| request(address, &format!("GET {path}"), &["Host: localhost"]).0;
     assert_eq!([probe("/healthz"), probe("/readyz")], [200, 503]);
@@ -52,11 +57,10 @@ fn a_rolling_update_hands_over_and_buys_nothing_twice() {
     wait_until("three creates", || lab.cloud.bought().len() == 3);
     assert!(old.end_with(Signal::TERM).success());
     lab.api.submit(pods("after", 1, "16"));
-    new.wait_for_status("four nodes", |status| {
-        status["nodes_booting"].as_u64() >= Some(1) && lab.cloud.bought().len() >= 4
-    });
+    wait_until("the successor's create", || lab.cloud.bought().len() >= 4);
     lab.cloud.books().is_slow = false;
     lab.api.finish(&lab.wait_for_bound(4));
+    lab.let_idle_nodes_go(&new);
     lab.wait_for_empty_pool();
     assert_eq!(lab.cloud.bought().len(), 4);
 }
@@ -80,6 +84,7 @@ fn a_holder_that_froze_does_nothing_more_once_another_has_taken_over() {
 
     lab.cloud.books().is_slow = false;
     lab.api.finish(&lab.wait_for_bound(3));
+    lab.let_idle_nodes_go(&new);
     lab.wait_for_empty_pool();
     let transitions = lab.api.get(&format!("{LEASES}/nodetide-lab"))["spec"]["leaseTransitions"].take();
     assert_eq!((lab.cloud.bought().len(), transitions), (3, json!(1)));

@@ -1,9 +1,10 @@
 //! Cordons, the last read before a destroy, and evictions.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
 use nodetide_actors::{Cluster, ClusterNodeState, Opening};
 use nodetide_drivers::kubernetes::{KubernetesCluster, KubernetesSettings};
 use nodetide_planner::{Money, Name};
-use reqwest::Method;
 use serde_json::{Value, json};
 
 use crate::lab::api::{NODES, PODS, name, pod, pods};
@@ -95,14 +96,14 @@ fn a_forced_drain_respects_disruption_budgets() {
 #[ignore = "needs a Kubernetes control plane"]
 fn a_node_that_a_person_cordoned_stays_and_one_whose_instance_vanished_goes_with_its_pods() {
     let lab = Lab::new();
-    // Were the node cordoned by us before its pod arrived, the person's cordon would change nothing.
-    let _daemon = lab.start(&["POLLING__CLOUD=300ms", "SCALING__IDLE_TIMEOUT=5s"]);
+    let daemon = lab.start(&["POLLING__CLOUD=300ms"]);
     lab.api.submit(pods("work", 2, "16"));
     let bound = lab.wait_for_bound(2);
     let [held, lost] = [0, 1].map(|index| bound[index]["spec"]["nodeName"].as_str().unwrap());
     cordon_as_a_person(&lab, held, true);
-    lab.api.finish(&bound[..1]);
     lab.wait_for_event(held, "a person holds it");
+    lab.api.finish(&bound[..1]);
+    lab.let_idle_nodes_go(&daemon);
 
     lab.cloud.books().instances.remove(lost);
     wait_until("the lost node and its pod to go", || lab.node_names() == [held] && lab.api.bound().is_empty());
@@ -117,9 +118,20 @@ fn check_names_a_missing_right() {
     let lab = Lab::new();
     let role = "/apis/rbac.authorization.k8s.io/v1/namespaces/ops/roles/nodetide";
     let rules = lab.api.get(role)["rules"].take();
-    lab.api.call(Method::PATCH, role, &json!({ "rules": [rules[0]] }));
-    let output =
-        std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| fails(lab.command("check", &[]).arg("--connect"))));
-    lab.api.patch(role, &json!({ "rules": rules }));
+    let keep = |rules: Value, may_update: bool| {
+        lab.api.patch(role, &json!({ "rules": rules }));
+        let right = json!({
+            "namespace": "ops", "verb": "update", "group": "coordination.k8s.io", "resource": "leases",
+            "name": "nodetide-lab",
+        });
+        let review = json!({ "spec": { "user": "system:serviceaccount:ops:nodetide", "resourceAttributes": right } });
+        wait_until("the API server to apply the role", || {
+            lab.api.create("/apis/authorization.k8s.io/v1/subjectaccessreviews", &review)["status"]["allowed"]
+                == may_update
+        });
+    };
+    keep(json!([rules[0]]), false);
+    let output = catch_unwind(AssertUnwindSafe(|| fails(lab.command("check", &[]).arg("--connect"))));
+    keep(rules, true);
     assert_has(&output.unwrap(), &["may not update leases nodetide-lab in ops", "found 2 problems"]);
 }

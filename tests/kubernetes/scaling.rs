@@ -63,6 +63,7 @@ fn a_thousand_mixed_pods_all_run_under_the_caps_and_the_pool_returns_to_zero() {
         lab.api.finish(&running);
         finished.extend(running.iter().map(|pod| name(pod).to_owned()));
     }
+    lab.let_idle_nodes_go(&daemon);
     lab.wait_for_empty_pool();
     let books = lab.cloud.books();
     assert!((5..=14).contains(&books.most_nodes), "{} nodes", books.most_nodes);
@@ -78,7 +79,8 @@ fn running_and_booting_nodes_both_count_against_the_cap() {
     lab.api.submit(pods("first", 2, "16"));
     lab.wait_for_bound(2);
     lab.cloud.books().is_slow = true;
-    lab.api.submit(pods("second", 3, "16"));
+    // One by one, so that the last is the youngest.
+    pods("second", 3, "16").for_each(|pod| lab.api.submit([pod]));
     lab.wait_for_event("second-2", "max_nodes = 3");
     lab.api.submit(pods("third", 1, "16"));
     lab.wait_for_event("third-0", "max_nodes = 3");
@@ -109,7 +111,7 @@ fn daemon_sets_and_runtime_overhead_take_room() {
 fn a_pod_that_fits_only_on_paper_gets_one_node_and_then_a_reason() {
     let lab = Lab::new();
     lab.cloud.books().allocatable.insert("ephemeral-storage", "9Gi");
-    let _daemon = lab.start(&[]);
+    let _daemon = lab.start(&["SCALING__IDLE_TIMEOUT=300ms"]);
     lab.api.submit([pod("hoarder", json!({ "cpu": "1", "ephemeral-storage": "10Gi" }))]);
     lab.wait_for_event("hoarder", "no size offers 1 CPU, 0 MiB, 10240 MiB of scratch");
     lab.wait_for_empty_pool();
@@ -125,7 +127,7 @@ fn a_node_that_is_ready_before_its_gpus_appear_is_not_bought_twice() {
     lab.api.submit([gpu_pod("trainer", "4")]);
     let node = wait_for("a node", || lab.node_names().pop());
     lab.wait_for_event(&node, "it offers 0 of its 4 GPUs");
-    assert_eq!(daemon.status()["nodes_booting"], 1);
+    daemon.wait_for_status("it to count as booting", |status| status["nodes_booting"] == 1);
     lab.api
         .patch(&format!("{NODES}/{node}/status"), &json!({ "status": { "allocatable": { "nvidia.com/gpu": "4" } } }));
     lab.wait_for_bound(1);

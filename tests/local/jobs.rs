@@ -142,7 +142,7 @@ fn cancelling_an_array_drops_the_runs_that_wait() {
 fn a_job_that_no_size_fits_waits_with_its_reason_until_ctrl_c_cancels_it() {
     let pool = Pool::start("auto");
     let mut submit = pool.job("submit --wait --cpus 64 true").stderr(Stdio::piped()).spawn().unwrap();
-    let reason = BufReader::new(submit.stderr.take().unwrap()).lines().next().unwrap().unwrap();
+    let reason = BufReader::new(submit.stderr.as_mut().unwrap()).lines().next().unwrap().unwrap();
     assert_has(&reason, &["job 1 waits", "no size", "64 CPUs"]);
     pool.run("", "true").ok();
     signal(&submit, Signal::INT);

@@ -1,6 +1,6 @@
 //! The drivers by themselves: nodes that run a command, and a node that is destroyed under its job.
 
-use std::fs::{self, File};
+use std::fs;
 use std::path::Path;
 
 use nodetide::service::block_on;
@@ -8,7 +8,7 @@ use nodetide_actors::{Batch, Cloud, Cluster, InstanceRef, InstanceState, Opening
 use nodetide_drivers::local::{Access, JobSpec, LocalCloud, LocalCloudSettings, LocalQueue, OsText, Piece};
 use nodetide_planner::{Money, Resources, Size};
 
-use crate::pool::on_every_kind_of_node;
+use crate::pool::{is_locked, on_every_kind_of_node};
 use crate::support::{assert_has, wait_until};
 
 fn cloud(state: &Path, isolation: &str, command: &[&str]) -> LocalCloud {
@@ -44,7 +44,7 @@ fn a_node_with_a_command_outlives_the_daemon_and_its_state_until_it_is_destroyed
     let (state, said) = (folder.path().join("state"), folder.path().join("said"));
     let script = r#"exec 9>>"$0"; flock 9; setsid sleep 120 & echo {{name}} {{cpus}} {{memory_mib}} >&9"#;
     let open = || cloud(&state, isolation, &["sh", "-c", script, said.to_str().unwrap()]);
-    let is_alive = || File::open(&said).unwrap().try_lock().is_err();
+    let is_alive = || is_locked(&said);
     block_on(async {
         let first = open();
         for _ in 0..2 {

@@ -116,7 +116,7 @@ impl Pool {
 
     /// Whether any process still holds the lock that a job took and its children inherited.
     pub fn has_survivors(&self) -> bool {
-        File::open(self.path("alive")).unwrap().try_lock().is_err()
+        is_locked(&self.path("alive"))
     }
 
     pub fn daemon_has_children(&self) -> bool {
@@ -138,6 +138,12 @@ impl Pool {
         succeeds(Command::new(compiler).arg(source).arg("-o").arg(self.path(name)));
         self.path(name)
     }
+}
+
+/// Closing would not give the lock back while a child that another test is starting has a copy of the file.
+pub fn is_locked(file: &Path) -> bool {
+    let file = File::open(file).unwrap();
+    file.try_lock().map(|()| file.unlock().unwrap()).is_err()
 }
 
 fn start_daemon(folder: &Path) -> Daemon {

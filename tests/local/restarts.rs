@@ -1,11 +1,11 @@
 //! Signals, crashes and the next start.
 
 use std::fs;
-use std::io::Write;
+use std::io::{Read, Write};
 use std::process::{Command, Stdio};
 
 use crate::pool::{Pool, Ran, UNTIL_GO, on_every_kind_of_node};
-use crate::support::{Daemon, Signal, nodetide, succeeds};
+use crate::support::{Daemon, Signal, nodetide, succeeds, wait_until};
 
 fn end_with_two_signals(pool: &mut Pool) {
     pool.daemon.signal(Signal::TERM);
@@ -39,7 +39,8 @@ fn the_first_signal_waits_for_running_jobs_and_the_rest_outlasts_the_restart() {
 on_every_kind_of_node!(the_second_signal_ends_jobs_and_they_run_again);
 fn the_second_signal_ends_jobs_and_they_run_again(isolation: &str) {
     let mut pool = Pool::start(isolation);
-    let submit = pool.script("--wait", UNTIL_GO).stdout(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap();
+    let mut submit = pool.script("--wait", UNTIL_GO).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    submit.stdout.as_mut().unwrap().read_exact(&mut [0]).unwrap();
     pool.wait_for_starts(1);
     end_with_two_signals(&mut pool);
     assert!(!pool.has_survivors() && pool.node_folders().iter().all(|node| !node.exists()));
@@ -56,9 +57,10 @@ fn after_a_crash_the_next_start_clears_what_was_left(isolation: &str) {
     let mut pool = Pool::start(isolation);
     // The second run can take the lock only if every process of the first has gone.
     let script = "exec 9>alive; flock -n 9 || exit 1; [ -e go ] && exit; \
-                  setsid sleep 120 & exec env -i sh -c 'echo >> starts; sleep 120'";
+                  setsid sleep 120 & exec env -i sh -c 'echo begun; sleep 120'";
     let id = pool.submit("", script);
-    pool.wait_for_starts(1);
+    // The daemon saves what a job prints only once it has written down the job's process.
+    wait_until("the job's log", || pool.ask(&format!("logs {id}")).out == "begun\n");
     pool.daemon.end_with(Signal::KILL);
     assert!(pool.has_survivors());
     pool.touch("go");

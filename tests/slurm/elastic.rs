@@ -1,10 +1,10 @@
 //! The daemon, a real Slurm, and a cloud whose instances boot with the real script.
 
-use std::time::{Duration, UNIX_EPOCH};
+use std::time::{Duration, Instant};
 
 use nodetide_planner::Money;
 
-use crate::lab::{Lab, STATIC_NODE};
+use crate::lab::{BEGIN, Lab, STATIC_NODE};
 use crate::support::{Daemon, Signal, assert_has, succeeds, wait_until};
 
 /// Runs until the test creates the file `go`.
@@ -13,15 +13,6 @@ const UNTIL_GO: &str = "until [ -e go ]; do sleep 0.2; done";
 #[track_caller]
 fn assert_all_completed_in_one_run(lab: &Lab, jobs: usize) {
     assert_eq!(lab.sh("squeue -h -r -t all -O State:/,RestartCnt: | uniq -c | xargs"), format!("{jobs} COMPLETED/0"));
-}
-
-/// Patient for as long as jobs keep ending.
-#[track_caller]
-fn wait_for_empty_queue(lab: &Lab) {
-    let count = || lab.sh("squeue -h -r").lines().count();
-    while let left @ 1.. = count() {
-        wait_until("a job to end", || count() < left);
-    }
 }
 
 #[test]
@@ -34,7 +25,7 @@ fn forty_mixed_jobs_complete_under_the_caps_and_the_pool_returns_to_zero() {
     for options in kinds.iter().cycle().take(40) {
         lab.submit(options, "srun sleep 1");
     }
-    wait_for_empty_queue(&lab);
+    lab.wait_for_empty_queue();
     assert_all_completed_in_one_run(&lab, 40);
     lab.wait_for_empty_pool();
 
@@ -70,8 +61,10 @@ fn slurm_starts_each_kind_of_job_on_what_was_bought_for_it() {
             scope.spawn(move || {
                 // Only backfill starts heterogeneous jobs.
                 let lab = Lab::start("SchedulerParameters=bf_interval=2\n");
-                let _daemon = lab.daemon(&["SCALING__IDLE_TIMEOUT=1m"]);
-                lab.wait_for_job(&lab.submit(options, "true"), "COMPLETED");
+                let _daemon = lab.daemon(&["SCALING__IDLE_TIMEOUT=1h", "SCALING__STALL_TIMEOUT=1h"]);
+                // None ends: while an array's task cleans up, the next may rightly get a node of its own.
+                lab.submit(options, &format!("{BEGIN}; sleep 900"));
+                lab.wait_for_begun(if options.contains("%2") { 2 } else { 1 });
                 assert_eq!(lab.bought(), sizes, "{options}");
             });
         }
@@ -104,7 +97,7 @@ fn a_jobs_nodes_stay_closed_until_all_are_up() {
     wait_until("Slurm to try it", || lab.job(&narrow, "Reason") != "None");
     assert_eq!(lab.job(&narrow, "State"), "PENDING");
     lab.sh("touch go");
-    wait_for_empty_queue(&lab);
+    lab.wait_for_empty_queue();
     assert!(lab.job(&wide, "StartTime") <= lab.job(&narrow, "StartTime"));
 }
 
@@ -118,7 +111,7 @@ fn the_clusters_own_room_is_used_first_and_its_nodes_are_left_alone() {
     lab.submit("-p campus -c16", "true");
     lab.wait_for_job(&lab.submit("-p campus,cloud", "true"), "COMPLETED");
     lab.sh("touch go");
-    wait_for_empty_queue(&lab);
+    lab.wait_for_empty_queue();
     lab.wait_for_job(&lab.submit("", "true"), "COMPLETED");
     lab.wait_for_empty_pool();
     assert!(lab.bought().iter().all(|size| size == "small"), "{:?}", lab.bought());
@@ -133,10 +126,11 @@ fn buying_stops_for_a_job_that_will_not_start_on_its_node() {
     lab.sh("sed -i 's/Feature=$pool/Feature=nodetide-spot/' ../boot.sh");
     let _daemon = lab.daemon(&["SCALING__STALL_TIMEOUT=15s"]);
     let job = lab.submit("", "true");
-    lab.wait_for_first_instance();
-    lab.wait_for_empty_pool();
-    assert_has(&succeeds(&mut lab.nodetide(&["status"])), &["buying for it has stopped"]);
-    assert_eq!((lab.bought().len(), lab.job(&job, "State").as_str()), (1, "PENDING"));
+    wait_until("its reason", || succeeds(&mut lab.nodetide(&["status"])).contains("buying for it has stopped"));
+    wait_until("its node to go", || lab.cloud_log().iter().any(|change| !change.is_create));
+    let creates: Vec<f64> = lab.cloud_log().iter().filter(|change| change.is_create).map(|it| it.time).collect();
+    assert!(creates[1..].iter().all(|retry| retry - creates[0] > 5.0 * 15.0), "{creates:?}");
+    assert_eq!(lab.job(&job, "State"), "PENDING");
 }
 
 #[test]
@@ -145,12 +139,10 @@ fn an_idle_node_waits_for_its_shutdown_window() {
     let lab = Lab::start("");
     lab.edit_config("[scaling]", "[scaling]\nshutdown_windows = [\"25s\", \"1h\"]");
     let _daemon = lab.daemon(&[]);
+    let submitted = Instant::now();
     lab.wait_for_job(&lab.submit("", "true"), "COMPLETED");
-    let name = lab.wait_for_first_instance();
-    wait_until("its drain", || !lab.sh(&format!("sinfo -h -n {name} -p cloud -o %T")).starts_with("idle"));
-    let age = UNIX_EPOCH.elapsed().unwrap() - Duration::from_secs_f64(lab.cloud_log()[0].time);
-    assert!(age >= Duration::from_secs(23), "{age:?}");
     lab.wait_for_empty_pool();
+    assert!(submitted.elapsed() >= Duration::from_secs(25), "{:?}", submitted.elapsed());
 }
 
 #[test]
@@ -158,8 +150,8 @@ fn an_idle_node_waits_for_its_shutdown_window() {
 fn the_job_of_an_instance_that_the_cloud_took_runs_again() {
     let lab = Lab::start("");
     let _daemon = lab.daemon(&["POLLING__CLOUD=1s"]);
-    let job = lab.submit("", "[ -n \"$SLURM_RESTART_COUNT\" ] || sleep 900");
-    lab.wait_for_job(&job, "RUNNING");
+    let job = lab.submit("", &format!(r#"{BEGIN}; [ -n "$SLURM_RESTART_COUNT" ] || sleep 900"#));
+    lab.wait_for_begun(1);
     let name = lab.wait_for_first_instance();
     let destroy = format!(r#"echo '{{"instances": [{{"name": "{name}"}}]}}' | ./cloud.sh destroy"#);
     succeeds(std::process::Command::new("sh").args(["-c", &destroy]).current_dir(&**lab));
@@ -173,20 +165,19 @@ fn restarts_of_the_controller_and_of_the_daemon_cost_no_job_and_leak_no_node() {
     let lab = Lab::start("");
     let overrides = ["POLLING__MAX_BACKOFF=2s"];
     let mut daemon = lab.daemon(&overrides);
-    let job = lab.submit("-a 1-3 --exclusive", UNTIL_GO);
-    lab.wait_for_job(&job, "RUNNING");
+    lab.submit("-a 1-3 --exclusive", &format!("{BEGIN}; {UNTIL_GO}"));
+    lab.wait_for_begun(3);
     for signal in ["TERM", "KILL"] {
         lab.control("halt", &[signal]);
-        let failures = || daemon.log().matches("Unable to contact slurm controller").count();
-        let before = failures();
-        wait_until("a poll to fail", || failures() > before);
+        daemon.wait_for_status("a poll to fail", |status| status["sources"].to_string().contains("Unable to contact"));
         lab.control("revive", &[]);
+        daemon.wait_for_status("polls to work", |status| !status["sources"].to_string().contains("Unable to contact"));
     }
     daemon.end_with(Signal::KILL);
     let _daemon = lab.daemon(&overrides);
     assert_eq!(lab.cloud_log().len(), 3);
     lab.sh("touch go");
-    wait_for_empty_queue(&lab);
+    lab.wait_for_empty_queue();
     assert_all_completed_in_one_run(&lab, 3);
 
     // Killed as the nodes go, it forgets that they were deleted.

@@ -37,6 +37,8 @@ PartitionName=campus Nodes=own
 PartitionName=both Nodes=own,nodetide
 ";
 
+pub const BEGIN: &str = "touch begun-$SLURM_JOB_ID";
+
 pub fn source(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
 }
@@ -133,6 +135,19 @@ impl Lab {
         wait_until(&format!("job {id} to be {state}"), || self.job(id, "State").lines().all(|own| own == state));
     }
 
+    /// Until so many have run [`BEGIN`]. Slurm calls a job running while it is still on its way to its node.
+    #[track_caller]
+    pub fn wait_for_begun(&self, jobs: usize) {
+        let begun = || {
+            fs::read_dir(self.join("work"))
+                .unwrap()
+                .flatten()
+                .filter(|file| file.file_name().as_encoded_bytes().starts_with(b"begun-"))
+                .count()
+        };
+        wait_until("the jobs to begin", || begun() >= jobs);
+    }
+
     /// Starts a node as the cloud would, with the real boot script, and waits until it has joined.
     pub fn boot(&self, name: &str, size: &str) -> Opening {
         let size = self.sizes().into_iter().find(|own| own.name == size).unwrap();
@@ -187,6 +202,15 @@ impl Lab {
     #[track_caller]
     pub fn wait_for_first_instance(&self) -> String {
         wait_for("an instance", || self.cloud_log().into_iter().next()).name
+    }
+
+    /// Patient for as long as jobs keep ending.
+    #[track_caller]
+    pub fn wait_for_empty_queue(&self) {
+        let count = || self.sh("squeue -h -r").lines().count();
+        while let left @ 1.. = count() {
+            wait_until("a job to end", || count() < left);
+        }
     }
 
     /// Until the cloud has no instance, and Slurm no record of one.

@@ -68,7 +68,8 @@ ClusterName=lab
 SlurmctldHost=ctl(10.77.0.1)
 SlurmUser=root
 AuthType=auth/munge
-StateSaveLocation=$dir/state
+StateSaveLocation=/run/state
+MinJobAge=3600
 SlurmdSpoolDir=/run/slurmd
 SlurmctldPidFile=/run/slurmctld.pid
 SlurmdPidFile=/run/slurmd.pid
@@ -155,7 +156,7 @@ live() { sleep 3600; }
 case $verb in
 start)
     gone "$dir/lab.pid" >/dev/null || die "a lab is running in $dir"
-    mkdir -p "$dir"/{state,log,machines,image,work}
+    mkdir -p "$dir"/{log,machines,image,work}
     chmod 755 "$dir"
     chmod 1777 "$dir/work"
     install -m 755 "$0" "$self"
@@ -174,6 +175,8 @@ _controller)
     mount -t sysfs sysfs /sys
     mount -t tmpfs -o mode=755 tmpfs /run
     mount --bind "$dir/hosts" /etc/hosts
+    # In memory, so that a busy disk cannot hold up the saving of it.
+    mkdir /run/state
     echo "$dir" >/run/slurm-lab
     hostname ctl
     ip link add br0 address 02:77:00:00:00:01 type bridge

@@ -4,7 +4,7 @@ use nodetide_actors::Cluster;
 use nodetide_actors::ClusterNodeState::{Drained, Held, Open};
 use nodetide_planner::{Name, Resources};
 
-use crate::lab::{Lab, STATIC_NODE, block_on};
+use crate::lab::{BEGIN, Lab, STATIC_NODE, block_on};
 use crate::support::{assert_has, wait_until};
 
 fn names(list: &[&str]) -> Vec<Name> {
@@ -70,11 +70,8 @@ fn only_a_node_that_nothing_needs_is_released() {
     let lab = Lab::start("SelectTypeParameters=CR_Core\n");
     let all = ["busy", "suspended", "reserved", "named", "held", "serviced", "idle"];
     all.iter().for_each(|name| lab.boot_open(name, "small"));
-    let [_, suspended] = ["busy", "suspended"].map(|node| {
-        let job = lab.submit(&format!("-w {node}"), "sleep 900");
-        lab.wait_for_job(&job, "RUNNING");
-        job
-    });
+    let [_, suspended] = ["-w busy", "-w suspended"].map(|options| lab.submit(options, &format!("{BEGIN}; sleep 900")));
+    lab.wait_for_begun(2);
     lab.submit("-w named --hold", "true");
     lab.sh(&format!(
         "scontrol suspend {suspended}
@@ -141,8 +138,8 @@ fn a_node_of_slurm_conf_is_never_deleted() {
 fn the_jobs_of_a_lost_instance_can_start_again_at_once() {
     let lab = Lab::start("");
     ["lost", "spared"].iter().for_each(|name| lab.boot_open(name, "m7g.large"));
-    let jobs = ["-N2", "-x spared -a 4", "-x lost"].map(|options| lab.submit(options, "sleep 900"));
-    jobs.iter().for_each(|job| lab.wait_for_job(job, "RUNNING"));
+    let jobs = ["-N2", "-x spared -a 4", "-x lost"].map(|options| lab.submit(options, &format!("{BEGIN}; sleep 900")));
+    lab.wait_for_begun(3);
     lab.control("unplug", &["lost"]);
 
     block_on(lab.driver().forget(&names(&["lost", "never-seen"]), true)).unwrap();

@@ -13,7 +13,7 @@ use reqwest::Method;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use crate::support::{Daemon, nodetide, succeeds, wait_for, wait_until};
+use crate::support::{Daemon, Signal, nodetide, succeeds, wait_for, wait_until};
 use api::{Api, NODES, PODS, name};
 use cloud::Cloud;
 
@@ -22,12 +22,14 @@ pub const DAEMON_SETS: &str = "/apis/apps/v1/namespaces/default/daemonsets";
 pub const BUDGETS: &str = "/apis/policy/v1/namespaces/default/poddisruptionbudgets";
 pub const LEASES: &str = "/apis/coordination.k8s.io/v1/namespaces/ops/leases";
 
+/// No node goes until a test says so: one that went while the scheduler took its time would be bought again.
 const CONFIG: &str = r#"name = "lab"
 [limits]
 max_nodes = 10
 max_total_price = 100.0
 [scaling]
-idle_timeout = "300ms"
+idle_timeout = "1h"
+stall_timeout = "1h"
 [cluster]
 driver = "kubernetes"
 [[cloud]]
@@ -154,6 +156,13 @@ impl Lab {
         Daemon::start(&mut self.command("run", overrides))
     }
 
+    pub fn let_idle_nodes_go(&self, daemon: &Daemon) {
+        let file = self.folder.path().join("nodetide.toml");
+        fs::write(&file, fs::read_to_string(&file).unwrap().replacen("1h", "300ms", 1)).unwrap();
+        daemon.signal(Signal::HUP);
+        daemon.wait_for_log("reloaded the config");
+    }
+
     /// `stop` or `start`.
     pub fn tell_api_server(&mut self, order: &str) {
         writeln!(self.servers.script.stdin.as_mut().unwrap(), "{order}").unwrap();
@@ -178,5 +187,12 @@ impl Lab {
     pub fn wait_for_empty_pool(&self) {
         wait_until("the pool to be empty", || self.cloud.books().instances.is_empty() && self.node_names().is_empty());
         assert_eq!(self.cloud.books().killed, [""; 0]);
+    }
+}
+
+impl Drop for Lab {
+    /// An instance that is still booting would join the next test's cluster.
+    fn drop(&mut self) {
+        self.cloud.books().instances.clear();
     }
 }

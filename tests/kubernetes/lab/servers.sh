@@ -56,20 +56,30 @@ start_api() {
     await "$api/readyz"
 }
 
+start_controllers() {
+    local client=(--kubeconfig=admin.kubeconfig --leader-elect=false --secure-port=0 --kube-api-qps=500 --kube-api-burst=1000)
+    spawn kube-scheduler "${client[@]}"
+    # No node lifecycle controller: without heartbeats it would mark every node unreachable.
+    spawn kube-controller-manager "${client[@]}" --flex-volume-plugin-dir=flex \
+        --controllers=disruption-controller,serviceaccount-controller,job-controller,daemonset-controller
+}
+
 make_credentials 2>openssl.log
 spawn etcd --data-dir etcd --unsafe-no-fsync --listen-client-urls "$etcd" --advertise-client-urls "$etcd" \
     --listen-peer-urls "$peer" --initial-advertise-peer-urls "$peer" --initial-cluster "default=$peer"
 await "$etcd/health"
 start_api
-client=(--kubeconfig=admin.kubeconfig --leader-elect=false --secure-port=0 --kube-api-qps=500 --kube-api-burst=1000)
-spawn kube-scheduler "${client[@]}"
-# No node lifecycle controller: without heartbeats it would mark every node unreachable.
-spawn kube-controller-manager "${client[@]}" --flex-volume-plugin-dir=flex \
-    --controllers=disruption-controller,serviceaccount-controller,job-controller,daemonset-controller
+start_controllers
 await "$api/api/v1/namespaces/default/serviceaccounts/default"
 echo "$api"
 
 while read -r order; do
-    if [ "$order" = stop ]; then end kube-apiserver || true; else start_api; fi
+    if [ "$order" = stop ]; then
+        # Left running, the other two would back off for up to a minute.
+        for server in kube-apiserver kube-scheduler kube-controller-manager; do end $server || true; done
+    else
+        start_api
+        start_controllers
+    fi
     echo "$api"
 done
