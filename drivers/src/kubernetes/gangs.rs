@@ -44,7 +44,9 @@ pub fn rows(id: &str, gang: &Gang, waiting: Vec<Job>, placed: u32, class: &Class
         return waiting;
     };
     let parts = [(per_node, homeless / per_node), (homeless % per_node, 1)];
-    let row = |(pods, nodes)| Job { shape: Shape { need: need * pods, nodes, ..first.shape.clone() }, ..first.clone() };
+    // The gaps are spoken for, and the planner must not count on them again.
+    let shape = Shape { exclusive: homeless < count, ..first.shape.clone() };
+    let row = |(pods, nodes)| Job { shape: Shape { need: need * pods, nodes, ..shape.clone() }, ..first.clone() };
     parts.into_iter().filter(|&(pods, nodes)| pods > 0 && nodes > 0).map(row).collect()
 }
 

@@ -175,6 +175,8 @@ fn an_all_or_nothing_job_is_one_job_once_all_its_pods_wait() {
     world.node("ours-a", "large", json!({}));
     for index in 0..4 {
         assert_eq!(rows(world.pod_on("ours-a", &index.to_string(), member())), [(1, 4, false), (1, 3, false)]);
+        let has_gaps = world.listed("ours-a").free.cpus() > 0;
+        assert!(world.look().queue.waiting.iter().all(|job| job.shape.exclusive == has_gaps), "{index}");
     }
 }
 
