@@ -86,6 +86,8 @@ struct Flight<'a, C> {
 }
 
 /// Sends each name, follows it until it runs, and removes those that fail. Sending stops at the first fault.
+///
+/// Part of a batch that is wanted together is left to the daemon, which drains first: a node may have a job by now.
 pub(crate) async fn create_singly(
     cloud: &impl Singly,
     batch: &Batch,
@@ -115,10 +117,8 @@ pub(crate) async fn create_singly(
 impl<C: Singly> Flight<'_, C> {
     /// A question that fails is asked again at the next look.
     async fn look(&self) -> Result<Step<()>, Fault> {
-        self.roll_back();
         if self.is_waiting() {
             self.watch().await;
-            self.roll_back();
         }
         self.remove().await;
         let is_removing = self.fates().any(|fate| matches!(*fate.borrow(), Fate::Doomed { .. }));
@@ -158,23 +158,6 @@ impl<C: Singly> Flight<'_, C> {
     async fn listed(&self, wanted: usize) -> Result<FxHashMap<Name, InstanceState>, Fault> {
         let listed = if wanted > FEW { self.cloud.survey(self.batch).await? } else { Vec::new() };
         Ok(listed.into_iter().map(|instance| (instance.id, instance.state)).collect())
-    }
-
-    /// Throttled names and unknown ones are sent again, so they doom nothing.
-    fn roll_back(&self) {
-        let refusal = |fate: &RefCell<Fate>| match &*fate.borrow() {
-            Fate::Doomed { why, .. } | Fate::Absent(why) => Some(why.clone()).filter(is_final),
-            _ => None,
-        };
-        let Some(why) = self.fates().find_map(refusal).filter(|_| self.batch.together) else { return };
-        for fate in self.fates() {
-            let id = match &*fate.borrow() {
-                Fate::Ready(id) => id.clone(),
-                Fate::Going(ticket) if C::EXISTS_AT_ONCE => ticket.id.clone(),
-                _ => continue,
-            };
-            fate.replace(Fate::Doomed { id, why: why.clone() });
-        }
     }
 
     async fn remove(&self) {
@@ -217,11 +200,8 @@ impl<C: Singly> Flight<'_, C> {
     }
 }
 
-fn is_final(fault: &Fault) -> bool {
-    fault.refusal.is_some_and(|kind| kind != RefusalKind::Throttled)
-}
-
 /// The name is spent, so whatever the cause was, the next try needs a new one, and best another zone.
 pub fn late(fault: Fault) -> Fault {
-    if is_final(&fault) { fault } else { Fault { refusal: Some(RefusalKind::Capacity), ..fault } }
+    let is_final = fault.refusal.is_some_and(|kind| kind != RefusalKind::Throttled);
+    if is_final { fault } else { Fault { refusal: Some(RefusalKind::Capacity), ..fault } }
 }

@@ -76,13 +76,16 @@ impl Machine {
         })
     }
 
+    fn is_in(&self, power_state: &str) -> bool {
+        self.statuses().any(|status| status.code.strip_prefix("PowerState/") == Some(power_state))
+    }
+
     fn state(&self) -> InstanceState {
-        let is_in = |state: &str| self.statuses().any(|status| status.code.strip_prefix("PowerState/") == Some(state));
         let got_no_host = self.failure().is_some_and(|fault| fault.refusal == Some(RefusalKind::Capacity));
         match self.properties.provisioning_state.as_str() {
             "Creating" => InstanceState::Pending,
             "Deleting" => InstanceState::Deleting,
-            _ if is_in("stopped") || is_in("deallocated") || (got_no_host && !is_in("running")) => {
+            _ if self.is_in("stopped") || self.is_in("deallocated") || (got_no_host && !self.is_in("running")) => {
                 InstanceState::Stopped
             }
             _ => InstanceState::Running,
@@ -93,7 +96,9 @@ impl Machine {
     pub fn progress(&self) -> Progress {
         match self.state() {
             InstanceState::Pending => Progress::Going,
-            _ if self.has_failed() => Progress::Failed(self.failure().unwrap_or_else(|| Fault::unknown("Failed"))),
+            _ if self.has_failed() && !self.is_in("running") => {
+                Progress::Failed(self.failure().unwrap_or_else(|| Fault::unknown("Failed")))
+            }
             _ => Progress::Ready,
         }
     }

@@ -27,9 +27,7 @@ impl Singly for OpenStack {
     const EXISTS_AT_ONCE: bool = true;
 
     async fn survey(&self, batch: &Batch) -> Result<Vec<Instance>, Fault> {
-        let mut servers = self.servers_tagged(BATCH_TAG, &batch.id).await?;
-        servers.retain(|server| server.owner == batch.owner);
-        Ok(servers)
+        self.servers(&batch.owner, &[("tags", &nova_tag(BATCH_TAG, &batch.id))]).await
     }
 
     async fn progress(&self, ticket: &Ticket) -> Result<Progress, Fault> {

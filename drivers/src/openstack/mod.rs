@@ -11,7 +11,7 @@ mod settings;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use nodetide_actors::{Batch, Cloud, Created, DriverResult, Instance, InstanceRef, OWNER_TAG};
+use nodetide_actors::{Batch, Cloud, Created, DriverResult, Instance, InstanceRef};
 use nodetide_planner::{Name, Size};
 
 use self::services::Services;
@@ -27,7 +27,7 @@ struct OpenStack {
 #[async_trait(?Send)]
 impl Cloud for OpenStack {
     async fn list(&self, owner: &str) -> DriverResult<Vec<Instance>> {
-        Ok(self.servers_tagged(OWNER_TAG, owner).await?)
+        Ok(self.servers(owner, &[]).await?)
     }
 
     async fn look_up(&self, _: &str, ids: &[Name]) -> DriverResult<Vec<Instance>> {

@@ -22,9 +22,11 @@ pub struct Wrapped<T> {
 #[derive(Deserialize)]
 pub struct Server {
     id: Name,
-    name: Name,
+    /// This and the metadata are missing from a stub.
+    name: Option<Name>,
     status: String,
     created: Timestamp,
+    #[serde(default)]
     metadata: Tags,
     #[serde(rename = "OS-EXT-STS:task_state")]
     task: Option<String>,
@@ -67,7 +69,7 @@ impl Server {
     pub fn progress(&self) -> Progress {
         match (self.status.as_str(), &self.fault) {
             ("BUILD", _) => Progress::Going,
-            ("ERROR", fault) => {
+            ("ERROR", fault) if self.state() != InstanceState::Running => {
                 let message = fault.as_ref().map_or("", |fault| fault.message.lines().next().unwrap_or_default());
                 let is_quota = message.to_lowercase().contains("quota");
                 let refusal = is_quota.then_some(RefusalKind::Quota);
@@ -81,14 +83,18 @@ impl Server {
 impl From<Server> for Instance {
     fn from(server: Server) -> Self {
         let state = server.state();
-        tagged_instance(server.id, server.name, state, server.created, server.metadata)
+        tagged_instance(server.id, server.name.unwrap_or_default(), state, server.created, server.metadata)
     }
 }
 
 impl OpenStack {
-    pub(super) async fn servers_tagged(&self, key: &str, value: &str) -> Result<Vec<Instance>, Fault> {
-        let servers: Vec<Server> = self.services.all("servers/detail", &[("tags", &nova_tag(key, value))]).await?;
-        Ok(servers.into_iter().map(Instance::from).collect())
+    /// Only a listing with no `filter` shows that a cell cannot be reached.
+    pub(super) async fn servers(&self, owner: &str, filter: &[(&str, &str)]) -> Result<Vec<Instance>, Fault> {
+        let servers: Vec<Server> = self.services.all("servers/detail", filter).await?;
+        if let Some(Server { id, .. }) = servers.iter().find(|server| server.name.is_none()) {
+            return Err(Fault::unknown(format_args!("the listing is partial: Nova cannot reach the cell of {id}")));
+        }
+        Ok(servers.into_iter().map(Instance::from).filter(|server| server.owner == owner).collect())
     }
 
     pub(super) async fn server(&self, id: &str) -> Result<Option<Server>, Fault> {

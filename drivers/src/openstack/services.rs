@@ -22,6 +22,9 @@ pub const CALLS: [Call; 4] = [CREATE, DELETE, READ, LOGIN];
 
 /// Stein's: the first that takes a volume's type.
 const VERSION: &str = "compute 2.67";
+/// Also Stein's. It lists stubs for an unreachable cell's servers, which 2.67 leaves out. It would not do for reading
+/// one server: it calls one gone as soon as its delete is queued.
+const LISTING_VERSION: &str = "compute 2.69";
 
 pub struct Collection {
     service: &'static str,
@@ -93,13 +96,18 @@ impl Services {
     }
 
     pub async fn nova(&self, method: Method, path: &str) -> Result<RequestBuilder, Fault> {
-        Ok(self.api.request(method, self.url("compute", "v2.1", path).await?).header("openstack-api-version", VERSION))
+        self.nova_at(VERSION, method, path).await
+    }
+
+    async fn nova_at(&self, version: &str, method: Method, path: &str) -> Result<RequestBuilder, Fault> {
+        Ok(self.api.request(method, self.url("compute", "v2.1", path).await?).header("openstack-api-version", version))
     }
 
     /// Goes by the last id and not by Nova's link, which behind a proxy often names an inner host.
     pub async fn all<T: Identified>(&self, path: &str, query: &[(&str, &str)]) -> Result<Vec<T>, Fault> {
         all_pages(async |marker| {
-            let request = self.nova(Method::GET, path).await?.query(query).query(&[("marker", marker)]);
+            let request = self.nova_at(LISTING_VERSION, Method::GET, path).await?;
+            let request = request.query(query).query(&[("marker", marker)]);
             let Listing::<T> { servers: items, servers_links } = self.api.json(READ, request).await?;
             let has_more = servers_links.iter().any(|link| link.rel == "next");
             Ok(Page { next: items.last().filter(|_| has_more).map(|last| last.id().to_owned()), items })

@@ -51,6 +51,7 @@ async fn a_working_machine_whose_last_update_failed_is_not_taken_for_dead() {
     fake.world().machines.get_mut("lab-b1-1").unwrap().set(Life::Failed);
     let states: Vec<_> = fake.plain().list(OWNER).await.unwrap().iter().map(|instance| instance.state).collect();
     assert_eq!(states, [InstanceState::Running, InstanceState::Stopped]);
+    create(&*fake.plain(), &fake.batch("b1", 1)).await;
 }
 
 #[tokio::test]

@@ -46,7 +46,7 @@ async fn create(cloud: &dyn Cloud, batch: &Batch) -> BTreeMap<Name, Name> {
     made
 }
 
-async fn eventually(what: &str, holds: impl AsyncFn() -> bool) {
+pub async fn eventually(what: &str, holds: impl AsyncFn() -> bool) {
     let waiting = async {
         while !holds().await {
             tokio::time::sleep(Duration::from_millis(20)).await;

@@ -66,9 +66,9 @@ impl Dialect for Nova {
                 error(500, "computeFault", "Unexpected API Error.")
             }
             ("GET", ["servers", "detail"]) => {
-                let tag = json!(request.parameter("tags"));
-                let tagged =
-                    world.listed().filter(|(_, machine)| machine.body["tags"].as_array().unwrap().contains(&tag));
+                let has = |machine: &Machine, tag| machine.body["tags"].as_array().unwrap().contains(&json!(tag));
+                let tag = request.parameter("tags");
+                let tagged = world.listed().filter(|(_, machine)| tag.clone().is_none_or(|tag| has(machine, tag)));
                 listing(world, request, "servers", tagged.map(|(id, machine)| server(id, machine)))
             }
             ("GET", ["servers", id]) if world.machines.contains_key(*id) => {

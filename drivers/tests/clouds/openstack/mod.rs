@@ -52,6 +52,7 @@ async fn a_server_in_error_that_still_runs_is_not_taken_for_dead() {
     let made = create(&*fake.plain(), &fake.batch("b1", 1)).await;
     fake.world().machines.get_mut(made[0].id.as_str()).unwrap().body["status"] = json!("ERROR");
     assert_eq!(fake.plain().list(OWNER).await.unwrap()[0].state, InstanceState::Running);
+    assert_eq!(create(&*fake.plain(), &fake.batch("b1", 1)).await, made, "nor when its create is sent again");
 }
 
 #[tokio::test]

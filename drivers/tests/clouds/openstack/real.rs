@@ -79,8 +79,18 @@ async fn destroy_all(cloud: &dyn Provider, made: &[InstanceRef]) {
     cloud.destroy(made).await.unwrap();
 }
 
+async fn an_unreachable_cell_never_reads_as_gone(cloud: &dyn Provider, server: &InstanceRef, folder: &Path) {
+    std::fs::write(folder.join("cells-are-down"), "").unwrap();
+    let message = cloud.list(OWNER).await.unwrap_err().message;
+    assert!(message.contains("cannot reach the cell"), "{message}");
+    cloud.look_up(OWNER, std::slice::from_ref(&server.id)).await.unwrap_err();
+    cloud.destroy(std::slice::from_ref(server)).await.unwrap_err();
+    std::fs::remove_file(folder.join("cells-are-down")).unwrap();
+    assert_eq!(cloud.list(OWNER).await.unwrap().len(), 4);
+}
+
 /// The site keeps deleted servers for an hour, unless they are deleted by force.
-async fn servers_come_once_and_go(cloud: &dyn Provider) {
+async fn servers_come_once_and_go(cloud: &dyn Provider, folder: &Path) {
     let wanted = batch("b1", 3, &flavor("m1.tiny"));
     let mut made = create(cloud, &wanted).await;
     made.extend(create(cloud, &wanted).await);
@@ -94,9 +104,9 @@ async fn servers_come_once_and_go(cloud: &dyn Provider) {
     assert_eq!(cloud.list("la").await, Ok(vec![]));
     made.truncate(3);
 
-    let over_quota = Batch { together: true, ..batch("b2", 2, &flavor("m1.tiny")) };
-    assert_eq!(kinds(&cloud.create(&over_quota).await.unwrap()), [Some(RefusalKind::Quota); 2]);
-    assert_eq!(cloud.list(OWNER).await.unwrap().len(), 3);
+    made.extend(create(cloud, &batch("b2", 1, &flavor("m1.tiny"))).await);
+    assert_eq!(kinds(&cloud.create(&batch("b7", 1, &flavor("m1.tiny"))).await.unwrap()), [Some(RefusalKind::Quota)]);
+    an_unreachable_cell_never_reads_as_gone(cloud, &made[0], folder).await;
     destroy_all(cloud, &made).await;
 }
 
@@ -121,7 +131,7 @@ async fn scenario(site: Site<'_>) {
     assert!(
         cloud.offers(false).await.unwrap().iter().any(|offer| (&*offer.instance_type, offer.cpus) == ("m1.xlarge", 8))
     );
-    servers_come_once_and_go(&*cloud).await;
+    servers_come_once_and_go(&*cloud, site.folder).await;
     refusals_are_typed_and_leave_nothing(&*cloud).await;
 
     let on_volumes = site.driver(PASSWORD, json!({ "image": IMAGE, "disk": "1GiB" }));

@@ -2,6 +2,7 @@
 
 Usage: serve.py FOLDER. Once both answer, it prints Keystone's URL. The user and the project are `admin`, and the
 password is `secret`. Nova's own test harness stands in for the hypervisor, Glance, Neutron and Cinder.
+While FOLDER/cells-are-down exists, Nova cannot reach its cells.
 """
 
 import json
@@ -12,6 +13,7 @@ import sys
 import unittest
 import urllib.request
 from collections.abc import Callable, Iterable
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 from urllib.parse import parse_qsl
@@ -89,6 +91,7 @@ def nova() -> None:
     os.environ.update(OS_NOVA_DISABLE_EVENTLET_PATCHING="false", OS_TEST_TIMEOUT="0")
     import nova.tests.functional  # noqa: F401  (patches the standard library, so it comes first)
     from keystonemiddleware.auth_token import AuthProtocol
+    from nova.tests.fixtures import DownCellFixture
     from nova.tests.functional.integrated_helpers import _IntegratedTestBase
 
     class Harness(_IntegratedTestBase):  # type: ignore[misc]
@@ -111,12 +114,14 @@ def nova() -> None:
             # The harness's networks belong to its own project, and the driver gets by as a plain member.
             project = self.api_fixture.project_id
             request.update(HTTP_X_AUTH_USER="fake", HTTP_X_AUTH_PROJECT_ID=project, HTTP_X_ROLES="reader,member")
-            reply: Iterable[bytes] = self.api_fixture.app()(request, start)
+            with DownCellFixture() if (FOLDER / "cells-are-down").exists() else nullcontext():
+                reply: Iterable[bytes] = self.api_fixture.app()(request, start)
             return reply
 
         def runTest(self) -> None:
             self.flags(instances=QUOTA, cores=-1, ram=-1, group="quota")
-            self.flags(max_limit=2, group="api")
+            # As by default. The harness would refuse Nova's own stubs, which break its schema.
+            self.flags(max_limit=2, response_validation="warn", group="api")
             assert identity.stdout
             auth_url = identity.stdout.readline().strip()
             server, url = listen()

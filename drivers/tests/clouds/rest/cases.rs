@@ -9,6 +9,7 @@ use nodetide_planner::{Resources, Size};
 use serde_json::{Value, json};
 
 use super::{Dialect, Fake};
+use crate::conformance::cases::eventually;
 use crate::conformance::{Subject, Trouble};
 use crate::support::{CLUSTER, OWNER};
 
@@ -25,13 +26,10 @@ pub async fn create(cloud: &dyn Provider, batch: &Batch) -> Vec<InstanceRef> {
     created.into_iter().map(|Created { name, outcome }| InstanceRef { id: outcome.unwrap(), name }).collect()
 }
 
-pub async fn a_partial_result_of_nodes_wanted_together_is_removed<D: Dialect>(fake: Fake<D>) {
-    for count in [3, 12] {
-        fake.inject(Trouble::RoomFor(count - 1));
-        let created = fake.plain().create(&Batch { together: true, ..fake.batch(&format!("b{count}"), count) }).await;
-        assert_eq!(kinds(&created.unwrap()), vec![Some(RefusalKind::Capacity); count]);
-        assert_eq!((fake.instances().len(), fake.attachments()), (0, 0));
-    }
+pub async fn nodes_that_run_are_not_removed_for_a_peer_that_failed<D: Dialect>(fake: Fake<D>) {
+    fake.inject(Trouble::RoomFor(2));
+    let created = fake.plain().create(&Batch { together: true, ..fake.batch("b1", 3) }).await.unwrap();
+    assert_eq!((kinds(&created), fake.instances().len()), (vec![None, None, Some(RefusalKind::Capacity)], 2));
 }
 
 pub async fn a_large_batch_keeps_what_there_is_room_for<D: Dialect>(fake: Fake<D>) {
@@ -44,11 +42,13 @@ pub async fn a_large_batch_keeps_what_there_is_room_for<D: Dialect>(fake: Fake<D
 pub async fn a_failure_after_the_call_is_refused_when_asked_again<D: Dialect>(fake: Fake<D>) {
     fake.inject(Trouble::LateFailures);
     fake.world().is_frozen = true;
-    let hasty = fake.provider(json!({ "timeout": "1s" }), json!({}));
-    while fake.instances().is_empty() {
-        let reply = hasty.create(&fake.batch("b1", 1)).await;
-        assert!(reply.is_err() || !kinds(&reply.unwrap()).contains(&Some(RefusalKind::Capacity)), "it exists");
+    let (cloud, batch) = (fake.plain(), fake.batch("b1", 1));
+    tokio::select! {
+        reply = cloud.create(&batch) => panic!("it is still starting: {reply:?}"),
+        () = eventually("it exists", async || !fake.instances().is_empty()) => {}
     }
+    let reply = fake.provider(json!({ "timeout": "1s" }), json!({})).create(&batch).await;
+    assert!(reply.is_err() || !kinds(&reply.unwrap()).contains(&Some(RefusalKind::Capacity)), "it exists");
     fake.world().is_frozen = false;
     let created = fake.plain().create(&fake.batch("b1", 1)).await.unwrap();
     assert_eq!((kinds(&created), fake.instances()), (vec![Some(RefusalKind::Capacity)], vec![]));
@@ -168,7 +168,7 @@ macro_rules! rest_cases {
     ($subject:ty) => {
         conformance!($subject);
         rest_cases!($subject:
-            a_partial_result_of_nodes_wanted_together_is_removed,
+            nodes_that_run_are_not_removed_for_a_peer_that_failed,
             a_large_batch_keeps_what_there_is_room_for,
             a_failure_after_the_call_is_refused_when_asked_again,
             a_refusal_stops_the_sending,
