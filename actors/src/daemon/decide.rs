@@ -10,9 +10,6 @@ use crate::{Mode, NodeState, Phase, printable};
 impl Daemon {
     pub(super) fn decide(&mut self) {
         let now = self.now;
-        for name in self.tombs.take_expired(now) {
-            self.outlets.recorder.remove(name);
-        }
         if let Some(until) = self.agreement.holds_passes_until().filter(|&until| now < until) {
             return self.wake_at(until);
         }
@@ -46,9 +43,7 @@ impl Daemon {
     fn make_plan(&mut self) -> Option<Plan> {
         let now = self.now;
         let are_nodes_unknown = self.feeds.nodes.is_unknown(now);
-        if std::mem::replace(&mut self.were_nodes_unknown, are_nodes_unknown) && !are_nodes_unknown {
-            self.restart_watches();
-        }
+
         self.take_capacities();
         self.ledger.derive_stages();
         let limits = self.ration();
@@ -130,7 +125,7 @@ impl Daemon {
             NodeReason::Ordered if entry.order.is_none() => NodeReason::WindDown { pause: Pause::Budget },
             reason => reason,
         };
-        if entry.state == NodeState::Requested && !self.were_nodes_unknown {
+        if entry.state == NodeState::Requested && !self.feeds.nodes.is_unknown(self.now) {
             entry.request.withdrawn = false;
         }
         match action.filter(|_| self.phase == Phase::Running && !self.settings.dry_run) {

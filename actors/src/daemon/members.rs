@@ -71,7 +71,13 @@ impl Daemon {
         }
         let Some((began, roster)) = self.feeds.nodes.take() else { return Ok(false) };
         self.take_identity(roster.identity)?;
+        if self.feeds.nodes.post.take_lapse() {
+            self.restart_watches();
+        }
         let has_room_shrunk = self.pair(&roster.nodes, began);
+        for name in self.tombs.take_expired(self.now) {
+            self.outlets.recorder.remove(name);
+        }
         match self.agreement {
             Agreement::AwaitsNodes(since) if began < since => {}
             _ if has_room_shrunk && !self.planner.queue().waiting.is_empty() => {

@@ -151,7 +151,7 @@ pub(crate) struct Daemon {
     queue_changed: Time,
     /// The last plan waits for a listing of the nodes begun at or after this.
     relist: Time,
-    were_nodes_unknown: bool,
+
     was_source_troubled: bool,
     has_outage_ended: bool,
     in_flight: BTreeMap<Lane, usize>,
@@ -215,7 +215,7 @@ impl Daemon {
             room_shrank_unseen: false,
             queue_changed: now,
             relist: Time::NEVER,
-            were_nodes_unknown: false,
+
             was_source_troubled: false,
             has_outage_ended: false,
             in_flight: BTreeMap::new(),

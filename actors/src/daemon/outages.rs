@@ -100,6 +100,7 @@ impl Daemon {
 
     /// Time in which the nodes could not be listed is not time in which we watched one be down or fail to join.
     pub(super) fn restart_watches(&mut self) {
+        self.tombs.restart_watch(self.now);
         for entry in &mut self.ledger.entries {
             if let Some(outage) = &mut entry.outage {
                 outage.since = self.now;

@@ -35,7 +35,14 @@ impl Daemon {
     pub fn recall(&mut self, Recollection { nodes: mut records, memo, days }: Recollection) -> Result<(), DaemonError> {
         let now = self.now;
         let first = Memo { counted_since: now, booked_until: now, shared_until: now, ..Memo::default() };
-        (self.outlets.recorder.memo, self.books) = (memo.unwrap_or(first), Books::new(days));
+        let mut memo = memo.unwrap_or(first);
+        // The time of day may have been set back, and no deadline or bill may wait for it to catch up.
+        let of_memo = [&mut memo.counted_since, &mut memo.booked_until, &mut memo.shared_until, &mut memo.limits_since];
+        let of_nodes = records.iter_mut().flat_map(|record| {
+            [&mut record.created, &mut record.billed_until].into_iter().chain(&mut record.billed_from)
+        });
+        of_nodes.chain(of_memo).for_each(|time| *time = now.min(*time));
+        (self.outlets.recorder.memo, self.books) = (memo, Books::new(days));
         records.sort_by(|a, b| (a.created, &a.name).cmp(&(b.created, &b.name)));
         for record in records {
             match (record.state, locate(&self.settings, &record)) {

@@ -86,6 +86,10 @@ impl Tombs {
         }
     }
 
+    pub fn restart_watch(&mut self, now: Time) {
+        self.tombs.values_mut().for_each(|tomb| tomb.last_seen = now);
+    }
+
     pub fn take_expired(&mut self, now: Time) -> Vec<Name> {
         if now < self.next_sweep {
             return Vec::new();

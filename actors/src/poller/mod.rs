@@ -16,7 +16,9 @@ use self::pace::Duty;
 pub(crate) use self::pace::{Rhythm, Wish};
 pub(crate) use self::post::{Listing, Post, Slot};
 use crate::driver::within;
-use crate::{Changes, Clock, DriverResult};
+use crate::{Changes, Clock, DriverError, DriverResult};
+
+const LONGEST_HOLD_UP: Duration = Duration::from_secs(10);
 
 pub(crate) type Request<T> = Pin<Box<dyn Future<Output = DriverResult<T>>>>;
 
@@ -96,6 +98,9 @@ impl<T> Source<T> {
                 () = changes.next(), if changed_at.is_none() => changed_at = Some(self.clock.now()),
                 () = self.clock.sleep_until(due) => return due,
             }
+            if self.clock.now() > due {
+                return due;
+            }
         }
     }
 
@@ -130,12 +135,16 @@ impl<T> Source<T> {
             outcome = within(self.timeout, (self.list)()) => outcome,
             never = pin!(announce_staleness) => never,
         };
+        let now = self.clock.now();
         match outcome {
+            Ok(_) if now > began + self.timeout + LONGEST_HOLD_UP => {
+                post.fail(DriverError::new("the process was held up, so the listing is too old to use"), now);
+            }
             Ok(value) => {
-                post.succeed(began);
+                post.succeed(began, now);
                 self.slot.set(Some(Listing { began, value }));
             }
-            Err(error) => post.fail(error, self.clock.now()),
+            Err(error) => post.fail(error, now),
         }
     }
 }

@@ -31,6 +31,7 @@ pub(crate) struct Post {
     /// When the first of the polls that have brought no listing was due.
     pub(super) owed_since: Cell<Option<Time>>,
     pub(super) listed: Cell<Option<Time>>,
+    has_lapsed: Cell<bool>,
     pub(super) backoff: Cell<Backoff>,
     pub(super) error: RefCell<Option<String>>,
     pub failures: Cell<u64>,
@@ -48,6 +49,7 @@ impl Post {
             in_flight: Cell::new(None),
             owed_since: Cell::new(Some(now)),
             listed: Cell::new(None),
+            has_lapsed: Cell::new(false),
             backoff: Cell::default(),
             error: RefCell::default(),
             failures: Cell::new(0),
@@ -62,8 +64,9 @@ impl Post {
         }
     }
 
+    /// A poll that is due counts though it has not begun: the whole process may have been frozen.
     pub fn stale_at(&self) -> Time {
-        self.owed_since.get().map_or(Time::NEVER, |owed| owed + self.polling.get().stale_after)
+        self.owed_since.get().unwrap_or(self.due.get()) + self.polling.get().stale_after
     }
 
     /// Stale, or not yet heard.
@@ -80,7 +83,13 @@ impl Post {
         self.listed.get().is_some() || self.failures.get() > 0 || now >= self.stale_at()
     }
 
-    pub(super) fn succeed(&self, began: Time) {
+    /// Whether it was stale, or not yet heard, before some listing since the last call.
+    pub fn take_lapse(&self) -> bool {
+        self.has_lapsed.take()
+    }
+
+    pub(super) fn succeed(&self, began: Time, now: Time) {
+        self.has_lapsed.update(|has_lapsed| has_lapsed || self.is_unknown(now));
         if self.error.take().is_some() {
             tracing::info!(source = %self.name, "listing works again");
         }
@@ -99,9 +108,9 @@ impl Post {
         backoff.fail(now, base.saturating_mul(2), self.polling.get().max_backoff.max(base));
         backoff.obey(now, error.retry_after);
         self.backoff.set(backoff);
+        self.owed_since.set(self.owed_since.get().or(Some(now.min(self.due.get()))));
         self.due.set(backoff.until);
         self.in_flight.set(None);
-        self.owed_since.set(self.owed_since.get().or(Some(now)));
         self.error.replace(Some(error.message));
         self.failures.set(self.failures.get() + 1);
     }

@@ -32,7 +32,7 @@ struct Member {
 #[derive(Default)]
 pub struct State {
     now: Time,
-    boot_time: Duration,
+    pub boot_time: Duration,
     sizes: Vec<Arc<Size>>,
     events: BinaryHeap<Reverse<(Time, Event)>>,
     history: History,

@@ -145,7 +145,7 @@ fn a_lost_journal_leaves_the_figure_incomplete_but_counts_what_is_found() {
     assert!(!lab.snapshot().spending.incomplete);
     lab.run(MINUTE * 30);
     lab.crash();
-    lab.outside.journal.lose();
+    lab.lose_journal();
     lab.start();
     lab.settle();
     let spending = lab.snapshot().spending;

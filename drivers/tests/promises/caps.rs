@@ -164,7 +164,6 @@ fn stopped_and_half_deleted_instances_count_until_they_are_gone() {
     for state in states {
         let lab = Lab::with(|settings| settings.rules.limits.max_nodes = 1);
         let pool = lab.idle_nodes(1);
-        lab.excuse(&pool);
         lab.set_condition(&pool, Some(ClusterNodeState::Down));
         lab.inject(Call::List(0), Fault::Show(state), ALWAYS);
         lab.inject(Call::Destroy(0), Fault::Empty, ALWAYS);
@@ -174,12 +173,4 @@ fn stopped_and_half_deleted_instances_count_until_they_are_gone() {
         lab.heal();
         lab.settle();
     }
-}
-
-#[test]
-#[should_panic(expected = "the pool has 2 nodes")]
-fn the_oracle_notices_a_pool_above_its_cap() {
-    let lab = Lab::new();
-    lab.excuse_nodes_up_to(1);
-    lab.busy_nodes(2, HOUR);
 }

@@ -127,7 +127,6 @@ fn an_evicted_job_runs_again_and_on_demand_once_spot_is_sold_out() {
     let sold_out = Fault::Refuse { kind: RefusalKind::Capacity, size: Some("spot"), retry_after: None };
     lab.inject(Call::Create(0), sold_out, ALWAYS);
     let evicted = lab.pool();
-    lab.excuse(&evicted);
     lab.outside.world.act(|state| state.destroy(&evicted[0]));
     lab.settle();
     assert_eq!((lab.job(0).kills, sizes_under(&lab, 0)), (1, vec!["small".into()]));

@@ -44,11 +44,11 @@ fn a_node_that_a_person_holds_is_left_alone_and_not_counted_on() {
 fn a_hold_placed_on_a_node_that_we_drained_stops_its_retirement() {
     let lab = Lab::new();
     let held = lab.idle_nodes(1);
-    let names = held.clone();
-    let hold = move |outside: &Outside| {
-        outside.world.act(|state| state.set_condition(&names[0], Some(ClusterNodeState::Held)))
+    let hold = |outside: &Outside| {
+        let name = outside.world.look(|state| state.history().nodes[0].name.clone());
+        outside.world.act(|state| state.set_condition(&name, Some(ClusterNodeState::Held)));
     };
-    lab.inject(Call::Drain, Fault::Before(std::rc::Rc::new(hold)), 1);
+    lab.inject(Call::Drain, Fault::Before(hold), 1);
     lab.run(HOUR * 2);
     assert_eq!(lab.pool(), held);
 }
@@ -67,7 +67,7 @@ fn a_staging_copy_of_the_config_sees_productions_nodes_as_foreign_and_says_so() 
     let mut lab = Lab::new();
     let pool = lab.idle_nodes(2);
     lab.crash();
-    lab.outside.journal.lose();
+    lab.lose_journal();
     lab.outside.identity.replace("staging".into());
     lab.start();
     lab.run(HOUR * 2);

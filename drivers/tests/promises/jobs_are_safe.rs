@@ -1,7 +1,5 @@
 //! Promise 2: we kill no job.
 
-use std::rc::Rc;
-
 use nodetide_actors::InstanceState;
 use nodetide_planner::{Job, Shape, Size};
 
@@ -10,7 +8,7 @@ use crate::lab::*;
 #[test]
 fn a_job_that_lands_between_the_decision_and_the_drain_runs_to_its_end() {
     let lab = Lab::new();
-    lab.inject(Call::Drain, Fault::Before(Rc::new(|outside| outside.submit(small_job(), HOUR))), 1);
+    lab.inject(Call::Drain, Fault::Before(|outside| outside.submit(small_job(), HOUR)), 1);
     lab.idle_nodes(1);
     lab.until("the job landed", |lab| lab.running() == 1);
     lab.settle();
@@ -22,7 +20,7 @@ fn a_listing_begun_before_the_drain_proves_nothing() {
     let lab = Lab::new();
     lab.idle_nodes(1);
     lab.inject(Call::Nodes, Fault::SlowReply(SECOND * 25), ALWAYS);
-    lab.inject(Call::Drain, Fault::Before(Rc::new(|outside| outside.submit(small_job(), HOUR))), 1);
+    lab.inject(Call::Drain, Fault::Before(|outside| outside.submit(small_job(), HOUR)), 1);
     lab.until("the job landed", |lab| lab.running() == 1);
     lab.settle();
     assert_eq!(lab.job(1).kills, 0);
@@ -109,7 +107,6 @@ fn a_busy_node_down_alone_gets_six_times_the_down_timeout_and_its_job_runs_again
     let pool = lab.busy_nodes(5, HOUR * 2);
     lab.set_condition(&pool[..1], Some(ClusterNodeState::Down));
     lab.run(MINUTE * 59);
-    lab.excuse(&pool[..1]);
     assert!(lab.until("it was destroyed", |lab| !lab.exists(&pool[0])) < MINUTE * 4);
     assert!(!lab.alerts(AlertKind::ManyNodesDown));
     lab.settle();

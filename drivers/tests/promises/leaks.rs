@@ -21,7 +21,6 @@ fn a_node_that_joins_unusable_is_destroyed_and_replaced() {
         lab.submit_small(1, MINUTE);
         lab.until("a node was bought", |lab| lab.pool().len() == 1);
         lab.set_condition(&lab.pool(), Some(condition));
-        lab.excuse(&lab.pool());
         assert!(lab.until("the job ran", Lab::all_finished) < MINUTE * 20, "{condition:?}");
         lab.settle();
         assert_eq!(lab.bought().len(), 2);
@@ -115,7 +114,6 @@ fn an_idle_node_that_is_down_is_destroyed_after_the_down_timeout() {
     let pool = lab.idle_nodes(5);
     lab.set_condition(&pool[..1], Some(ClusterNodeState::Down));
     lab.run(MINUTE * 9);
-    lab.excuse(&pool[..1]);
     assert!(lab.until("it was destroyed", |lab| lab.pool() == pool[1..]) < MINUTE * 4);
 }
 
@@ -125,7 +123,6 @@ fn an_idle_node_that_left_the_cluster_is_destroyed() {
     let pool = lab.idle_nodes(5);
     lab.inject(Call::Nodes, Fault::Hide(pool[..1].to_vec()), ALWAYS);
     lab.run(MINUTE * 9);
-    lab.excuse(&pool[..1]);
     assert!(lab.until("it was destroyed", |lab| lab.pool() == pool[1..]) < MINUTE * 4);
 }
 

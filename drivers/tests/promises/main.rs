@@ -1,11 +1,10 @@
 //! The real actors on the simulated world, in virtual time, with faults injected between the two.
 //!
-//! Whatever a test asserts itself, the lab's oracle also checks the caps at every instant, that no job is killed, that
-//! a node is seen drained and empty before it is destroyed, and that nothing foreign is touched.
+//! Whatever a test asserts itself, the lab's oracle also checks the promises at every call.
 
 mod budget;
 mod caps;
-mod chaos;
+
 mod clouds;
 mod foreign;
 mod growing;
@@ -19,3 +18,4 @@ mod restarts;
 mod shrinking;
 mod starvation;
 mod steering;
+mod storm;

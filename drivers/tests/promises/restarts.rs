@@ -7,7 +7,7 @@ use crate::lab::*;
 fn restart(lab: &mut Lab, keeps_journal: bool) {
     lab.crash();
     if !keeps_journal {
-        lab.outside.journal.lose();
+        lab.lose_journal();
     }
     lab.start();
 }
@@ -74,7 +74,6 @@ fn with_the_journal_lost_and_nothing_listed_the_excess_is_retired_when_it_shows(
     lab.submit_small(1, MINUTE * 30);
     lab.until("a node was bought", |lab| lab.pool().len() == 1);
     restart(&mut lab, false);
-    lab.excuse_nodes_up_to(2);
     lab.run(MINUTE * 7);
     assert_eq!((lab.pool().len(), lab.running()), (1, 1));
 }
@@ -138,7 +137,6 @@ fn a_node_given_up_before_a_crash_that_went_to_work_meanwhile_keeps_its_job() {
     lab.until("a node was bought", |lab| lab.pool().len() == 1);
     let late = lab.pool();
     lab.set_condition(&late, Some(ClusterNodeState::Down));
-    lab.excuse(&late);
     lab.until("it was given up", |lab| !lab.calls(Call::Destroy(0)).is_empty());
     lab.crash();
     lab.heal();

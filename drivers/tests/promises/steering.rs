@@ -52,7 +52,6 @@ fn only_force_destroys_a_node_with_a_job() {
     lab.run(MINUTE);
     assert_eq!(lab.state_of(&node), Some(ClusterNodeState::Open));
 
-    lab.excuse(std::slice::from_ref(&node));
     lab.inject(Call::Destroy(0), Fault::Fail, 3);
     destroy(true).unwrap();
     assert_eq!(lab.steer(Steer::Hold(node.clone())), Err(SteerError::Leaving(node.clone())));
@@ -125,7 +124,6 @@ fn a_forced_down_takes_busy_and_booting_nodes_at_once() {
     lab.busy_nodes(2, HOUR);
     lab.submit_small(3, HOUR);
     lab.until("more were booting", |lab| lab.pool().len() == 5);
-    lab.excuse(&lab.pool());
     lab.steer(Steer::Down { force: true }).unwrap();
     assert!(lab.until("the pool was empty", |lab| lab.snapshot().nodes.is_empty()) < BOOT);
     assert_eq!(lab.snapshot().counters.boot_failures, 0);

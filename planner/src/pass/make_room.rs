@@ -108,8 +108,14 @@ impl<'a> Pass<'a> {
     ) -> Option<Clearance<'a>> {
         let projected = self.contention.projected.clone().unwrap_or_else(|| self.usage_after_teardowns());
         let mut clearance = Clearance { kept, retired: Vec::new(), projected };
+        let (mut passed_over, mut last_limit) = (Vec::new(), None);
         while let Some(limit) = self.first_limit(&clearance.projected, &lacking) {
-            let index = candidates.get_or_insert_with(|| self.candidates(lacking.rows[0].0, with_busy)).pop()?;
+            let candidates = candidates.get_or_insert_with(|| self.candidates(lacking.rows[0].0, with_busy));
+            // Nodes that were no help with one cap may be with the next.
+            if last_limit.replace(limit) != Some(limit) {
+                candidates.extend(passed_over.drain(..).rev());
+            }
+            let index = candidates.pop()?;
             let node = &self.world.nodes[index];
             if self.claimed[index] || self.verdicts[index].is_some() || clearance.kept.contains(&index) {
                 continue;
@@ -122,6 +128,8 @@ impl<'a> Pass<'a> {
             } else if limit.counts(node) {
                 clearance.projected.release(node);
                 clearance.retired.push(index);
+            } else {
+                passed_over.push(index);
             }
         }
         self.buy_for_one_copy(&mut clearance.projected, &lacking).ok()?;

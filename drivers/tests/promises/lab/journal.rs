@@ -7,16 +7,23 @@ use std::rc::Rc;
 use nodetide_actors::{Account, Journal, JournalEntry, JournalError, NodeRecord, Recollection};
 use nodetide_planner::Name;
 
+use super::fuse::Fuse;
+
 #[derive(Clone, Default)]
 pub struct MemoryJournal {
     records: Rc<RefCell<BTreeMap<Name, NodeRecord>>>,
     /// All but the nodes.
     books: Rc<RefCell<Recollection>>,
     pub is_full: Rc<Cell<bool>>,
+    fuse: Rc<Fuse>,
 }
 
 impl MemoryJournal {
-    pub fn lose(&self) {
+    pub(super) fn behind(fuse: Rc<Fuse>) -> Self {
+        Self { fuse, ..Self::default() }
+    }
+
+    pub(super) fn lose(&self) {
         self.records.borrow_mut().clear();
         self.books.take();
     }
@@ -36,9 +43,12 @@ impl Journal for MemoryJournal {
     }
 
     fn write(&mut self, entry: &JournalEntry<'_>) -> Result<(), JournalError> {
-        if self.is_full.get() {
+        let changes_nodes = !entry.saved.is_empty();
+        changes_nodes.then(|| self.fuse.step());
+        if self.is_full.get() || self.fuse.is_blown() {
             return Err(JournalError("the disk is full".into()));
         }
+        changes_nodes.then(|| self.fuse.step());
         let mut records = self.records.borrow_mut();
         records.extend(entry.saved.iter().map(|record| (record.name.clone(), record.clone())));
         records.retain(|name, _| !entry.removed.contains(name));

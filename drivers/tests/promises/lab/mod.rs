@@ -3,8 +3,11 @@
 mod faults;
 mod faulty;
 mod fixtures;
+mod fuse;
 mod journal;
+mod narration;
 mod oracle;
+mod sabotage;
 mod views;
 
 use std::cell::{Cell, RefCell};
@@ -13,20 +16,26 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub use nodetide_actors::{AlertKind, ClusterNodeState, RefusalKind};
-use nodetide_actors::{Batch, Clock, DaemonError, Handle, OWNER_TAG, Parts, Settings, Snapshot, Steer, SteerError};
+use nodetide_actors::{
+    Batch, Clock, DaemonError, Event, Handle, OWNER_TAG, Parts, Settings, Snapshot, Steer, SteerError,
+};
 use nodetide_drivers::sim::{Submission, World};
 use nodetide_planner::{Job, Name, Time};
 use tokio::runtime::{EnterGuard, Runtime};
-use tokio::sync::watch;
+use tokio::sync::{broadcast, watch};
 use tokio::task::LocalSet;
 
 use faults::Script;
 pub use faults::{ALWAYS, Call, Fault};
 use faulty::{FaultyCloud, FaultyCluster};
 pub use fixtures::*;
+use fuse::Fuse;
 use journal::MemoryJournal;
 use oracle::Oracle;
+pub use oracle::Promise;
+pub use sabotage::Sabotage;
 
+const BEGINNING: Time = Time::from_millis(1_800_000_000_000);
 /// Longer than every default deadline put together.
 const PATIENCE: Duration = Duration::from_hours(4);
 
@@ -38,13 +47,18 @@ pub struct Outside {
     pub identity: RefCell<Name>,
     /// Of every driver call.
     pub timeout: Cell<Duration>,
+    /// The cluster's driver wakes its pollers.
+    pub is_watched: Cell<bool>,
+    pub sabotage: Cell<Option<Sabotage>>,
+    pub fuse: Rc<Fuse>,
     script: Script,
-    oracle: Oracle,
+    oracle: RefCell<Oracle>,
 }
 
 struct Process {
     handle: Handle,
     snapshots: watch::Receiver<Arc<Snapshot>>,
+    events: RefCell<broadcast::Receiver<Event>>,
     tasks: LocalSet,
 }
 
@@ -52,6 +66,14 @@ pub struct Lab {
     process: Option<Process>,
     pub outside: Rc<Outside>,
     pub settings: Settings,
+    /// How often conditions are looked at.
+    pub stride: Duration,
+    /// In milliseconds: how wrong the time of day is for the next start.
+    pub clock_error: i64,
+    /// Prints what happens, to follow a failure.
+    pub is_narrated: bool,
+    /// How many calls have been printed.
+    narrated: Cell<usize>,
     starts: u64,
     runtime: &'static Runtime,
     _context: EnterGuard<'static>,
@@ -75,17 +97,32 @@ impl Lab {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build().unwrap();
         let runtime = &*Box::leak(Box::new(runtime));
         let context = runtime.enter();
-        let clock = Clock::starting_at(Time::from_millis(1_800_000_000_000));
-        let outside = Outside {
+        let clock = Clock::starting_at(BEGINNING);
+        let (world, fuse) = (World::new(clock, BOOT, &settings.rules.sizes), Rc::<Fuse>::default());
+        let outside = Rc::new(Outside {
             clock,
-            world: World::new(clock, BOOT, &settings.rules.sizes),
-            journal: MemoryJournal::default(),
+            journal: MemoryJournal::behind(fuse.clone()),
             identity: RefCell::new("production".into()),
             timeout: Cell::new(SECOND * 30),
+            is_watched: Cell::new(false),
+            sabotage: Cell::new(None),
+            fuse,
             script: Script::default(),
-            oracle: Oracle::new(&settings.rules),
-        };
-        Self { process: None, outside: Rc::new(outside), settings, starts: 0, runtime, _context: context }
+            oracle: RefCell::new(Oracle::new(clock, world.clone(), &settings)),
+            world,
+        });
+        Self {
+            process: None,
+            outside,
+            settings,
+            stride: SECOND,
+            clock_error: 0,
+            is_narrated: false,
+            narrated: Cell::new(0),
+            starts: 0,
+            runtime,
+            _context: context,
+        }
     }
 
     pub fn start(&mut self) {
@@ -95,43 +132,93 @@ impl Lab {
     pub fn try_start(&mut self) -> Result<(), DaemonError> {
         self.crash();
         self.starts += 1;
+        self.narrate(|| format!("start, with the clock {} ms wrong and {:?}", self.clock_error, self.settings));
         let outside = &self.outside;
-        outside.oracle.set_rules(&self.settings.rules);
+        outside.oracle.borrow_mut().adopt(&self.settings);
+        outside.oracle.borrow_mut().note_start(|name| outside.journal.knows(name));
         let parts = Parts {
             cluster: Rc::new(FaultyCluster(outside.clone())),
             clouds: (0..self.settings.clouds.len())
                 .map(|index| Rc::new(FaultyCloud(outside.clone(), index)) as _)
                 .collect(),
             journal: Box::new(outside.journal.clone()),
-            clock: outside.clock,
+            clock: Clock::starting_at(Time::from_millis(
+                self.now().as_millis().saturating_add_signed(self.clock_error),
+            )),
             seed: self.starts,
         };
         let tasks = LocalSet::new();
-        let handle = tasks.block_on(self.runtime, async { nodetide_actors::start(self.settings.clone(), parts) })?;
-        self.process = Some(Process { snapshots: handle.snapshots(), handle, tasks });
+        let settings = self.as_given(&self.settings);
+        let handle = tasks.block_on(self.runtime, async { nodetide_actors::start(settings, parts) })?;
+        self.process =
+            Some(Process { snapshots: handle.snapshots(), events: RefCell::new(handle.events()), handle, tasks });
         Ok(())
     }
 
     /// As `kill -9` does.
     pub fn crash(&mut self) {
+        self.narrate(|| "crash".into());
         self.process = None;
+        self.outside.fuse.set(None);
+    }
+
+    pub fn lose_journal(&mut self) {
+        self.crash();
+        self.narrate(|| "the journal is lost".into());
+        self.outside.journal.lose();
+        self.outside.oracle.borrow_mut().note_journal_lost();
+    }
+
+    /// As SIGSTOP or a paused machine does: the world goes on, and then all of the daemon's timers are due at once.
+    pub fn freeze(&mut self, time: Duration) {
+        // What it has decided on is sent first, since no daemon could call that back.
+        self.block_on(async {
+            for _ in 0..100 {
+                tokio::task::yield_now().await;
+            }
+        });
+        self.narrate(|| format!("freeze for {time:?}"));
+        let process = self.process.take();
+        self.run(time);
+        self.process = process;
+    }
+
+    fn as_given(&self, settings: &Settings) -> Settings {
+        let mut settings = settings.clone();
+        self.outside.sabotage.get().inspect(|sabotage| sabotage.settings(&mut settings));
+        settings
     }
 
     pub fn reload(&mut self, edit: impl FnOnce(&mut Settings)) -> Result<(), DaemonError> {
         let mut settings = self.settings.clone();
         edit(&mut settings);
-        // A raised cap may be used before the reply comes.
-        self.outside.oracle.set_rules(&settings.rules);
-        let outcome = self.block_on(self.handle().reload(settings.clone()));
+        self.narrate(|| format!("reload {settings:?}"));
+        self.outside.oracle.borrow_mut().offer(&settings);
+        let outcome = self.block_on(self.handle().reload(self.as_given(&settings)));
         if outcome.is_ok() {
             self.settings = settings;
         }
-        self.outside.oracle.set_rules(&self.settings.rules);
+        self.outside.oracle.borrow_mut().adopt(&self.settings);
         outcome
     }
 
     pub fn steer(&self, steer: Steer) -> Result<String, SteerError> {
-        self.block_on(self.handle().steer(steer))
+        let oracle = &self.outside.oracle;
+        match &steer {
+            Steer::Destroy { node, force: true } => oracle.borrow_mut().note_forced(node),
+            Steer::Down { force: true } => {
+                self.snapshot().nodes.iter().for_each(|node| oracle.borrow_mut().note_forced(&node.name));
+            }
+            Steer::Release(node) | Steer::Drain { node, .. } | Steer::Destroy { node, .. } => {
+                oracle.borrow_mut().note_hold(node, false);
+            }
+            _ => {}
+        }
+        let outcome = self.block_on(self.handle().steer(steer.clone()));
+        if let (Steer::Hold(node), Ok(_)) = (steer, &outcome) {
+            oracle.borrow_mut().note_hold(&node, true);
+        }
+        outcome
     }
 
     pub fn handle(&self) -> &Handle {
@@ -167,32 +254,65 @@ impl Lab {
         self.now() - began
     }
 
+    /// For the promises that only time can break.
+    #[track_caller]
+    pub fn eventually(&self, promise: Promise, what: &str, holds: impl Fn(&Self) -> bool) {
+        self.require(promise, self.run_until(PATIENCE, holds), &format!("it never came to pass that {what}"));
+    }
+
+    #[track_caller]
+    pub fn require(&self, promise: Promise, holds: bool, breach: &str) {
+        assert!(holds, "{promise:?}: {breach}\n{}", self.account());
+    }
+
     /// Runs until every job has finished, and nothing of ours is left in the cloud, the cluster or the journal.
     #[track_caller]
     pub fn settle(&self) {
-        self.until("all jobs finished", Self::all_finished);
-        self.until("the pool was empty", |lab| lab.pool().is_empty());
-        self.until("the cluster forgot our nodes", |lab| !lab.cluster_nodes().iter().any(|node| is_ours(&node.name)));
-        self.until("the daemon forgot them", |lab| lab.snapshot().nodes.is_empty() && lab.outside.journal.is_empty());
+        self.finish_jobs();
+        self.eventually(Promise::NothingLeaks, "the pool was empty", |lab| lab.pool().is_empty());
+        self.eventually(Promise::NothingLeaks, "the cluster forgot our nodes", |lab| {
+            // Without the journal or the instance, nothing shows that a record in the cluster is ours.
+            !lab.cluster_nodes()
+                .iter()
+                .any(|node| is_ours(&node.name) && lab.outside.oracle.borrow().can_be_known(&node.name))
+        });
+        self.eventually(Promise::NothingLeaks, "the daemon forgot them", |lab| {
+            lab.snapshot().nodes.is_empty() && lab.outside.journal.is_empty()
+        });
+    }
+
+    #[track_caller]
+    pub fn finish_jobs(&self) {
+        let finished = |lab: &Self| lab.outside.world.look(|state| state.finished_jobs());
+        while !self.all_finished() {
+            let before = finished(self);
+            self.eventually(Promise::NoJobStarves, "another job finished", |lab| finished(lab) > before);
+        }
     }
 
     #[track_caller]
     fn run_until(&self, limit: Duration, holds: impl Fn(&Self) -> bool) -> bool {
         let deadline = self.now() + limit;
         loop {
-            let breaches = self.outside.oracle.breaches(self.process.as_ref().map(|_| self.snapshot()));
-            assert!(breaches.is_empty(), "a promise was broken: {breaches:#?}\n{}", self.account());
+            self.narrate_news();
+            if let Some((promise, breach)) = self.outside.oracle.borrow().first_breach() {
+                self.require(promise, false, &breach);
+            }
+            assert!(self.process.is_none() || !self.alerts(AlertKind::PlanRejected), "{}", self.account());
             if holds(self) || self.now() >= deadline {
                 return holds(self);
             }
             self.block_on(async {
-                self.outside.clock.sleep_until(deadline.min(self.now() + SECOND)).await;
-                self.outside.deliver_late_creates().await;
+                self.outside.world.step(deadline.min(self.now() + self.stride)).await;
+                self.outside.deliver_late_effects().await;
             });
         }
     }
 
     pub fn submit(&self, job: Job, run: Duration) {
+        self.narrate(|| {
+            format!("a job of {run:?}: {} x {}, priority {}", job.shape.nodes, job.shape.need, job.priority)
+        });
         self.outside.submit(job, run);
     }
 
@@ -235,28 +355,22 @@ impl Lab {
     }
 
     pub fn set_condition(&self, names: &[Name], condition: Option<ClusterNodeState>) {
+        self.narrate(|| format!("{names:?} are {condition:?}"));
         self.outside.world.act(|state| names.iter().for_each(|name| state.set_condition(name, condition)));
     }
 
     /// The next `times` such calls go wrong.
     pub fn inject(&self, call: Call, fault: Fault, times: usize) {
-        self.outside.script.inject(call, fault, times);
+        self.outside.script.inject(call, fault, times, Time::NEVER);
+    }
+
+    /// All such calls go wrong for a while.
+    pub fn inject_for(&self, call: Call, fault: Fault, time: Duration) {
+        self.outside.script.inject(call, fault, ALWAYS, self.now() + time);
     }
 
     pub fn heal(&self) {
         self.outside.script.heal();
-    }
-
-    /// For the one exception to the caps.
-    pub fn excuse_nodes_up_to(&self, max_nodes: u32) {
-        let mut rules = self.settings.rules.clone();
-        rules.limits.max_nodes = max_nodes;
-        self.outside.oracle.set_rules(&rules);
-    }
-
-    /// These nodes come under an exception of the promise to kill no job.
-    pub fn excuse(&self, names: &[Name]) {
-        self.outside.oracle.excuse(names);
     }
 }
 

@@ -8,7 +8,7 @@ use nodetide_drivers::sim::{JobRun, NodeLife};
 use nodetide_planner::{JobReason, Name};
 
 use super::faults::Logged;
-use super::{Call, Lab, is_ours};
+use super::{BEGINNING, Call, Lab, is_ours};
 
 impl Lab {
     /// Every instance of ours that there has been, oldest first.
@@ -83,17 +83,11 @@ impl Lab {
         self.calls(call).windows(2).map(|pair| pair[1].at - pair[0].at).collect()
     }
 
-    /// For failure messages: the last things the daemon did, and what it believes.
-    pub(super) fn account(&self) -> String {
-        let log = self.outside.script.log();
-        let acts: Vec<_> = log.iter().filter(|logged| !logged.names.is_empty()).collect();
-        let line = |act: &&Logged| format!("{:?} ago: {:?} {:?}\n", self.now() - act.at, act.call, act.names);
-        let acts: String = acts[acts.len().saturating_sub(25)..].iter().map(line).collect();
-        let beliefs = self.process.as_ref().map(|_| self.snapshot()).map(|snapshot| {
-            let nodes: Vec<_> =
-                snapshot.nodes.iter().map(|node| format!("{} {}: {}", node.name, node.state, node.reason)).collect();
-            format!("nodes {nodes:#?}\njobs {:?}\nalerts {:?}", snapshot.quote.reasons, snapshot.alerts)
-        });
-        format!("{acts}pool {:?}\n{}", self.pool(), beliefs.unwrap_or_default())
+    pub fn all_calls(&self) -> Vec<Logged> {
+        self.outside.script.log().clone()
+    }
+
+    pub fn age(&self) -> Duration {
+        self.now() - BEGINNING
     }
 }

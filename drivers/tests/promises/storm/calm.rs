@@ -1,0 +1,78 @@
+//! After the storm: with the faults over and no restart to help it, the daemon must put everything right.
+
+use nodetide_actors::Steer;
+use nodetide_planner::{Job, NodeReason};
+
+use super::Storm;
+use crate::lab::*;
+
+impl Storm {
+    pub(super) fn calm(&mut self) {
+        self.heal();
+        self.lab.eventually(Promise::NoJobStarves, "every job and node had a reason", has_reasons);
+        self.clear_afflictions();
+        self.lab.settle();
+        self.serve_the_urgent_under_load();
+        self.lab.settle();
+    }
+
+    fn heal(&mut self) {
+        self.lab.narrate(|| "the storm is over".into());
+        if self.lab.outside.fuse.is_blown() {
+            self.restart();
+        }
+        self.lab.outside.fuse.set(None);
+        self.lab.outside.journal.is_full.set(false);
+        self.lab.outside.world.act(|state| state.boot_time = BOOT);
+        self.lab.heal();
+        while !self.foreigners.is_empty() {
+            self.dismiss_foreigner();
+        }
+        self.lab.reload(|settings| *settings = self.base.clone()).unwrap();
+        self.lab.run(MINUTE);
+        self.lab.steer(Steer::Resume).unwrap();
+        for node in &self.lab.snapshot().nodes {
+            drop(self.lab.steer(Steer::Release(node.name.clone())));
+        }
+    }
+
+    /// A node that is dead or never joins must go by itself, unless destroying it might kill a job and an alert says so.
+    fn clear_afflictions(&mut self) {
+        let is_dead = |lab: &Lab, name: &str| lab.state_of(name).is_none_or(|state| state == ClusterNodeState::Down);
+        let dead: Vec<_> = self.lab.pool().into_iter().filter(|name| is_dead(&self.lab, name)).collect();
+        self.lab.eventually(Promise::NothingLeaks, "the dead nodes went", |lab| {
+            !dead.iter().any(|name| lab.exists(name) && is_dead(lab, name)) || lab.alerts(AlertKind::ManyNodesDown)
+        });
+        self.step = usize::MAX - 1;
+        self.recover();
+    }
+
+    /// A stream of small jobs keeps the pool full and every node busy, and an urgent one must start all the same.
+    fn serve_the_urgent_under_load(&mut self) {
+        self.lab.narrate(|| "a stream of small jobs begins".into());
+        let began = self.lab.now();
+        let mut urgent = None;
+        while !urgent.is_some_and(|index| self.lab.has_started(index)) {
+            let (jobs, waiting) =
+                self.lab.outside.world.look(|state| (state.history().jobs.len(), state.queue().waiting.len()));
+            if urgent.is_none() && self.lab.now() > began + MINUTE * 8 {
+                let job = Job { priority: 100, ..self.draw_job() };
+                self.lab.narrate(|| format!("{job:?} is urgent"));
+                self.lab.submit(job, MINUTE);
+                urgent = Some(jobs);
+            }
+            for _ in waiting..30 {
+                self.lab.submit(job(1, 1), SECOND * self.random.u32(200..500));
+            }
+            self.lab.run(MINUTE);
+            self.lab.require(Promise::NoJobStarves, self.lab.now() < began + HOUR * 3, "the urgent job never started");
+        }
+    }
+}
+
+fn has_reasons(lab: &Lab) -> bool {
+    let (snapshot, queue) = (lab.snapshot(), lab.outside.world.look(|state| state.queue()));
+    let is_explained = |name| snapshot.nodes.iter().any(|node| node.name == name && node.reason != NodeReason::Unknown);
+    lab.pool().into_iter().all(is_explained)
+        && queue.waiting.iter().all(|job| lab.reason_for(job.id.parse().unwrap()).is_some())
+}
