@@ -120,7 +120,11 @@ impl<'a> Pass<'a> {
             if self.claimed[index] || self.verdicts[index].is_some() || clearance.kept.contains(&index) {
                 continue;
             }
-            let is_worth_keeping = |&(row, _): &(u32, u32)| may_keep && node.jobs > 0 && self.would_hold(node, row);
+            let is_with_peers = lacking.cloud.is_none_or(|cloud| {
+                node.cloud == cloud && clearance.kept.first().is_none_or(|&peer| self.world.nodes[peer].zone == node.zone)
+            });
+            let is_worth_keeping =
+                |&(row, _): &(u32, u32)| may_keep && is_with_peers && node.jobs > 0 && self.would_hold(node, row);
             if let Some(part) = lacking.rows.iter().position(is_worth_keeping) {
                 lacking.rows[part].1 -= 1;
                 lacking.rows.retain(|&(_, nodes)| nodes > 0);

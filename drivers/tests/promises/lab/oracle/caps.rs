@@ -50,7 +50,8 @@ impl Oracle {
 
     /// The listing has reached the daemon.
     pub fn note_instances(&mut self, cloud: usize, began: Time, listing: &[Instance]) {
-        let now = self.clock.now();
+        // Whose an instance is cannot be told before the cluster has said who it is.
+        let now = if self.heard.contains_key(&Call::Nodes) { self.clock.now() } else { Time::NEVER };
         for node in self.pool().iter().filter(|node| node.size.cloud == cloud) {
             let sight = &mut self.dossier(&node.name).sight;
             if listing.iter().any(|instance| instance.name == node.name) {
