@@ -12,8 +12,9 @@ mod server;
 mod socket;
 mod status;
 
+pub use crate::journal::EventRow;
 pub use access::Tokens;
-pub use api::events::{EventPage, EventRow};
+pub use api::events::EventPage;
 pub use api::history::{Share, Spend};
 pub use api::lists::{Explanation, JobRow, JobState, NodeRow};
 pub use api::pages::Page;

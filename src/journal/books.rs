@@ -1,14 +1,16 @@
 //! Spend and samples as rows, each kept within bounds.
 
+use std::ops::Range;
 use std::time::Duration;
 
 use nodetide_actors::{Account, Charge, SPEND_KEPT, Sample};
-use nodetide_planner::Time;
+use nodetide_planner::{Name, Time};
 use rusqlite::{Connection, Result, params};
+use rustc_hash::FxHashSet;
 
-use super::rows::{millis, time};
+use super::rows::{billionths, millis, time};
 
-const DAY: Duration = Duration::from_hours(24);
+pub const DAY: Duration = Duration::from_hours(24);
 /// Lengths of step, each with how long its samples are kept.
 pub const STEPS: [(Duration, Duration); 4] = [
     (Duration::from_secs(10), DAY),
@@ -16,14 +18,16 @@ pub const STEPS: [(Duration, Duration); 4] = [
     (Duration::from_mins(10), DAY.saturating_mul(35)),
     (Duration::from_hours(1), SPEND_KEPT),
 ];
-pub const GROUPS_A_DAY: u32 = 500;
+pub const GROUPS_A_DAY: usize = 500;
 const LONGEST_GROUP: usize = 100;
 const NO_GROUP: &str = "(no group)";
 pub const OTHER_GROUPS: &str = "(other groups)";
 
-pub fn load_days(connection: &Connection) -> Result<Vec<(Time, i64)>> {
-    let mut days = connection.prepare("SELECT day_ms, sum(billionths) FROM spend GROUP BY day_ms")?;
-    days.query_map([], |row| Ok((time(row, "day_ms")?, row.get(1)?)))?.collect()
+/// Those that start within `span`.
+pub fn load_days(connection: &Connection, span: Range<Time>) -> Result<Vec<(Time, i64)>> {
+    let mut days = connection
+        .prepare_cached("SELECT day_ms, sum(billionths) FROM spend WHERE day_ms >= ? AND day_ms < ? GROUP BY day_ms")?;
+    days.query_map([span.start, span.end].map(millis), |row| Ok((time(row, "day_ms")?, row.get(1)?)))?.collect()
 }
 
 pub fn add_charges(connection: &Connection, charges: &[Charge]) -> Result<()> {
@@ -31,12 +35,20 @@ pub fn add_charges(connection: &Connection, charges: &[Charge]) -> Result<()> {
     let mut to_size = connection.prepare_cached(
         "INSERT INTO spend VALUES (?1, ?2, ?3, ?4) ON CONFLICT DO UPDATE SET billionths = billionths + ?4",
     )?;
-    for Charge { day, account, billionths } in charges {
-        match account {
-            Account::Size { cloud, size } => {
-                to_size.execute(params![millis(*day), cloud.as_str(), size.as_str(), billionths])?;
-            }
-            Account::Group(group) => charge_group(connection, *day, group.as_deref().unwrap_or(NO_GROUP), *billionths)?,
+    let mut to_group = connection.prepare_cached(
+        "INSERT INTO group_spend VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE SET billionths = billionths + ?3",
+    )?;
+    for of_day in charges.chunk_by(|one, next| one.day == next.day) {
+        let day = millis(of_day[0].day);
+        let mut groups = connection.prepare_cached("SELECT job_group FROM group_spend WHERE day_ms = ?")?;
+        let mut groups = groups.query_map([day], |row| row.get(0))?.collect::<Result<_>>()?;
+        for Charge { account, billionths, .. } in of_day {
+            match account {
+                Account::Size { cloud, size } => {
+                    to_size.execute(params![day, cloud.as_str(), size.as_str(), billionths])?
+                }
+                Account::Group(group) => to_group.execute(params![day, booked_as(group, &mut groups), billionths])?,
+            };
         }
     }
     for forget in ["DELETE FROM spend WHERE day_ms < ?", "DELETE FROM group_spend WHERE day_ms < ?"] {
@@ -45,16 +57,13 @@ pub fn add_charges(connection: &Connection, charges: &[Charge]) -> Result<()> {
     Ok(())
 }
 
-fn charge_group(connection: &Connection, day: Time, group: &str, billionths: i64) -> Result<()> {
-    let group = &group[..group.floor_char_boundary(LONGEST_GROUP)];
-    let mut charge = connection.prepare_cached(
-        "INSERT INTO group_spend VALUES (?1, CASE
-             WHEN EXISTS (SELECT 1 FROM group_spend WHERE day_ms = ?1 AND job_group = ?2) THEN ?2
-             WHEN (SELECT count(*) FROM group_spend WHERE day_ms = ?1) < ?4 THEN ?2
-             ELSE ?5 END, ?3)
-         ON CONFLICT DO UPDATE SET billionths = billionths + ?3",
-    )?;
-    charge.execute(params![millis(day), group, billionths, GROUPS_A_DAY, OTHER_GROUPS]).map(drop)
+/// `known` are the day's groups so far.
+fn booked_as<'a>(group: &'a Option<Name>, known: &mut FxHashSet<String>) -> &'a str {
+    let group = group.as_deref().map_or(NO_GROUP, |group| &group[..group.floor_char_boundary(LONGEST_GROUP)]);
+    if known.len() < GROUPS_A_DAY {
+        known.insert(group.to_owned());
+    }
+    if known.contains(group) { group } else { OTHER_GROUPS }
 }
 
 pub fn add_sample(connection: &Connection, sample: &Sample) -> Result<()> {
@@ -62,7 +71,7 @@ pub fn add_sample(connection: &Connection, sample: &Sample) -> Result<()> {
     let mut add = connection.prepare_cached("REPLACE INTO samples VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)")?;
     let mut forget = connection.prepare_cached("DELETE FROM samples WHERE step_ms = ? AND at_ms < ?")?;
     for (step, kept) in STEPS {
-        let (step, price) = (step.as_millis() as i64, price.billionths().cast_signed());
+        let (step, price) = (step.as_millis() as i64, billionths(price));
         add.execute(params![step, millis(at) / step * step, booting, idle, busy, other, waiting, running, price])?;
         forget.execute([step, millis(at - kept)])?;
     }

@@ -2,6 +2,8 @@
 
 mod books;
 mod reader;
+#[cfg(test)]
+mod released;
 mod rows;
 #[cfg(test)]
 mod simulated;
@@ -12,10 +14,11 @@ use std::fmt::Display;
 use std::path::{Path, PathBuf};
 
 use anyhow::{bail, ensure};
-use nodetide_actors::{Journal, JournalEntry, JournalError, Recollection};
+use nodetide_actors::{Journal, JournalEntry, JournalError, Recollection, printable};
+use nodetide_planner::Time;
 use rusqlite::{Connection, ErrorCode, TransactionBehavior};
 
-pub use reader::{EventQuery, JournalReader, SpendReport, StoredEvent};
+pub use reader::{EventQuery, EventRow, JournalReader, SpendReport};
 
 const FILE_NAME: &str = "journal.sqlite";
 /// "ntid", which tells our file from another program's.
@@ -23,7 +26,8 @@ const APPLICATION_ID: i32 = 0x6e74_6964;
 /// Each takes the file from one version to the next. Released ones never change.
 const MIGRATIONS: [&str; 1] = [include_str!("schema.sql")];
 const EVENTS_KEPT: i64 = 100_000;
-const IF_DAMAGED: &str = "move it and its -wal file away, and nodetide will find its instances again by their tags";
+const START_AFRESH: &str = "with nodetide stopped, move it away, with its -wal and -shm files, and start again. \
+    Instances are found again by their tags; holds, a pause, the history and the spend so far are lost";
 
 pub struct SqliteJournal {
     connection: Connection,
@@ -57,14 +61,14 @@ impl SqliteJournal {
         Ok(Recollection {
             nodes: rows::load_nodes(connection)?,
             memo: rows::load_memo(connection)?,
-            days: books::load_days(connection)?,
+            days: books::load_days(connection, Time::default()..Time::NEVER)?,
         })
     }
 }
 
 impl Journal for SqliteJournal {
     fn load(&mut self) -> Result<Recollection, JournalError> {
-        self.recollect().map_err(|error| JournalError(damaged(&self.path, error)))
+        self.recollect().map_err(|error| failure(&self.path, &error))
     }
 
     fn write(&mut self, entry: &JournalEntry<'_>) -> Result<(), JournalError> {
@@ -92,23 +96,38 @@ fn usable_version(connection: &Connection) -> anyhow::Result<usize> {
     if number("SELECT count(*) FROM sqlite_schema")? == 0 {
         return Ok(0);
     }
-    ensure!(number("PRAGMA application_id")? == APPLICATION_ID, "is another program's database");
+    ensure!(
+        number("PRAGMA application_id")? == APPLICATION_ID,
+        "is another program's database: choose another state_dir"
+    );
     let (version, known) = (number("PRAGMA user_version")? as usize, MIGRATIONS.len());
     if version > known {
-        bail!("was written by a newer nodetide: its format is {version}, and this one reads up to {known}");
+        bail!(
+            "was written by a newer nodetide: its format is {version}, and this one reads up to {known}. \
+            Run the newer one, or, {START_AFRESH}"
+        );
     }
     let verdict: String = connection.query_row("PRAGMA quick_check(1)", [], |row| row.get(0))?;
-    ensure!(verdict == "ok", "is damaged ({}): {IF_DAMAGED}", verdict.replace('\n', " "));
+    ensure!(verdict == "ok", damaged(verdict));
     Ok(version)
 }
 
+/// Only a fault of the file itself is called damage: moving it away would not mend a full disk.
 fn failure(path: &Path, error: &rusqlite::Error) -> JournalError {
-    JournalError(match error.sqlite_error_code() {
-        Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase) => damaged(path, error),
-        _ => format!("{}: {error}", path.display()),
-    })
+    use ErrorCode::{
+        CannotOpen, ConstraintViolation, DatabaseCorrupt, DiskFull, NotADatabase, ReadOnly, SystemIoFailure, Unknown,
+    };
+    let what = match (error, error.sqlite_error_code()) {
+        (rusqlite::Error::FromSqlConversionFailure(.., why), _) => damaged(why),
+        (_, None | Some(DatabaseCorrupt | NotADatabase | ConstraintViolation | Unknown)) => damaged(error),
+        (_, Some(DiskFull | SystemIoFailure | CannotOpen | ReadOnly)) => {
+            format!("cannot be used ({error}): see that its disk has room, and that nodetide may write there")
+        }
+        _ => format!("cannot be used now ({error})"),
+    };
+    JournalError(format!("{} {what}", path.display()))
 }
 
-fn damaged(path: &Path, how: impl Display) -> String {
-    format!("{} is damaged ({how}): {IF_DAMAGED}", path.display())
+fn damaged(how: impl Display) -> String {
+    format!("is damaged ({}): {START_AFRESH}", printable(&how.to_string().replace('\n', " ")))
 }

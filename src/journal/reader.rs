@@ -4,13 +4,15 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 
+use jiff::Timestamp;
 use nodetide_actors::{JournalError, Sample, is_day_within};
 use nodetide_planner::{Money, Time};
 use rusqlite::{Connection, OpenFlags, Result, Row, params};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
-use super::books::STEPS;
-use super::rows::{millis, money, time};
+use super::books::{DAY, STEPS, load_days};
+use super::rows::{millis, money, optional, time, unsigned};
 use super::{FILE_NAME, failure};
 
 const MOST_POINTS: u32 = 1500;
@@ -28,18 +30,22 @@ pub struct EventQuery {
     pub limit: u32,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-pub struct StoredEvent {
-    /// It rises, and is never used again.
+#[derive(Serialize, Deserialize, ToSchema)]
+pub struct EventRow {
+    /// Grows with each event, also across restarts.
     pub id: u64,
-    pub at: Time,
+    #[schema(value_type = String, format = DateTime)]
+    pub at: Timestamp,
+    /// `node`, `alert_raised`, `alert_cleared`, `poller_replaced` or `steered`.
     pub kind: String,
     pub subject: String,
     pub message: String,
     pub alert: Option<String>,
+    /// The state that the node has entered.
     pub state: Option<String>,
     pub cloud: Option<String>,
     pub size: Option<String>,
+    #[schema(value_type = Option<f64>)]
     pub price: Option<Money>,
 }
 
@@ -69,13 +75,13 @@ impl JournalReader {
     }
 
     /// Oldest first.
-    pub fn events(&self, EventQuery { after, before, limit }: EventQuery) -> Result<Vec<StoredEvent>, JournalError> {
+    pub fn events(&self, EventQuery { after, before, limit }: EventQuery) -> Result<Vec<EventRow>, JournalError> {
         let order = if after.is_some() { "ASC" } else { "DESC" };
         let sql = format!("SELECT * FROM events WHERE id > ? AND id < ? ORDER BY id {order} LIMIT ?");
         let [after, before] =
             [after.unwrap_or(0), before.unwrap_or(u64::MAX)].map(|id| id.try_into().unwrap_or(i64::MAX));
-        let mut events: Vec<StoredEvent> = self.read(|connection| {
-            connection.prepare_cached(&sql)?.query_map(params![after, before, limit], stored_event)?.collect()
+        let mut events: Vec<EventRow> = self.read(|connection| {
+            connection.prepare_cached(&sql)?.query_map(params![after, before, limit], event)?.collect()
         })?;
         events.sort_by_key(|event| event.id);
         Ok(events)
@@ -84,7 +90,7 @@ impl JournalReader {
     /// Of the whole days between the two.
     pub fn spend(&self, from: Time, until: Time) -> Result<SpendReport, JournalError> {
         self.read(|connection| {
-            let days = super::books::load_days(connection)?.into_iter();
+            let days = load_days(connection, from - DAY..until)?.into_iter();
             let by_day: Vec<(Time, Money)> = days
                 .filter(|(day, _)| is_day_within(*day, &(from..until)))
                 .map(|(day, sum)| (day, amount(sum)))
@@ -135,10 +141,10 @@ fn dearest(connection: &Connection, table: &str, column: &str, days: [Time; 2]) 
     rows.query_map(days.map(millis), |row| Ok((row.get(0)?, amount(row.get(1)?))))?.collect()
 }
 
-fn stored_event(row: &Row<'_>) -> Result<StoredEvent> {
-    Ok(StoredEvent {
-        id: row.get::<_, i64>("id")?.cast_unsigned(),
-        at: time(row, "at_ms")?,
+fn event(row: &Row<'_>) -> Result<EventRow> {
+    Ok(EventRow {
+        id: unsigned(row, "id")?,
+        at: Timestamp::from_millisecond(row.get("at_ms")?).unwrap_or_default(),
         kind: row.get("kind")?,
         subject: row.get("subject")?,
         message: row.get("message")?,
@@ -146,7 +152,7 @@ fn stored_event(row: &Row<'_>) -> Result<StoredEvent> {
         state: row.get("state")?,
         cloud: row.get("cloud")?,
         size: row.get("size")?,
-        price: row.get::<_, Option<i64>>("price_billionths")?.map(amount),
+        price: optional(row, "price_billionths", money)?,
     })
 }
 

@@ -1,8 +1,10 @@
 //! Records and events as rows.
 
+use std::fmt::Display;
+
 use nodetide_actors::{Event, EventKind, Memo, NodeRecord};
 use nodetide_planner::{Money, Name, Time};
-use rusqlite::types::Type;
+use rusqlite::types::{Type, ValueRef};
 use rusqlite::{Connection, OptionalExtension, Result, Row, params};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -20,14 +22,14 @@ pub fn load_nodes(connection: &Connection) -> Result<Vec<NodeRecord>> {
             size: text(row, "size")?,
             price: money(row, "price_billionths")?,
             state: variant(row, "state")?,
-            instance: optional_text(row, "instance")?,
-            zone: optional_text(row, "zone")?,
+            instance: optional(row, "instance", text)?,
+            zone: optional(row, "zone", text)?,
             created: time(row, "created_ms")?,
             joined: row.get("joined")?,
             lost: row.get("lost")?,
-            order: optional_text(row, "node_order")?.map(|_| variant(row, "node_order")).transpose()?,
+            order: optional(row, "node_order", variant)?,
             evicts: row.get("evicts")?,
-            billed_from: row.get::<_, Option<i64>>("billed_from_ms")?.map(|ms| Time::from_millis(ms.cast_unsigned())),
+            billed_from: optional(row, "billed_from_ms", time)?,
             billed_until: time(row, "billed_until_ms")?,
         })
     })?;
@@ -38,23 +40,34 @@ fn text(row: &Row<'_>, column: &str) -> Result<Name> {
     row.get::<_, String>(column).map(Name::from)
 }
 
-fn optional_text(row: &Row<'_>, column: &str) -> Result<Option<Name>> {
-    Ok(row.get::<_, Option<String>>(column)?.map(Name::from))
+pub fn optional<T>(row: &Row<'_>, column: &str, read: fn(&Row<'_>, &str) -> Result<T>) -> Result<Option<T>> {
+    (row.get_ref(column)? != ValueRef::Null).then(|| read(row, column)).transpose()
+}
+
+fn bad_cell(row: &Row<'_>, column: &str, why: impl Display) -> rusqlite::Error {
+    let place = row.as_ref().column_index(column).unwrap_or_default();
+    rusqlite::Error::FromSqlConversionFailure(place, Type::Text, format!("{column}: {why}").into())
 }
 
 /// The variant that has this name in JSON.
 fn variant<T: DeserializeOwned>(row: &Row<'_>, column: &str) -> Result<T> {
-    let place = row.as_ref().column_index(column)?;
-    T::deserialize(StrDeserializer::<Error>::new(&text(row, column)?))
-        .map_err(|error| rusqlite::Error::FromSqlConversionFailure(place, Type::Text, error.into()))
+    T::deserialize(StrDeserializer::<Error>::new(&text(row, column)?)).map_err(|why| bad_cell(row, column, why))
+}
+
+pub fn unsigned(row: &Row<'_>, column: &str) -> Result<u64> {
+    row.get::<_, i64>(column)?.try_into().map_err(|_| bad_cell(row, column, "it is negative"))
 }
 
 pub fn time(row: &Row<'_>, column: &str) -> Result<Time> {
-    Ok(Time::from_millis(row.get::<_, i64>(column)?.cast_unsigned()))
+    unsigned(row, column).map(Time::from_millis)
 }
 
 pub fn money(row: &Row<'_>, column: &str) -> Result<Money> {
-    Ok(Money::from_billionths(row.get::<_, i64>(column)?.cast_unsigned()))
+    unsigned(row, column).map(Money::from_billionths)
+}
+
+pub fn billionths(money: Money) -> i64 {
+    money.billionths().try_into().unwrap_or(i64::MAX)
 }
 
 pub fn millis(time: Time) -> i64 {
@@ -99,7 +112,7 @@ pub fn save_nodes(connection: &Connection, records: &[NodeRecord]) -> Result<()>
             record.cloud.as_str(),
             record.place.as_str(),
             record.size.as_str(),
-            record.price.billionths().cast_signed(),
+            billionths(record.price),
             record.state.to_string(),
             record.instance.as_deref(),
             record.zone.as_deref(),
@@ -131,7 +144,7 @@ pub fn append_events(connection: &Connection, events: &[Event], kept: i64) -> Re
         let at = millis(event.at);
         match &event.kind {
             EventKind::Node { name, cloud, size, price, state, reason } => {
-                let price = price.billionths().cast_signed();
+                let price = billionths(*price);
                 of_node.execute(params![
                     at,
                     name.as_str(),

@@ -4,21 +4,21 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::time::Duration;
 
-use nodetide_actors::{Clock, Parts, Settings};
+use nodetide_actors::{Clock, Cloud, Cluster, Handle, Parts, Settings};
 use nodetide_drivers::sim::{History, Submission, World};
 use nodetide_planner::{Job, Money, Resources, Shape, Time};
 use tempfile::TempDir;
 use tokio::runtime::Runtime;
 use tokio::task::LocalSet;
 
+use super::books::DAY;
 use super::*;
 use crate::settings::Config;
 
-const MINUTE: Duration = Duration::from_mins(1);
-const HOUR: Duration = Duration::from_hours(1);
-const DAY: Duration = Duration::from_hours(24);
+pub const MINUTE: Duration = Duration::from_mins(1);
+pub const HOUR: Duration = Duration::from_hours(1);
 /// The first of March 2027, in UTC.
-const MARCH: Time = Time::from_millis(1_803_859_200_000);
+pub const MARCH: Time = Time::from_millis(1_803_859_200_000);
 
 const CONFIG: &str = r#"name = "lab"
 limits = { max_nodes = 60, max_total_price = 40.0, MORE_LIMITS }
@@ -37,16 +37,16 @@ billing_period = "1h"
 size = [{ name = "large", cpus = 16, memory = "64GiB", price = 0.93 }]
 "#;
 
-struct Simulation {
-    settings: Settings,
-    clock: Clock,
-    world: Rc<World>,
-    folder: TempDir,
+pub struct Simulation {
+    pub settings: Settings,
+    pub clock: Clock,
+    pub world: Rc<World>,
+    pub folder: TempDir,
     runtime: Runtime,
 }
 
 impl Simulation {
-    fn new(more_limits: &str, jobs: impl Iterator<Item = Submission>) -> Self {
+    pub fn new(more_limits: &str, jobs: impl Iterator<Item = Submission>) -> Self {
         let settings = Config::parse("lab.toml", &CONFIG.replace("MORE_LIMITS", more_limits)).unwrap().settings;
         let runtime = tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build().unwrap();
         let (clock, world) = runtime.block_on(async {
@@ -60,23 +60,25 @@ impl Simulation {
 
     /// Starts a daemon, which crashes at `until`.
     fn run_daemon(&self, until: Time) {
+        self.with_daemon(self.world.cluster(), self.world.cloud(0), async |_| self.go_on(until).await);
+    }
+
+    /// The daemon crashes when `story` ends.
+    pub fn with_daemon(&self, cluster: Rc<dyn Cluster>, first_cloud: Rc<dyn Cloud>, story: impl AsyncFnOnce(Handle)) {
         let journal = SqliteJournal::open(self.folder.path()).unwrap();
         // Only the daemon crashes here, not the machine.
         journal.connection.execute_batch("PRAGMA synchronous = OFF").unwrap();
         LocalSet::new().block_on(&self.runtime, async {
-            let (clock, clouds) = (self.clock, vec![self.world.cloud(0), self.world.cloud(1)]);
-            let parts = Parts {
-                cluster: self.world.cluster(),
-                clouds,
-                journal: Box::new(journal),
-                clock,
-                seed: until.as_millis(),
-            };
-            let _daemon = nodetide_actors::start(self.settings.clone(), parts).unwrap();
-            while clock.now() < until {
-                self.world.step(until).await;
-            }
+            let (clock, clouds) = (self.clock, vec![first_cloud, self.world.cloud(1)]);
+            let parts = Parts { cluster, clouds, journal: Box::new(journal), clock, seed: clock.now().as_millis() };
+            story(nodetide_actors::start(self.settings.clone(), parts).unwrap()).await;
         });
+    }
+
+    pub async fn go_on(&self, until: Time) {
+        while self.clock.now() < until {
+            self.world.step(until).await;
+        }
     }
 
     fn stay_down(&self, time: Duration) {
@@ -88,7 +90,7 @@ impl Simulation {
     }
 }
 
-fn submission(id: u32, cpus: u32, at: Time, run: Duration, limit: Duration) -> Submission {
+pub fn submission(id: u32, cpus: u32, at: Time, run: Duration, limit: Duration) -> Submission {
     let job = Job::new(id.to_string(), Shape::new(Resources::new(cpus, 1024, 0), 1));
     Submission { job: Job { limit: Some(limit), group: Some(format!("user{}", id % 3).into()), ..job }, at, run }
 }

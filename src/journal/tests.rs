@@ -1,6 +1,6 @@
 use std::fs;
 
-use nodetide_actors::{Account, Alert, AlertKind, Charge, Event, EventKind, Mode, NodeRecord, NodeState, Sample};
+use nodetide_actors::{Account, Alert, AlertKind, Charge, Event, EventKind, NodeRecord, NodeState, Sample};
 use nodetide_planner::{Money, Order, Time};
 use tempfile::{TempDir, tempdir};
 
@@ -33,8 +33,9 @@ fn alert(at: u64) -> Event {
     Event { at: Time::from_millis(at), kind: EventKind::AlertRaised(alert) }
 }
 
+/// Holds a full journal, after `sql` has changed it.
 fn folder_with(sql: &str) -> TempDir {
-    let folder = tempdir().unwrap();
+    let folder = released::folder_with(released::FIRST);
     Connection::open(folder.path().join(FILE_NAME)).unwrap().execute_batch(sql).unwrap();
     folder
 }
@@ -88,43 +89,71 @@ fn only_the_newest_events_are_kept() {
 }
 
 #[test]
-fn the_first_released_format_opens_and_takes_writes() {
-    use NodeState::*;
-    let folder = folder_with(include_str!("released-v1.sql"));
-    let mut journal = SqliteJournal::open(folder.path()).unwrap();
-    let all = journal.load().unwrap();
-    let (records, memo) = (all.nodes.clone(), all.memo.unwrap());
-    assert_eq!((memo.mode, memo.longest_limits[0].as_secs(), all.days[0].1), (Mode::Paused, 7200, 8_000_000));
-    let states: Vec<NodeState> = records.iter().map(|record| record.state).collect();
-    assert_eq!(states, [Requested, Booting, Ready, Draining, Destroying, Gone, Failed]);
-    assert_eq!(records[3], record("lab-b1-3"));
-    journal.write(&JournalEntry { saved: &records, events: &[alert(1)], memo, ..Default::default() }).unwrap();
-    assert_eq!(journal.load().unwrap(), all);
-    let reader = JournalReader::open(folder.path()).unwrap();
-    assert_eq!(reader.spend(Time::default(), Time::NEVER).unwrap().without_jobs, Money::from_billionths(5_000_000));
-    assert_eq!(reader.history(memo.shared_until, memo.booked_until).unwrap()[0].waiting, 7);
+fn a_newer_file_and_another_programs_are_refused() {
+    let newer = refusal(&folder_with("PRAGMA user_version = 99"));
+    assert!(newer.contains("newer nodetide: its format is 99") && newer.contains("Run the newer one"), "{newer}");
+    assert!(refusal(&folder_with("PRAGMA application_id = 7")).contains("another program's"));
 }
 
-#[test]
-fn a_newer_file_and_another_programs_are_refused() {
-    let newer = folder_with(concat!(include_str!("released-v1.sql"), "PRAGMA user_version = 99;"));
-    assert!(refusal(&newer).contains("newer nodetide: its format is 99"));
-    assert!(refusal(&folder_with("CREATE TABLE recipes (name)")).contains("another program's"));
+#[track_caller]
+fn assert_damaged(error: impl ToString, how: &str) {
+    let error = error.to_string();
+    assert!(["is damaged", how, "move it away"].iter().all(|part| error.contains(part)), "{error}");
 }
 
 #[test]
 fn a_damaged_file_is_refused_with_the_way_out() {
-    let damages: [fn(&mut Vec<u8>); 3] =
-        [|bytes| bytes[..16].fill(b'x'), |bytes| bytes.truncate(5000), |bytes| bytes[4096..8192].fill(0xff)];
+    let damages: [fn(&mut Vec<u8>); 4] = [
+        |bytes| bytes[..16].fill(b'x'),
+        |bytes| bytes.truncate(5000),
+        |bytes| bytes.truncate(bytes.len() - 4096),
+        |bytes| bytes[4096..8192].fill(0xff),
+    ];
     for damage in damages {
-        let folder = folder_with(include_str!("released-v1.sql"));
-        let path = folder.path().join(FILE_NAME);
-        let mut bytes = fs::read(&path).unwrap();
+        let mut bytes = released::FIRST.to_vec();
         damage(&mut bytes);
-        fs::write(&path, bytes).unwrap();
-        let error = refusal(&folder);
-        assert!(error.contains("is damaged") && error.contains("move it"), "{error}");
+        assert_damaged(refusal(&released::folder_with(&bytes)), "");
     }
+}
+
+#[test]
+fn a_bad_row_is_refused_and_never_misread() {
+    for (sql, how) in [
+        ("UPDATE nodes SET state = 'dozing'", "(state: unknown variant `dozing`"),
+        ("UPDATE nodes SET price_billionths = -1", "(price_billionths: it is negative)"),
+        ("UPDATE memo SET booked_until_ms = -1", "(booked_until_ms: it is negative)"),
+        ("DROP TABLE spend", "no such table: spend"),
+    ] {
+        assert_damaged(refusal(&folder_with(sql)), how);
+    }
+}
+
+#[test]
+fn damage_that_comes_after_the_start_is_named_by_readers_and_the_writer() {
+    let folder = folder_with("");
+    let (mut journal, reader) =
+        (SqliteJournal::open(folder.path()).unwrap(), JournalReader::open(folder.path()).unwrap());
+    let mut bytes = released::FIRST.to_vec();
+    bytes[4096..].fill(0xff);
+    fs::write(folder.path().join(FILE_NAME), bytes).unwrap();
+    journal.connection.execute_batch("PRAGMA shrink_memory").unwrap();
+    assert_damaged(reader.spend(Time::default(), Time::NEVER).unwrap_err(), "malformed");
+    assert_damaged(
+        journal.write(&JournalEntry { events: &[alert(1)], ..Default::default() }).unwrap_err(),
+        "malformed",
+    );
+}
+
+#[test]
+fn a_full_disk_is_not_called_damage_and_writes_go_on_once_there_is_room() {
+    let folder = tempdir().unwrap();
+    let mut journal = SqliteJournal::open(folder.path()).unwrap();
+    let entry = JournalEntry { events: &vec![alert(1); 1000], ..Default::default() };
+    journal.connection.execute_batch("PRAGMA max_page_count = 1").unwrap();
+    let error = journal.write(&entry).unwrap_err().to_string();
+    assert!(error.contains("disk is full") && error.contains("has room") && !error.contains("damaged"), "{error}");
+    journal.connection.execute_batch("PRAGMA max_page_count = 1000").unwrap();
+    journal.write(&entry).unwrap();
 }
 
 #[test]
@@ -150,7 +179,7 @@ fn groups_beyond_a_days_share_are_summed_as_one() {
     journal.write(&JournalEntry { charges: &charges, ..Default::default() }).unwrap();
     let groups = JournalReader::open(folder.path()).unwrap().spend(Time::default(), Time::NEVER).unwrap().by_group;
     assert_eq!(groups[0], (books::OTHER_GROUPS.to_owned(), Money::from_billionths(7)));
-    assert_eq!(groups.len() as u32, books::GROUPS_A_DAY + 1);
+    assert_eq!(groups.len(), books::GROUPS_A_DAY + 1);
 }
 
 #[test]

@@ -8,35 +8,14 @@ use axum::http::{HeaderMap, StatusCode};
 use axum::response::sse::{self, KeepAlive, Sse};
 use axum::response::{IntoResponse, Response};
 use futures_util::{StreamExt, stream};
-use jiff::Timestamp;
 use nodetide_actors::Event;
-use nodetide_planner::Money;
 use serde::{Deserialize, Serialize};
 use tokio::sync::broadcast;
 use utoipa::{IntoParams, ToSchema};
 
 use super::{MOST_ROWS, row_limit};
-use crate::http::backend::{Backend, Board, Problem, timestamp};
-use crate::journal::{EventQuery, StoredEvent};
-
-#[derive(Serialize, Deserialize, ToSchema)]
-pub struct EventRow {
-    /// Grows with each event, also across restarts.
-    pub id: u64,
-    #[schema(value_type = String, format = DateTime)]
-    pub at: Timestamp,
-    /// `node`, `alert_raised`, `alert_cleared`, `poller_replaced` or `steered`.
-    pub kind: String,
-    pub subject: String,
-    pub message: String,
-    pub alert: Option<String>,
-    /// The state that the node has entered.
-    pub state: Option<String>,
-    pub cloud: Option<String>,
-    pub size: Option<String>,
-    #[schema(value_type = Option<f64>)]
-    pub price: Option<Money>,
-}
+use crate::http::backend::{Backend, Board, Problem};
+use crate::journal::{EventQuery, EventRow};
 
 #[derive(Serialize, Deserialize, ToSchema)]
 pub struct EventPage {
@@ -157,17 +136,5 @@ fn newest_id(board: &Board) -> Result<u64, Problem> {
 }
 
 fn read(board: &Board, query: EventQuery) -> Result<Vec<EventRow>, Problem> {
-    let row = |StoredEvent { id, at, kind, subject, message, alert, state, cloud, size, price }| EventRow {
-        at: timestamp(at),
-        id,
-        kind,
-        subject,
-        message,
-        alert,
-        state,
-        cloud,
-        size,
-        price,
-    };
-    Ok(board.recall(|journal| journal.events(query))?.into_iter().map(row).collect())
+    board.recall(|journal| journal.events(query))
 }
