@@ -4,9 +4,8 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
 use nodetide_drivers::api::{Architecture, Gibibytes, LOCAL_DISK_FEATURE, Launch, Offer};
-use nodetide_planner::{Money, Name, Resources, Size};
+use nodetide_planner::{Money, Name, Resources, Size, counted};
 
-use crate::replay::counted;
 use crate::service;
 use crate::settings::Config;
 

@@ -6,9 +6,9 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use nodetide_actors::{CLUSTER_TAG, Cloud, Cluster, DriverError, DriverResult, Instance};
 use nodetide_drivers::local::Access;
+use nodetide_planner::counted;
 
 use crate::http::Tokens;
-use crate::replay::counted;
 use crate::service::{self, Drivers, Webhook};
 use crate::settings::Config;
 use crate::table::printable;
@@ -36,7 +36,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         "config: ok, {} in {}, at most {} and {} per hour",
         counted(rules.sizes.len(), "size"),
         counted(rules.clouds.len(), "cloud"),
-        counted(rules.limits.max_nodes as usize, "node"),
+        counted(rules.limits.max_nodes, "node"),
         rules.limits.max_total_price,
     )?;
     if args.connect {

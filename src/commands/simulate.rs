@@ -7,7 +7,7 @@ use std::process::ExitCode;
 use std::thread;
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use indicatif::{ProgressBar, ProgressStyle};
 use nodetide_actors::Settings;
 use nodetide_drivers::sim;
@@ -79,7 +79,10 @@ pub fn run(args: Args) -> Result<ExitCode> {
     if let Some(path) = &args.report {
         write_report(path, &args.trace, &outcomes, &trace).with_context(|| path.display().to_string())?;
     }
-    ensure!(!summaries.iter().any(|summary| summary.stalled), "the replay was cut off before the pool had settled");
+    if summaries.iter().any(|summary| summary.stalled) {
+        eprintln!();
+        bail!("the replay was cut off before the pool had settled");
+    }
     Ok(ExitCode::SUCCESS)
 }
 

@@ -3,8 +3,9 @@
 use std::fmt::Write;
 
 use askama::Template;
+use nodetide_planner::with_thousands;
 
-use super::format::{count, number, time, time_unit};
+use super::format::{number, time, time_unit};
 
 // The plot's edges within the template's view box, which is 1000 by 250 and stretches to the room it is given.
 const RIGHT: f64 = 1000.0;
@@ -154,7 +155,7 @@ impl Chart {
             let top = up.y(height as f64);
             let _ = write!(path, "M{left:.1} {BOTTOM}V{top:.1}H{right:.1}V{BOTTOM}");
             chart.label_below(middle, text.into());
-            chart.labels.extend((height > 0).then(|| label(middle, top - 6.0, count(height))));
+            chart.labels.extend((height > 0).then(|| label(middle, top - 6.0, with_thousands(height))));
         }
         chart.series.push(Series { name, style: "area used", path });
         chart

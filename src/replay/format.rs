@@ -1,24 +1,9 @@
 //! Figures as people read them.
 
-use nodetide_planner::Money;
+use nodetide_planner::{Money, with_thousands};
 
-/// With thousands marked.
 pub fn number(value: f64, decimals: usize) -> String {
-    let mut text = format!("{value:.decimals$}");
-    let whole_digits = text.find('.').unwrap_or(text.len());
-    for place in (1..whole_digits).rev().skip(2).step_by(3) {
-        text.insert(place, ',');
-    }
-    text
-}
-
-pub fn count(count: usize) -> String {
-    number(count as f64, 0)
-}
-
-/// `1 job`, `1,200 jobs`.
-pub fn counted(how_many: usize, noun: &str) -> String {
-    format!("{} {noun}{}", count(how_many), if how_many == 1 { "" } else { "s" })
+    with_thousands(format_args!("{value:.decimals$}"))
 }
 
 pub fn money(amount: Money) -> String {
@@ -43,14 +28,6 @@ pub fn time(seconds: f64) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn thousands_are_marked_before_the_point_only() {
-        assert_eq!(
-            [number(999.0, 0), number(1000.0, 0), number(1_234_567.891_2, 4)],
-            ["999", "1,000", "1,234,567.8912"]
-        );
-    }
 
     #[test]
     fn times_take_the_largest_unit_that_counts_to_three() {

@@ -10,7 +10,6 @@ pub mod text;
 mod timeline;
 
 pub use chart::{Chart, Values};
-pub use format::{count, counted};
 pub use steps::Steps;
 pub use summary::Summary;
 pub use timeline::Timeline;

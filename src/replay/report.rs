@@ -1,9 +1,10 @@
 //! The report: one page that needs no script and no network.
 
 use askama::Template;
+use nodetide_planner::with_thousands;
 
 use super::chart::Chart;
-use super::format::{count, money, number, percent};
+use super::format::{money, number, percent};
 use super::text::{self, CAP_COLUMNS, Figure};
 use super::timeline::Load;
 use super::{Summary, Timeline};
@@ -86,7 +87,13 @@ fn spend(summary: &Summary, timeline: &Timeline) -> Chart {
 fn sizes(summary: &Summary) -> Grid {
     let rows = summary.sizes.iter().take(SIZES_SHOWN).map(|size| {
         let share = size.bill.as_f64() / summary.bill.as_f64().max(f64::MIN_POSITIVE);
-        vec![size.size.to_string(), count(size.nodes), number(size.node_hours, 1), money(size.bill), percent(share)]
+        vec![
+            size.size.to_string(),
+            with_thousands(size.nodes),
+            number(size.node_hours, 1),
+            money(size.bill),
+            percent(share),
+        ]
     });
     Grid { header: &["Size", "Nodes", "Node hours", "Bill", "Share"], rows: rows.collect() }
 }

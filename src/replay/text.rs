@@ -2,10 +2,11 @@
 
 use std::io::{self, Write};
 
+use nodetide_planner::{counted, with_thousands};
 use rustc_hash::FxHashMap;
 
 use super::Summary;
-use super::format::{count, counted, money, number, percent, time};
+use super::format::{money, number, percent, time};
 use crate::columns::plain_table;
 use crate::table::printable;
 use crate::trace::Trace;
@@ -51,7 +52,7 @@ pub fn by_reason<'a>(jobs: impl Iterator<Item = (&'a str, String)>) -> Vec<Strin
     let others: usize = groups.iter().skip(REASONS_SHOWN).map(|(jobs, ..)| jobs).sum();
     let lines = groups.iter().take(REASONS_SHOWN).map(|(jobs, first, reason)| match jobs {
         1 => format!("job {first}: {reason}"),
-        _ => format!("job {first} and {} more: {reason}", count(jobs - 1)),
+        _ => format!("job {first} and {} more: {reason}", with_thousands(jobs - 1)),
     });
     lines
         .chain((others > 0).then(|| format!("{} for other reasons: --json lists all", counted(others, "job"))))
@@ -69,14 +70,14 @@ pub(super) fn figures(summary: &Summary) -> [Figure; 6] {
     [
         figure(
             "Jobs run",
-            count(summary.jobs_run),
-            format!("of {}, over {}", count(summary.jobs), time(summary.span_s)),
+            with_thousands(summary.jobs_run),
+            format!("of {}, over {}", with_thousands(summary.jobs), time(summary.span_s)),
         ),
         figure("Bill", money(summary.bill), format!("for {}", counted(summary.nodes_created, "node"))),
         figure(
             "Node hours",
             number(summary.node_hours, 1),
-            format!("peak {}{node_cap}", counted(summary.peak_nodes as usize, "node")),
+            format!("peak {}{node_cap}", counted(summary.peak_nodes, "node")),
         ),
         figure("Peak price", money(summary.peak_price), format!("per hour, under {}", cap(summary))),
         figure("CPU use", used.cpus.map_or("none".into(), percent), other_use.join(", ")),
@@ -96,7 +97,7 @@ pub(super) fn cap_row(summary: &Summary) -> [String; 7] {
         time(summary.waits.p95_wait_s),
         time(summary.waits.max_wait_s),
         money(summary.peak_price),
-        count(summary.jobs - summary.jobs_run),
+        with_thousands(summary.jobs - summary.jobs_run),
     ]
 }
 

@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 use std::io::{self, BufWriter, StdoutLock, Write};
 
-use nodetide_planner::{Job, JobReason, Money, Purchase, Quote};
+use nodetide_planner::{Job, JobReason, Money, Purchase, Quote, counted, with_thousands};
 use serde::Serialize;
 
-use crate::replay::{count, counted, text};
+use crate::replay::text;
 use crate::table::printable;
 
 /// Up to this many nodes are shown one by one, and as many jobs of each.
@@ -49,7 +49,7 @@ pub fn write_text(out: &mut impl Write, quote: &Quote) -> io::Result<()> {
         0 => write!(out, "Would buy nothing.")?,
         nodes => write!(out, "Would buy {} at {} an hour.", counted(nodes, "node"), total_price(quote))?,
     }
-    writeln!(out, " Of {}, {} would have a place.", counted(waiting, "waiting job"), count(placed))?;
+    writeln!(out, " Of {}, {} would have a place.", counted(waiting, "waiting job"), with_thousands(placed))?;
     match quote.purchases.len() {
         0 => {}
         1..=SHOWN => text::write_list(out, "Nodes", &quote.purchases.iter().map(describe).collect::<Vec<_>>())?,
