@@ -6,17 +6,21 @@ use anyhow::{Context, Result, ensure};
 use nodetide_planner::{Money, Name, Resources, Size, usable_memory_mib};
 use rustc_hash::FxHashSet;
 
-use crate::table::{self, Column, Table};
+use crate::table::{self, Column, FileLimits, Table};
 
 const REQUIRED: [&str; 5] = ["name", "cpus", "memory_mib", "gpus", "price"];
-const MAX_SIZES: usize = 100_000;
+/// Also of a config, over all its clouds.
+pub const MAX_SIZES: usize = 100_000;
+const FILE_LIMITS: FileLimits = FileLimits { mib: 64, lines: 10 * MAX_SIZES };
 
 /// The sizes of a catalog, in its order and all of cloud 0. Errors name the file and the line.
 pub fn read(path: &Path, node_mem_scaling: f64) -> Result<Vec<Size>> {
-    table::read_text(path).and_then(|text| parse(&text, node_mem_scaling)).with_context(|| path.display().to_string())
+    table::read_text(path, FILE_LIMITS)
+        .and_then(|text| parse(&text, node_mem_scaling))
+        .with_context(|| path.display().to_string())
 }
 
-fn parse(text: &str, node_mem_scaling: f64) -> Result<Vec<Size>> {
+pub(crate) fn parse(text: &str, node_mem_scaling: f64) -> Result<Vec<Size>> {
     let table = Table::find(text, &REQUIRED)?;
     let needs = ResourceColumns::of(&table)?;
     let [name, price, features] = [table.column("name")?, table.column("price")?, table.column("features")?];
@@ -94,6 +98,13 @@ mod tests {
             max_nodes: Some(3),
         };
         assert_eq!(parse(&text, 0.95).unwrap(), [expected]);
+    }
+
+    #[test]
+    fn more_sizes_than_the_limit_are_refused() {
+        let rows: String = (0..=MAX_SIZES).map(|name| format!("\n{name},1,1,0,1")).collect();
+        let error = parse(&format!("{HEADER}{rows}"), 0.95).unwrap_err();
+        assert_eq!(format!("{error:#}"), "line 100002: a catalog may hold at most 100000 sizes");
     }
 
     #[test]

@@ -4,6 +4,9 @@ pub mod arvados;
 pub mod catalog;
 pub mod columns;
 pub mod commands;
+#[cfg(test)]
+#[path = "../fuzz/inputs.rs"]
+mod fuzz;
 pub mod http;
 pub mod init;
 pub mod jobs;

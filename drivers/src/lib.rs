@@ -4,6 +4,9 @@ pub mod api;
 pub mod azure;
 pub mod ec2;
 pub mod exec;
+#[cfg(test)]
+#[path = "../fuzz/harness.rs"]
+mod fuzz;
 pub mod gce;
 pub mod kubernetes;
 pub mod local;

@@ -1,17 +1,21 @@
 //! INI files by the rules of Python 2's ConfigParser. No error repeats a value, since any might be a secret.
 
 use std::cell::Cell;
+use std::collections::HashMap;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 
 const DEFAULTS: &str = "DEFAULT";
 const MOST_INTERPOLATIONS: u32 = 20;
 const MOST_LINES: usize = 10_000;
+const LONGEST_LINE: usize = 10_000;
 
 pub struct Ini<'a> {
     label: &'a str,
     sections: Vec<String>,
     entries: Vec<Entry>,
+    /// By section and key, in lower case. Of a repeated key, the last counts.
+    places: HashMap<[String; 2], usize>,
 }
 
 pub struct Entry {
@@ -24,10 +28,11 @@ pub struct Entry {
 
 impl<'a> Ini<'a> {
     pub fn parse(label: &'a str, text: &str) -> Result<Self> {
-        let mut ini = Self { label, sections: Vec::new(), entries: Vec::new() };
+        let mut ini = Self { label, sections: Vec::new(), entries: Vec::new(), places: HashMap::new() };
         let mut indent_of_key = None;
         for (number, line) in (1..).zip(text.replace("\r\n", "\n").split(['\n', '\r'])) {
             ensure!(number <= MOST_LINES, "{label} has more than {MOST_LINES} lines");
+            ensure!(line.len() <= LONGEST_LINE, "{label}:{number}: the line is longer than {LONGEST_LINE} bytes");
             let content = without_comment(line).trim();
             let indent = line.len() - line.trim_start().len();
             if content.is_empty() {
@@ -50,6 +55,7 @@ impl<'a> Ini<'a> {
         let section = self.sections.last().context("expected a section, such as [Daemon]")?.clone();
         let (key, value) = content.split_once(['=', ':']).context("expected `key = value` or a section")?;
         let (key, value) = (key.trim().to_owned(), value.trim().to_owned());
+        self.places.insert([&section, &key].map(|word| word.to_ascii_lowercase()), self.entries.len());
         self.entries.push(Entry { section, key, value, line, is_taken: Cell::new(false) });
         Ok(())
     }
@@ -81,13 +87,9 @@ impl<'a> Ini<'a> {
         self.entries.iter().filter(|entry| !entry.is_taken.get())
     }
 
-    /// Of a repeated key, the last counts.
     fn find(&self, section: &str, key: &str) -> Option<&Entry> {
-        let within = |section: &str| {
-            (self.entries.iter())
-                .rfind(|entry| entry.section.eq_ignore_ascii_case(section) && entry.key.eq_ignore_ascii_case(key))
-        };
-        within(section).or_else(|| within(DEFAULTS))
+        let within = |section| self.places.get(&[section, key].map(str::to_ascii_lowercase));
+        within(section).or_else(|| within(DEFAULTS)).map(|&place| &self.entries[place])
     }
 
     /// Fills in each `%(key)s`.

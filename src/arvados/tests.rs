@@ -2,9 +2,9 @@ use std::time::Duration;
 
 use nodetide_planner::{Money, Resources};
 use proptest::prelude::*;
-use proptest::test_runner::RngSeed;
 
 use super::{Import, import};
+use crate::fuzz::seeded;
 use crate::settings::{ClusterDriver, Config};
 
 const SITE: &str = include_str!("node-manager.ini");
@@ -124,6 +124,12 @@ fn refusals_name_the_place_and_no_value() {
 }
 
 #[test]
+fn a_file_past_a_limit_is_refused() {
+    assert_eq!(refusal(&"\n".repeat(10_001)), "old.ini has more than 10000 lines");
+    assert_eq!(refusal(&"#".repeat(10_001)), "old.ini:1: the line is longer than 10000 bytes");
+}
+
+#[test]
 fn spelling_and_line_ends_do_not_matter() {
     let retyped = SITE.replace(" = ", ": ").replace("max_nodes", "MAX_NODES").replace("[Daemon]", "[daemon]");
     for text in [retyped.replace('\n', "\r\n"), retyped.replace('\n', "\r"), retyped.replace('\n', "\n  ")] {
@@ -132,7 +138,7 @@ fn spelling_and_line_ends_do_not_matter() {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+    #![proptest_config(seeded())]
 
     #[test]
     fn no_damage_to_the_file_panics_or_shows_a_secret(at in 0..SITE.len(), cut in 0..4usize, put in "[ -~\n\té]{0,4}") {

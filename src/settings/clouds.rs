@@ -12,12 +12,11 @@ use nodetide_planner::{CloudTerms, Resources, Size, usable_memory_mib};
 use super::document::{Problem, require};
 use super::tables::{CloudKind, CloudTable, SizeTable};
 use super::{CloudDriver, ClusterDriver, Origin};
-use crate::catalog;
+use crate::catalog::{self, MAX_SIZES};
 
 const MOST_CPUS: u32 = u32::MAX / 1000;
 
 pub fn terms(clouds: &[CloudTable]) -> Result<Vec<CloudTerms>, Problem> {
-    require(!clouds.is_empty(), "cloud", "at least one [[cloud]] is required")?;
     let mut names = HashSet::new();
     let terms = clouds.iter().enumerate().map(|(index, cloud)| {
         let (name, key) = (&cloud.name, format!("cloud[{index}].name"));
@@ -88,6 +87,7 @@ pub(super) fn sizes(
             validate(real, &key, owner, &sizes)?;
         }
         all.extend(sizes.into_iter().map(|size| Size { cloud: index, ..size }));
+        require(all.len() <= MAX_SIZES, key, format_args!("all clouds together may have at most {MAX_SIZES} sizes"))?;
     }
     Ok(all)
 }

@@ -4,7 +4,7 @@ use std::fmt::Display;
 
 use anyhow::anyhow;
 use config::Source;
-use serde::de::DeserializeOwned;
+use nodetide_actors::printable;
 use toml::de::{DeTable, DeValue};
 use toml::{Table, Value};
 
@@ -23,14 +23,6 @@ impl Problem {
 
 pub fn require(holds: bool, key: impl Into<String>, message: impl Display) -> Result<(), Problem> {
     if holds { Ok(()) } else { Err(Problem::new(key, message)) }
-}
-
-/// Reads the table at `key`, which is empty for the whole file.
-pub fn read_table<T: DeserializeOwned>(key: &str, table: Table) -> Result<T, Problem> {
-    serde_path_to_error::deserialize(table).map_err(|error| {
-        let key = format!("{key}.{}", error.path());
-        Problem::new(key.trim_matches('.'), error.inner().message())
-    })
 }
 
 pub struct Document<'a> {
@@ -85,7 +77,7 @@ impl<'a> Document<'a> {
     }
 
     pub fn describe(&self, problem: &Problem) -> String {
-        format!("{}: {}", self.place(&problem.key), problem.message)
+        printable(&format!("{}: {}", self.place(&problem.key), problem.message)).into_owned()
     }
 
     /// The variable, or the file and line, and then the key.

@@ -17,11 +17,15 @@ use nodetide_drivers::openstack::OpenStackSettings;
 use nodetide_drivers::slurm::SlurmSettings;
 use nodetide_drivers::user_data::Template;
 use serde::de::DeserializeOwned;
+use toml::Table;
 
-use super::document::{Problem, read_table, require};
+use super::document::{Problem, require};
+use super::keys::Keys;
 use super::read_text;
-use super::tables::{CLOUD_KEYS, CLUSTER_KEYS, CloudKind, CloudTable, ClusterKind, ClusterTable, ExecTable, FileTable};
+use super::tables::{CloudKind, CloudTable, ClusterKind, ClusterTable, ExecTable};
+use super::values::{CommandLine, Period, Span};
 
+const MOST_CLOUDS: usize = 100;
 const DEFAULT_EXEC_TIMEOUT: Duration = Duration::from_secs(30);
 const LEASE_DURATIONS: RangeInclusive<Duration> = Duration::from_secs(1)..=Duration::from_hours(1);
 
@@ -40,97 +44,86 @@ pub enum CloudDriver {
     Real(Box<RealSettings>),
 }
 
-pub fn read(file: &FileTable, folder: &Path) -> Result<(ClusterDriver, Vec<CloudDriver>), Problem> {
-    let cluster = cluster(&file.cluster, folder)?;
-    let clouds = file.cloud.iter().enumerate().map(|(index, table)| {
-        let key = format!("cloud[{index}]");
-        let cloud = cloud(table, &key, folder)?;
-        can_join(&cloud, &cluster).map_err(|why| Problem::new(format!("{key}.driver"), why))?;
-        Ok(cloud)
-    });
-    let clouds = clouds.collect::<Result<_, Problem>>()?;
-    Ok((cluster, clouds))
-}
-
-fn cluster(table: &ClusterTable, folder: &Path) -> Result<ClusterDriver, Problem> {
-    let keys = DriverKeys { key: "cluster", table: &table.driver_keys, beside: CLUSTER_KEYS };
-    Ok(match table.driver {
-        ClusterKind::Local => ClusterDriver::Local(keys.read()?),
-        ClusterKind::Exec => ClusterDriver::Exec(exec(keys.read()?, folder)),
-        ClusterKind::Kubernetes => ClusterDriver::Kubernetes(kubernetes(keys.read()?, table.spot, folder)?),
+pub fn cluster(table: Table, folder: &Path) -> Result<(ClusterTable, ClusterDriver), Problem> {
+    let mut keys = Keys::new("cluster", table);
+    let table: ClusterTable = keys.take()?;
+    keys.check::<Period>("timeout")?;
+    keys.check::<Span>("keep_finished")?;
+    let driver = match table.driver {
+        ClusterKind::Local => ClusterDriver::Local(keys.finish()?),
+        ClusterKind::Exec => ClusterDriver::Exec(exec(keys.finish()?, folder)),
+        ClusterKind::Kubernetes => ClusterDriver::Kubernetes(kubernetes(keys.finish()?, table.spot, folder)?),
         ClusterKind::Slurm => {
-            let slurm: SlurmSettings = keys.read()?;
+            let slurm: SlurmSettings = keys.finish()?;
             let by_partition =
                 "Slurm's jobs opt in by partition: for all to do so, make the spot partition the default";
             require(!table.spot, "cluster.spot", by_partition)?;
-            require(!slurm.timeout.is_zero(), "cluster.timeout", "must be above zero")?;
             ClusterDriver::Slurm(SlurmSettings { bin_dir: slurm.bin_dir.map(|dir| folder.join(dir)), ..slurm })
         }
-    })
+    };
+    require(table.id.as_deref() != Some(""), "cluster.id", "must not be empty")?;
+    Ok((table, driver))
 }
 
 fn kubernetes(settings: KubernetesSettings, all_take_spot: bool, folder: &Path) -> Result<KubernetesSettings, Problem> {
-    require(!settings.timeout.is_zero(), "cluster.timeout", "must be above zero")?;
     require(LEASE_DURATIONS.contains(&settings.lease_duration), "cluster.lease_duration", "must be from 1s to 1h")?;
     marks_as_features(&settings.labels, &settings.taints)
         .map_err(|(key, why)| Problem::new(format!("cluster.{key}"), why))?;
     Ok(KubernetesSettings { kubeconfig: settings.kubeconfig.map(|file| folder.join(file)), all_take_spot, ..settings })
 }
 
-pub fn cloud(table: &CloudTable, key: &str, folder: &Path) -> Result<CloudDriver, Problem> {
-    let keys = DriverKeys { key, table: &table.driver_keys, beside: CLOUD_KEYS };
+pub fn clouds(
+    tables: Vec<Table>,
+    cluster: &ClusterDriver,
+    folder: &Path,
+) -> Result<(Vec<CloudTable>, Vec<CloudDriver>), Problem> {
+    require(!tables.is_empty(), "cloud", "at least one [[cloud]] is required")?;
+    require(tables.len() <= MOST_CLOUDS, "cloud", format_args!("there may be at most {MOST_CLOUDS} clouds"))?;
+    let clouds = tables.into_iter().enumerate().map(|(index, table)| {
+        let key = format!("cloud[{index}]");
+        let (table, driver) = cloud(table, &key, folder)?;
+        can_join(&driver, cluster).map_err(|why| Problem::new(format!("{key}.driver"), why))?;
+        Ok((table, driver))
+    });
+    clouds.collect()
+}
+
+pub fn cloud(table: Table, key: &str, folder: &Path) -> Result<(CloudTable, CloudDriver), Problem> {
+    let mut keys = Keys::new(key, table);
+    let table: CloudTable = keys.take()?;
     let user_data_key = format!("{key}.user_data");
     let user_data = || {
         let user_data = table.user_data.as_ref().map(|path| template(&folder.join(path))).transpose();
         user_data.map(Option::unwrap_or_default).map_err(|error| Problem::new(&user_data_key, error))
     };
-    match table.driver {
+    let driver = match table.driver {
         CloudKind::Local => {
             require(table.user_data.is_none(), &user_data_key, "local nodes take no user data")?;
-            let mut local: LocalCloudSettings = keys.read()?;
+            keys.check::<CommandLine>("command")?;
+            let mut local: LocalCloudSettings = keys.finish()?;
             if let Some(program) = local.command.first_mut() {
                 *program = program_path(program, folder).display().to_string();
             }
-            Ok(CloudDriver::Local(local))
+            CloudDriver::Local(local)
         }
-        CloudKind::Exec => Ok(CloudDriver::Exec { user_data: user_data()?, script: exec(keys.read()?, folder) }),
-        CloudKind::Ec2 => real::<Ec2Settings>(&keys, user_data()?, folder),
-        CloudKind::Gce => real::<GceSettings>(&keys, user_data()?, folder),
-        CloudKind::Azure => real::<AzureSettings>(&keys, user_data()?, folder),
-        CloudKind::OpenStack => real::<OpenStackSettings>(&keys, user_data()?, folder),
-    }
+        CloudKind::Exec => CloudDriver::Exec { user_data: user_data()?, script: exec(keys.finish()?, folder) },
+        CloudKind::Ec2 => real::<Ec2Settings>(keys, user_data()?, folder)?,
+        CloudKind::Gce => real::<GceSettings>(keys, user_data()?, folder)?,
+        CloudKind::Azure => real::<AzureSettings>(keys, user_data()?, folder)?,
+        CloudKind::OpenStack => real::<OpenStackSettings>(keys, user_data()?, folder)?,
+    };
+    Ok((table, driver))
 }
 
-fn real<A>(keys: &DriverKeys<'_>, user_data: Template, folder: &Path) -> Result<CloudDriver, Problem>
+fn real<A>(mut keys: Keys<'_>, user_data: Template, folder: &Path) -> Result<CloudDriver, Problem>
 where
     A: Account + DeserializeOwned + 'static,
 {
-    let (common, own) =
-        keys.table.clone().into_iter().partition(|(key, _)| CommonSettings::KEYS.contains(&key.as_str()));
-    let beside = format!("{}, or for a real cloud `{}`", keys.beside, CommonSettings::KEYS.join("`, `"));
-    let account = Arc::new(DriverKeys { key: keys.key, table: &own, beside: &beside }.read::<A>()?);
-    let common: CommonSettings = read_table(keys.key, common)?;
+    let common = keys.take::<CommonSettings>();
+    let (account, common) = (Arc::new(keys.finish::<A>()?), common?);
     let common = CommonSettings { ca_file: common.ca_file.map(|file| folder.join(file)), ..common };
     let launch = Launch { common, user_data, folder: folder.to_owned() };
     Ok(CloudDriver::Real(Box::new(RealSettings { account, launch })))
-}
-
-struct DriverKeys<'a> {
-    key: &'a str,
-    table: &'a toml::Table,
-    /// The keys of the same table that every driver has.
-    beside: &'a str,
-}
-
-impl DriverKeys<'_> {
-    fn read<T: DeserializeOwned>(&self) -> Result<T, Problem> {
-        read_table(self.key, self.table.clone()).map_err(|mut problem| {
-            if problem.message.starts_with("unknown field") {
-                problem.message += &format!(", or for any driver {}", self.beside);
-            }
-            problem
-        })
-    }
 }
 
 fn exec(ExecTable { command, timeout }: ExecTable, folder: &Path) -> ExecSettings {

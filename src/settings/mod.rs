@@ -3,6 +3,7 @@
 mod clouds;
 mod document;
 mod drivers;
+mod keys;
 mod oversight;
 mod rules;
 mod tables;
@@ -23,8 +24,9 @@ use serde::Deserialize;
 use tracing::level_filters::LevelFilter;
 use tracing_subscriber::EnvFilter;
 
-use document::{Document, Problem, read_table, require};
+use document::{Document, Problem, require};
 pub use drivers::{CloudDriver, ClusterDriver};
+use keys::read_table;
 pub use rules::DEFAULT_NODE_MEM_SCALING;
 use tables::{FileTable, HttpTable, LogTable};
 pub use values::LONGEST_DURATION;
@@ -69,7 +71,7 @@ pub struct NamedFile {
     pub place: String,
 }
 
-#[derive(Clone, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct LogSettings {
     /// A valid tracing filter.
     pub level: String,
@@ -77,7 +79,7 @@ pub struct LogSettings {
     pub file: Option<PathBuf>,
 }
 
-#[derive(Clone, Copy, Default, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum LogFormat {
     #[default]
@@ -126,11 +128,12 @@ impl Config {
         let origin = Origin::read(Some(file))?;
         origin.document()?.build(|table, _| {
             let table: FileTable = read_table("", table)?;
-            let named = table.cloud.iter().enumerate().filter(|(_, cloud)| name.is_none_or(|name| cloud.name == name));
+            let is_named =
+                |cloud: &toml::Table| name.is_none() || name == cloud.get("name").and_then(|own| own.as_str());
             let mut real = Vec::new();
-            for (index, cloud) in named {
+            for (index, cloud) in table.cloud.into_iter().enumerate().filter(|(_, cloud)| is_named(cloud)) {
                 let key = format!("cloud[{index}]");
-                if let CloudDriver::Real(settings) = drivers::cloud(cloud, &key, &origin.folder)? {
+                if let (_, CloudDriver::Real(settings)) = drivers::cloud(cloud, &key, &origin.folder)? {
                     clouds::validate(&settings, &key, &table.name, &[])?;
                     real.push(*settings);
                 }
@@ -147,15 +150,16 @@ impl Config {
     }
 
     fn assemble(table: FileTable, origin: &Origin, document: &Document<'_>) -> Result<Self, Problem> {
-        let (cluster, clouds) = drivers::read(&table, &origin.folder)?;
-        let owner = rules::owner(table.name.clone())?;
+        let (cluster_table, cluster) = drivers::cluster(table.cluster, &origin.folder)?;
+        let (cloud_tables, clouds) = drivers::clouds(table.cloud, &cluster, &origin.folder)?;
+        let owner = rules::owner(table.name)?;
         let default_scaling = origin.machine.map_or_else(Scaling::default, |_| Machine::scaling());
         let rules = Rules {
             limits: rules::limits(&table.limits, origin.machine.map(Machine::limits))?,
             scaling: rules::scaling(&table.scaling, default_scaling)?,
-            clouds: clouds::terms(&table.cloud)?,
+            clouds: clouds::terms(&cloud_tables)?,
             sizes: clouds::sizes(
-                &table.cloud,
+                &cloud_tables,
                 &clouds,
                 &cluster,
                 origin,
@@ -165,13 +169,12 @@ impl Config {
         };
         let http = http(&table.http, origin, document);
         let doubts = [rules::doubts(&rules), drivers::doubts(&cluster, &clouds), http_doubts(&http)];
-        require(table.cluster.id.as_deref() != Some(""), "cluster.id", "must not be empty")?;
         Ok(Self {
             file: origin.file.clone(),
             settings: Settings {
                 owner,
                 rules,
-                clouds: table.cloud.iter().zip(&clouds).map(clouds::settings).collect(),
+                clouds: cloud_tables.iter().zip(&clouds).map(clouds::settings).collect(),
                 polling: rules::polling(&table.polling),
                 oversight: oversight::read(table.limits.budget.as_ref(), &table.alerts)?,
                 dry_run: false,
@@ -180,8 +183,8 @@ impl Config {
             http,
             webhook_file: origin.named_file(document, "alerts.webhook_file", table.alerts.webhook_file.as_deref()),
             log: log(table.log, origin)?,
-            cluster_id: table.cluster.id,
-            all_jobs_take_spot: table.cluster.spot,
+            cluster_id: cluster_table.id,
+            all_jobs_take_spot: cluster_table.spot,
             cluster,
             clouds,
             warnings: doubts.iter().flatten().map(|doubt| document.describe(doubt)).collect(),

@@ -12,6 +12,8 @@ use super::tables::{LimitsTable, PollingTable, ScalingTable};
 pub const DEFAULT_NODE_MEM_SCALING: f64 = 0.95;
 /// Leaves room for `-BATCH-INDEX` in a host name's 63 characters.
 const LONGEST_OWNER: usize = 40;
+/// With `min_nodes` or a large array, a higher cap would let one plan take all memory.
+const MOST_NODES: u32 = 1_000_000;
 
 pub fn owner(name: Name) -> Result<Name, Problem> {
     let fits = name.len() <= LONGEST_OWNER
@@ -35,6 +37,7 @@ pub fn limits(table: &LimitsTable, default: Option<Limits>) -> Result<Limits, Pr
         max_total_price: max_total_price.ok_or_else(|| missing("limits.max_total_price"))?,
         min_nodes: table.min_nodes,
     };
+    require(max_nodes <= MOST_NODES, "limits.max_nodes", format_args!("must be at most {MOST_NODES}"))?;
     require(min_nodes <= max_nodes, "limits.min_nodes", format_args!("{min_nodes} is above max_nodes, {max_nodes}"))?;
     Ok(limits)
 }

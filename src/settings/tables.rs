@@ -27,9 +27,10 @@ pub struct FileTable {
     pub http: HttpTable,
     #[serde(default)]
     pub log: LogTable,
-    pub cluster: ClusterTable,
+    /// This and each `cloud` also hold their driver's keys.
+    pub cluster: toml::Table,
     #[serde(default)]
-    pub cloud: Vec<CloudTable>,
+    pub cloud: Vec<toml::Table>,
 }
 
 #[derive(Default, Deserialize)]
@@ -102,17 +103,12 @@ pub struct LogTable {
     pub file: Option<PathBuf>,
 }
 
-pub const CLUSTER_KEYS: &str = "`driver`, `id`, `spot`";
-
 #[derive(Deserialize)]
-#[serde(expecting = "a table")]
 pub struct ClusterTable {
     pub driver: ClusterKind,
     pub id: Option<Name>,
     #[serde(default)]
     pub spot: bool,
-    #[serde(flatten)]
-    pub driver_keys: toml::Table,
 }
 
 #[derive(Clone, Copy, Deserialize)]
@@ -124,11 +120,7 @@ pub enum ClusterKind {
     Exec,
 }
 
-pub const CLOUD_KEYS: &str = "`name`, `driver`, `catalog`, `size`, `max_nodes`, `max_concurrent_creates`, \
-    `max_concurrent_destroys`, `max_create_attempts`, `listing_lag`, `billing_minimum`, `billing_period`, `user_data`";
-
 #[derive(Deserialize)]
-#[serde(expecting = "a table")]
 pub struct CloudTable {
     pub name: Name,
     pub driver: CloudKind,
@@ -143,8 +135,6 @@ pub struct CloudTable {
     pub billing_minimum: Option<Span>,
     pub billing_period: Option<Period>,
     pub user_data: Option<PathBuf>,
-    #[serde(flatten)]
-    pub driver_keys: toml::Table,
 }
 
 #[derive(Clone, Copy, Deserialize)]

@@ -3,9 +3,9 @@ use std::time::Duration;
 use nodetide_actors::{CloudSettings, Polling};
 use nodetide_planner::{CloudTerms, Resources, Size};
 use proptest::prelude::*;
-use proptest::test_runner::RngSeed;
 
 use super::*;
+use crate::fuzz::seeded;
 
 const SMALLEST: &str = r#"name = "lab"
 [limits]
@@ -113,6 +113,11 @@ const MISTAKES: &[(&str, &str, &str)] = &[
     ("max_nodes = 4", "max_node = 4", ":3: limits.max_node: unknown field `max_node`, expected one of `max_nodes`"),
     ("max_nodes = 4", "max_nodes = 2.6", ":3: limits.max_nodes: invalid type: floating point `2.6`"),
     ("max_nodes = 4", "max_nodes = -1", ":3: limits.max_nodes: invalid value"),
+    ("max_nodes = 4", "max_nodes = 1000001", ":3: limits.max_nodes: must be at most 1000000"),
+    ("max_nodes = 4", "\"a\\nb\" = 1", ":3: limits.a\u{fffd}b: unknown field"),
+    ("\"slurm\"", "\"slurm\"\ntimeout = \"11years\"", ":7: cluster.timeout: expected a duration above zero"),
+    ("\"slurm\"", "\"local\"\nkeep_finished = \"11years\"", ":7: cluster.keep_finished: expected a duration"),
+    ("\"exec\"\ncommand", "\"local\"\ncommand = \"node hunter2\"\n#", ":10: cloud[0].command: expected a list"),
     ("max_nodes = 4", "", ":2: limits.max_nodes: is required"),
     ("max_total_price = 1.5", "", ":2: limits.max_total_price: is required"),
     ("1.5", "inf", ":4: limits.max_total_price: `inf` is not an amount"),
@@ -169,6 +174,25 @@ fn clouds_and_their_sizes_are_required_and_distinct() {
 }
 
 #[test]
+fn a_config_past_a_limit_is_refused() {
+    let cloud = &SMALLEST[SMALLEST.find("[[cloud]]").unwrap()..];
+    let clouds: String = (0..100).map(|index| cloud.replace("main", &index.to_string())).collect();
+    assert!(
+        load(&format!("{SMALLEST}{clouds}"), &[]).err().unwrap().ends_with("cloud: there may be at most 100 clouds")
+    );
+    assert!(load(&format!("a = {}", "[".repeat(100_000)), &[]).is_err(), "it is nested too deeply");
+
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let rows: String = (0..crate::catalog::MAX_SIZES).map(|name| format!("\n{name},1,9,0,1")).collect();
+    std::fs::write(&file, format!("name,cpus,memory_mib,gpus,price{rows}")).unwrap();
+    let error = load(SMALLEST, &[("NODETIDE__CLOUD__0__CATALOG", file.path().to_str().unwrap())]).err().unwrap();
+    assert!(error.ends_with("all clouds together may have at most 100000 sizes"), "{error}");
+
+    file.as_file().set_len((LARGEST_FILE_MIB << 20) + 1).unwrap();
+    assert!(format!("{:#}", Config::load(Some(file.path())).err().unwrap()).ends_with("larger than 4 MiB"));
+}
+
+#[test]
 fn a_price_cap_that_pays_for_too_little_loads_with_a_warning() {
     let warnings = |cap| load(&SMALLEST.replace("1.5", cap), &[]).unwrap().warnings.concat();
     assert!(warnings("0").starts_with("/etc/n.toml:4: limits.max_total_price: no node will be bought"));
@@ -213,7 +237,16 @@ fn a_mistake_in_the_file_is_not_blamed_on_a_variable_near_it() {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+    #![proptest_config(seeded())]
+
+    #[test]
+    fn a_price_and_a_duration_are_taken_exactly_as_written(price in "(0|[1-9][0-9]{0,5})\\.[0-9]{1,9}", hours in 0..87_600u64, millis in 1..1000u64) {
+        let text = format!("{}[polling]\nqueue = \"{hours}h {millis}ms\"", SMALLEST.replace("1.5", &price));
+        let Settings { rules, polling, .. } = load(&text, &[]).unwrap().settings;
+        let (whole, fraction) = price.split_once('.').unwrap();
+        prop_assert_eq!(Ok(rules.limits.max_total_price.billionths()), format!("{whole}{fraction:0<9}").parse());
+        prop_assert_eq!(polling.queue, Some(Duration::from_millis(hours * 3_600_000 + millis)));
+    }
 
     #[test]
     fn any_slip_loads_or_is_refused_with_the_files_name(at in 0..SMALLEST.len(), cut in 0..3usize, put in "[ -~\né]{0,3}") {

@@ -79,11 +79,11 @@ impl Header {
             || cells.get(0) == Some(&self.first_cell) && cells.iter().map(key).eq(self.keys.iter().cloned())
     }
 
-    /// What the table's own numbers show it to be.
-    pub fn decimal_mark(&self, text: &str) -> Option<char> {
+    /// What the numbers in `columns` show it to be.
+    pub fn decimal_mark(&self, text: &str, columns: &[usize]) -> Option<char> {
         let mut records = Records::under(self, text);
         while records.advance() {
-            if let Some(mark) = records.cells.iter().find_map(number::certain_decimal_mark) {
+            if let Some(mark) = columns.iter().find_map(|&at| number::certain_decimal_mark(records.cells.get(at)?)) {
                 return Some(mark);
             }
         }

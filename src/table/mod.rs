@@ -1,45 +1,23 @@
 //! One reader for tables as people save them: any usual separator, any letter case, titles above the header,
 //! empty rows, and numbers spelled as spreadsheets spell them.
 
+mod file;
 mod layout;
 mod number;
 #[cfg(test)]
-pub(crate) mod tests;
+mod tests;
 
-use std::cell::OnceCell;
-use std::fs::File;
-use std::io::{BufRead, BufReader, Read};
-use std::path::Path;
+use std::cell::{OnceCell, RefCell};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use encoding_rs_io::DecodeReaderBytesBuilder;
-use flate2::bufread::MultiGzDecoder;
 pub use nodetide_actors::printable;
 
+pub use file::{FileLimits, read_text};
 use layout::{Header, Records};
 
-const MAX_TEXT_MIB: u64 = 1024;
-const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
 const TOTALS: [&str; 4] = ["total", "totals", "grandtotal", "sum"];
 /// What people and programs write for "no value".
 const BLANKS: [&str; 8] = ["-", "n/a", "#n/a", "na", "nan", "none", "null", "(null)"];
-
-/// The text of a file, gzipped or not, with lines that end in `\n`.
-pub fn read_text(path: &Path) -> Result<String> {
-    const MAX_BYTES: u64 = MAX_TEXT_MIB << 20;
-    let too_large = || anyhow!("it holds more than {MAX_TEXT_MIB} MiB of text, which is the limit");
-    let file = File::open(path)?;
-    let length = file.metadata()?.len();
-    ensure!(length <= MAX_BYTES, too_large());
-    let mut file = BufReader::new(file);
-    let unpacked: Box<dyn Read> =
-        if file.fill_buf()?.starts_with(&GZIP_MAGIC) { Box::new(MultiGzDecoder::new(file)) } else { Box::new(file) };
-    let mut bytes = Vec::with_capacity(length as usize + 1);
-    DecodeReaderBytesBuilder::new().strip_bom(true).build(unpacked).take(MAX_BYTES + 1).read_to_end(&mut bytes)?;
-    ensure!(bytes.len() as u64 <= MAX_BYTES, too_large());
-    let text = String::from_utf8(bytes).unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into_owned());
-    Ok(if text.contains('\n') { text } else { text.replace('\r', "\n") })
-}
 
 /// Text quoted in a message: short, and without anything that a terminal would act on.
 pub fn excerpt(text: &str) -> String {
@@ -66,6 +44,10 @@ pub struct Table<'a> {
     text: &'a str,
     header: Header,
     records: Records<'a>,
+    /// Where the last row ends, without empty rows after it.
+    end: usize,
+    /// The columns that were asked for. What the others hold says nothing of how numbers are written.
+    known: RefCell<Vec<usize>>,
     decimal_mark: OnceCell<Option<char>>,
 }
 
@@ -73,7 +55,9 @@ impl<'a> Table<'a> {
     /// The table under the first line that names all of `required`.
     pub fn find(text: &'a str, required: &[&str]) -> Result<Self> {
         let header = Header::find(text, required)?;
-        Ok(Self { text, records: Records::under(&header, text), header, decimal_mark: OnceCell::new() })
+        let (records, end) =
+            (Records::under(&header, text), text.trim_end_matches(['\r', '\n', ' ', '\t', ',', ';']).len());
+        Ok(Self { text, header, records, end, known: RefCell::default(), decimal_mark: OnceCell::new() })
     }
 
     pub fn column(&self, name: &'static str) -> Result<Column> {
@@ -81,6 +65,7 @@ impl<'a> Table<'a> {
         let mut places = self.header.keys.iter().enumerate().filter(|(_, own)| **own == key).map(|(index, _)| index);
         let index = places.next();
         ensure!(places.next().is_none(), "the header has two columns named {name}: remove one");
+        self.known.borrow_mut().extend(index);
         Ok(Column { name, index })
     }
 
@@ -115,7 +100,7 @@ impl<'a> Table<'a> {
 
     /// A spreadsheet's closing row of sums.
     pub fn is_totals(&self) -> bool {
-        self.text[self.records.span().end..].trim_start_matches(['\r', '\n', ' ', '\t', ',', ';']).is_empty()
+        self.records.span().end >= self.end
             && self.records.cells().get(0).is_some_and(|cell| TOTALS.contains(&layout::key(cell).as_str()))
     }
 
@@ -159,7 +144,8 @@ impl<'a> Table<'a> {
     /// A number that is not negative.
     pub fn number(&self, column: Column) -> Result<Option<f64>> {
         let Some(text) = self.value(column) else { return Ok(None) };
-        let decimal_mark = || *self.decimal_mark.get_or_init(|| self.header.decimal_mark(self.text));
+        let decimal_mark =
+            || *self.decimal_mark.get_or_init(|| self.header.decimal_mark(self.text, &self.known.borrow()));
         number::parse(text, decimal_mark).map(Some).map_err(|fault| self.fault(column, fault))
     }
 

@@ -11,14 +11,11 @@ pub fn parse(text: &str, decimal_mark: impl FnOnce() -> Option<char>) -> Result<
     let text = without_currency(text);
     let mark = match certain_decimal_mark(text) {
         Some(mark) => mark,
-        None if !is_ambiguous(text) => {
-            if text.contains('.') {
-                ','
-            } else {
-                '.'
-            }
+        None if is_ambiguous(text) => {
+            decimal_mark().ok_or("may hold thousands or decimals: write it without a thousands mark")?
         }
-        None => decimal_mark().ok_or("may hold thousands or decimals: write it without a thousands mark")?,
+        None if text.contains('.') => ',',
+        None => '.',
     };
     let (whole, fraction) = text.split_once(mark).unwrap_or((text, ""));
     let mut groups = whole.split(['.', ',', ' ', '\'', '\u{a0}', '\u{202f}', '\u{2019}']);

@@ -1,14 +1,7 @@
-use std::io::Write;
-
 use proptest::prelude::*;
-use proptest::test_runner::RngSeed;
 
 use super::*;
-
-/// Seeded, so that a failure repeats.
-pub(crate) fn seeded() -> ProptestConfig {
-    ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() }
-}
+use crate::fuzz::seeded;
 
 fn read(text: &str) -> Result<Vec<(String, f64)>> {
     let table = Table::find(text, &["name", "memory_mib"])?;
@@ -59,22 +52,8 @@ fn what_cannot_be_read_safely_is_refused_with_its_line_and_cause() {
 }
 
 #[test]
-fn gzip_byte_order_marks_and_old_line_ends_give_the_same_text() {
-    let mut gzip = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
-    gzip.write_all(b"a\nb\n").unwrap();
-    let utf16 = "\u{feff}a\nb\n".encode_utf16().flat_map(u16::to_le_bytes).collect();
-    for bytes in [gzip.finish().unwrap(), utf16, "\u{feff}a\nb\n".into(), "a\rb\r".into()] {
-        let file = tempfile::NamedTempFile::new().unwrap();
-        std::fs::write(&file, bytes).unwrap();
-        assert_eq!(read_text(file.path()).unwrap(), "a\nb\n");
-    }
-}
-
-#[test]
-fn a_file_past_the_limit_is_refused_unread() {
-    let file = tempfile::NamedTempFile::new().unwrap();
-    file.as_file().set_len((MAX_TEXT_MIB << 20) + 1).unwrap();
-    assert!(read_text(file.path()).unwrap_err().to_string().contains("1024 MiB"));
+fn a_column_that_is_ignored_does_not_decide_the_decimal_mark() {
+    assert_eq!(read("name,zones,memory_mib\na,\"1,2\",1.006\n").unwrap()[0].1, 1.006);
 }
 
 proptest! {
@@ -90,6 +69,20 @@ proptest! {
         rows.iter().for_each(|row| writer.serialize(row).unwrap());
         let text = String::from_utf8(writer.into_inner().unwrap()).unwrap();
         prop_assert_eq!(read(&text).unwrap(), rows.into_iter().map(|(name, amount)| (name, amount.into())).collect::<Vec<_>>());
+    }
+
+    #[test]
+    fn a_number_reads_the_same_in_every_spelling(
+        whole in 0..4_000_000_000u64,
+        fraction in "[0-9]{1,6}",
+        (thousands, mark) in prop::sample::select(vec![("", "."), ("", ","), (",", "."), (".", ","), (" ", ","), ("'", ".")]),
+        currency in "[$€]?",
+    ) {
+        let digits = whole.to_string();
+        let groups: Vec<_> = digits.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy).collect();
+        let (grouped, expected) = (groups.join(thousands), format!("{whole}.{fraction}").parse::<f64>().unwrap());
+        let rows = read(&format!("name;memory_mib\na;{currency}{grouped}{mark}{fraction}\nb;{grouped}\nc;0{mark}5\n")).unwrap();
+        prop_assert_eq!((rows[0].1, rows[1].1), (expected, whole as f64));
     }
 
     #[test]

@@ -10,6 +10,8 @@ use jiff::tz::TimeZone;
 use super::MAX_SPAN;
 use crate::table::{Column, Table};
 
+/// In the year 5138. Today in milliseconds is far beyond it.
+pub const LATEST_SECOND: f64 = 1e11;
 /// What Slurm prints for a moment that has not come or a limit that is not set.
 const UNSET: [&str; 5] = ["unknown", "unlimited", "infinite", "partition_limit", "invalid"];
 /// Beside ISO 8601. Dates such as 1/2/2024 are left out, as they can be read in two ways.
@@ -28,7 +30,6 @@ pub fn seconds(seconds: f64) -> Duration {
 
 /// Seconds on any clock, or a date as seconds since 1970. A date without a zone is taken as UTC.
 pub fn moment(row: &Table, column: Column) -> Result<Option<Duration>> {
-    const LATEST_SECOND: f64 = 1e11;
     let Some(text) = set_value(row, column) else { return Ok(None) };
     if text.contains([':', '/']) || text.matches('-').count() > 1 {
         return date(text).map(Some).ok_or_else(|| row.fault(column, NOT_A_DATE));

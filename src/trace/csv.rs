@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::{Context, Result, bail, ensure};
 use nodetide_planner::{Constraint, Job, Name, Shape};
 
-use super::{Row, cells, checked_nodes, count_nodes};
+use super::{FILE_LIMITS, Row, cells, checked_nodes, count_nodes, real_limit};
 use crate::catalog::ResourceColumns;
 use crate::table::{self, Column, Table};
 
@@ -14,10 +14,10 @@ pub const TRACE_COLUMNS: [&str; 5] = ["id", "submit", "run", "cpus", "memory_mib
 
 /// A table's jobs as one burst. Any row that is wrong is an error, since a plan without it would mislead.
 pub fn read_jobs(path: &Path) -> Result<Vec<Job>> {
-    table::read_text(path).and_then(|text| parse_jobs(&text)).with_context(|| path.display().to_string())
+    table::read_text(path, FILE_LIMITS).and_then(|text| parse_jobs(&text)).with_context(|| path.display().to_string())
 }
 
-pub(super) fn parse_jobs(text: &str) -> Result<Vec<Job>> {
+pub fn parse_jobs(text: &str) -> Result<Vec<Job>> {
     let table = Table::find(text, &JOB_COLUMNS)?;
     let columns = JobColumns::of(&table)?;
     let mut nodes_asked = 0;
@@ -66,7 +66,7 @@ impl JobColumns {
             spot: row.flag(self.spot)?,
             ..Shape::new(self.need.read(row)?, checked_nodes(row.whole(self.nodes)?.unwrap_or(1))?)
         };
-        let limit = cells::span(row, self.limit)?.filter(|limit| !limit.is_zero());
+        let limit = real_limit(cells::span(row, self.limit)?);
         Ok(Job { limit, group: row.value(self.group).map(Name::from), ..Job::new(id, shape) })
     }
 }

@@ -16,12 +16,13 @@ use nodetide_drivers::sim::Submission;
 use nodetide_planner::{Job, Name, Resources, Size, Time};
 use rustc_hash::FxHashMap;
 
-use crate::table::{self, Table};
-pub use csv::read_jobs;
+use crate::table::{self, FileLimits, Table};
+pub use csv::{parse_jobs, read_jobs};
 pub use tally::{Tallies, Tally};
 
 /// Where a trace's second 0 lies. The policy looks back in time, so it must not start at the dawn of it.
 pub const ORIGIN: Time = Time::from_millis(1_000_000_000_000);
+const FILE_LIMITS: FileLimits = FileLimits { mib: 1024, lines: 30_000_000 };
 const MAX_NODES_PER_JOB: u32 = 100_000;
 /// Of all jobs together.
 const MAX_NODES_ASKED: u64 = 10_000_000;
@@ -47,10 +48,12 @@ pub struct Trace {
 }
 
 pub fn read(path: &Path, assumptions: Assumptions) -> Result<Trace> {
-    table::read_text(path).and_then(|text| parse(&text, assumptions)).with_context(|| path.display().to_string())
+    table::read_text(path, FILE_LIMITS)
+        .and_then(|text| parse(&text, assumptions))
+        .with_context(|| path.display().to_string())
 }
 
-fn parse(text: &str, assumptions: Assumptions) -> Result<Trace> {
+pub fn parse(text: &str, assumptions: Assumptions) -> Result<Trace> {
     let mut rows = Rows::default();
     if swf::is_swf(text) {
         swf::read(text, assumptions, &mut rows)?;
@@ -114,7 +117,7 @@ impl Rows {
                 }
                 *uses += 1;
                 if *uses > 1 {
-                    submission.job.id = format!("{}~{uses}", submission.job.id).into();
+                    submission.job.id = self.unused_id(&submission.job.id);
                     self.assumed.count("has an earlier job's id, so `~2`, `~3`... is added to it", &line);
                 }
                 assumed.into_iter().for_each(|assumption| self.assumed.count(assumption, &line));
@@ -123,6 +126,16 @@ impl Rows {
             }
         }
         Ok(())
+    }
+
+    /// For the job about to be added. The trace itself may have ids with a `~`.
+    fn unused_id(&mut self, id: &Name) -> Name {
+        let mut numbered = id.clone();
+        while let Some((_, uses)) = self.ids.get(&numbered) {
+            numbered = format!("{numbered}~{}", uses.max(&2)).into();
+        }
+        self.ids.insert(numbered.clone(), (self.jobs.len(), 1));
+        numbered
     }
 
     fn finish(self) -> Result<Trace> {
@@ -148,6 +161,11 @@ fn count_nodes(asked: &mut u64, job: &Job) -> Result<()> {
     *asked += u64::from(job.shape.nodes);
     ensure!(*asked <= MAX_NODES_ASKED, "its jobs ask for more than {MAX_NODES_ASKED} nodes in all, which is the limit");
     Ok(())
+}
+
+/// Zero and absurdly long ones are both ways to say that there is none.
+fn real_limit(limit: Option<Duration>) -> Option<Duration> {
+    limit.filter(|limit| !limit.is_zero() && *limit <= MAX_SPAN)
 }
 
 fn checked_nodes(nodes: u32) -> Result<u32> {

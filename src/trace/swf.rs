@@ -3,8 +3,8 @@
 use anyhow::{Context, Result, anyhow, ensure};
 use nodetide_planner::{Job, Resources, Shape};
 
-use super::cells::seconds;
-use super::{Assumptions, MAX_SPAN, Row, Rows, checked_nodes};
+use super::cells::{LATEST_SECOND, seconds};
+use super::{Assumptions, MAX_SPAN, Row, Rows, checked_nodes, real_limit};
 use crate::table::excerpt;
 
 const FIELDS: usize = 18;
@@ -65,12 +65,13 @@ fn read_line(line: &str, assumptions: Assumptions) -> Result<Row> {
     let cpus = cores.div_ceil(nodes);
     let need = Resources::new(cpus, (mib_per_core * f64::from(cpus)).ceil() as u32, 0);
     let job = Job {
-        limit: above_zero(LIMIT)?.map(seconds),
+        limit: real_limit(known(LIMIT)?.map(seconds)),
         group: Some(fields[USER - 1]).filter(|user| *user != "-1").map(Into::into),
         ..Job::new(fields[0], Shape::new(need, nodes))
     };
     let assumed =
         [kib_per_core.is_none().then_some(Assumptions::NO_MEMORY), (nodes > 1).then_some(Assumptions::NO_NODES)];
-    let submit = seconds(known(SUBMIT)?.context("its submit time is unknown")?);
-    Ok(Row::Job { job, submit, run, assumed: assumed.into_iter().flatten().collect() })
+    let submit = known(SUBMIT)?.context("its submit time is unknown")?;
+    ensure!(submit <= LATEST_SECOND, "its submit time is too late: times are in seconds");
+    Ok(Row::Job { job, submit: seconds(submit), run, assumed: assumed.into_iter().flatten().collect() })
 }

@@ -2,7 +2,7 @@ use nodetide_planner::Shape;
 use proptest::prelude::*;
 
 use super::*;
-use crate::table::tests::seeded;
+use crate::fuzz::seeded;
 
 const CSV: &str = "id,submit,run,nodes,cpus,memory_mib,gpus,limit,group\n";
 const SACCT: &str = "JobID|User|Submit|Eligible|Start|Elapsed|Timelimit|State|NNodes|NCPUS|ReqMem|AllocTRES\n";
@@ -75,6 +75,19 @@ fn a_repeated_row_is_left_out_and_a_reused_id_made_distinct() {
 }
 
 #[test]
+fn an_id_that_was_made_distinct_never_meets_one_of_the_traces_own() {
+    let rows: String =
+        (0..).zip(["a", "a~2", "a", "a", "a~3"]).map(|(at, id)| format!("{id},{at},1,1,1,1,0,,\n")).collect();
+    let ids: Vec<_> = read(&format!("{CSV}{rows}")).jobs.into_iter().map(|own| own.job.id).collect();
+    assert_eq!(ids, ["a", "a~2", "a~2~2", "a~3", "a~3~2"]);
+}
+
+#[test]
+fn a_limit_of_centuries_is_none() {
+    assert_eq!(read(&format!("{CSV}a,0,1,1,1,1,0,1e30,")).jobs[0].job.limit, None);
+}
+
+#[test]
 fn traces_that_are_empty_strange_or_past_a_limit_are_refused() {
     let wide: String = (0..101).map(|id| format!("{id},0,1,100000,1,1,0,,\n")).collect();
     for (text, message) in [
@@ -87,6 +100,9 @@ fn traces_that_are_empty_strange_or_past_a_limit_are_refused() {
         (format!("{CSV}{wide}"), "more than 10000000 nodes"),
         (format!("{CSV}a,0,1,1,1,1,0,,\nb,{NOON_S},1,1,1,1,0,,"), "more than 20 years apart"),
         (format!("{CSV}a,{NOON_S}000,1,1,1,1,0,,"), "times are in seconds"),
+        ("1 1e30 0 9 1 -1 -1 1 -1 -1 1 1 1 1 1 1 1 1".to_owned(), "times are in seconds"),
+        (format!("{CSV}a,0,1e9,1,1,1,0,,"), "longer than a trace may be"),
+        (format!("JobID|Submit|Start|End|NCPUS\n1|{NOON}|{NOON}|2106-02-07T06:28:15|1"), "longer than a trace may be"),
     ] {
         assert!(error(&text).contains(message), "{}", error(&text));
     }
@@ -95,10 +111,10 @@ fn traces_that_are_empty_strange_or_past_a_limit_are_refused() {
 #[test]
 fn a_burst_needs_no_times_and_refuses_a_reused_id() {
     assert_eq!(
-        csv::parse_jobs("id,cpus,memory_mib\na,2,100\n").unwrap(),
+        parse_jobs("id,cpus,memory_mib\na,2,100\n").unwrap(),
         [Job::new("a", Shape::new(Resources::new(2, 100, 0), 1))]
     );
-    let reused = csv::parse_jobs("id,cpus,memory_mib\na,2,100\nb,1,1\na,1,1\n").unwrap_err();
+    let reused = parse_jobs("id,cpus,memory_mib\na,2,100\nb,1,1\na,1,1\n").unwrap_err();
     assert_eq!(reused.to_string(), "two jobs have the id `a`");
 }
 

@@ -1,7 +1,8 @@
-//! `simulate` and `plan`, through the binary and through the library.
+//! `simulate` and `plan`, through the binary and through the library, and the reference of the config that they read.
 
 mod plan;
 mod policy;
+mod reference;
 mod simulate;
 #[path = "../support/mod.rs"]
 mod support;

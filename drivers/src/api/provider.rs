@@ -1,7 +1,7 @@
 //! What a real cloud's driver is beyond a [`Cloud`], and how one is made from its keys.
 
 use std::cell::RefCell;
-use std::fmt::Display;
+use std::fmt::{Debug, Display};
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
@@ -17,7 +17,7 @@ const SLOWEST_RATE: f64 = 0.001;
 const CONCURRENT_CREATES: usize = 16;
 
 /// A driver's own keys.
-pub trait Account: Send + Sync {
+pub trait Account: Debug + Send + Sync {
     /// Where its instances live: the driver, and the region, project or group. Never a secret.
     fn place(&self, launch: &Launch) -> String;
 

@@ -56,22 +56,6 @@ fn default_timeout() -> Duration {
 }
 
 impl CommonSettings {
-    pub const KEYS: [&str; 13] = [
-        "image",
-        "endpoint",
-        "ca_file",
-        "zones",
-        "disk",
-        "disk_type",
-        "public_ip",
-        "disk_price",
-        "public_ip_price",
-        "placement_group",
-        "tags",
-        "rates",
-        "timeout",
-    ];
-
     /// Reads a key that overrides an endpoint. Its error never repeats the text, which may hold a password.
     pub fn url<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Url>, D::Error> {
         let is_plain = |url: &Url| ["http", "https"].contains(&url.scheme()) && !url.authority().contains('@');

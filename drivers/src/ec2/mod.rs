@@ -4,6 +4,9 @@ mod boot;
 mod check;
 mod create;
 mod errors;
+#[cfg(test)]
+#[path = "../../fuzz/ec2.rs"]
+mod fuzz;
 mod indexes;
 mod model;
 mod offers;

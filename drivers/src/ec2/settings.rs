@@ -16,7 +16,7 @@ use crate::api::{Account, Api, BadKey, Call, CommonSettings, Fault, Launch, Prov
 const MOST_EXTRA_TAGS: usize = 40;
 const LOWEST_SPOT_MAXIMUM: Money = Money::from_billionths(1_000_000);
 
-#[derive(Clone, Deserialize)]
+#[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Ec2Settings {
     pub(super) region: String,

@@ -29,7 +29,7 @@ struct ListReply {
 }
 
 #[derive(Deserialize)]
-struct Listed {
+pub(super) struct Listed {
     id: Id,
     name: Name,
     size: Name,
@@ -40,7 +40,7 @@ struct Listed {
 }
 
 #[derive(Deserialize)]
-struct CreateReply {
+pub(super) struct CreateReply {
     results: Vec<CreateResult>,
 }
 

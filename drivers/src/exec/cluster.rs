@@ -19,7 +19,7 @@ pub struct ExecCluster {
 }
 
 #[derive(Deserialize)]
-struct QueueReply {
+pub(super) struct QueueReply {
     jobs: Vec<ListedJob>,
     running: Option<Vec<ListedJob>>,
 }
@@ -48,7 +48,7 @@ struct NodesReply {
 }
 
 #[derive(Deserialize)]
-struct ListedNode {
+pub(super) struct ListedNode {
     name: Id,
     state: ListedState,
     jobs: u32,
@@ -78,7 +78,7 @@ impl ExecCluster {
 }
 
 impl QueueReply {
-    fn into_queue(self) -> Result<Queue, String> {
+    pub(super) fn into_queue(self) -> Result<Queue, String> {
         distinct("jobs", "id", self.jobs.iter().map(|job| &job.id))?;
         let running = self.running.into_iter().flatten().enumerate().map(|(index, mut listed)| {
             let missing = |field| format!("running[{index}]: missing field `{field}`");

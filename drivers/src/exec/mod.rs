@@ -3,6 +3,9 @@
 mod cloud;
 mod cluster;
 mod fields;
+#[cfg(test)]
+#[path = "../../fuzz/exec.rs"]
+mod fuzz;
 mod script;
 mod secrets;
 #[cfg(test)]

@@ -59,7 +59,7 @@ impl Script {
     }
 }
 
-fn read_reply<Reply: DeserializeOwned>(bytes: &[u8]) -> Result<Reply, String> {
+pub(super) fn read_reply<Reply: DeserializeOwned>(bytes: &[u8]) -> Result<Reply, String> {
     // serde would take `[[]]` for an object with one empty list.
     match bytes.trim_ascii_start().first() {
         Some(b'{') => {}

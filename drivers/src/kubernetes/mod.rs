@@ -6,6 +6,9 @@
 mod api;
 mod classes;
 mod events;
+#[cfg(test)]
+#[path = "../../fuzz/kubernetes.rs"]
+mod fuzz;
 mod gangs;
 mod hosts;
 mod interner;

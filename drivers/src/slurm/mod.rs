@@ -9,6 +9,9 @@ mod conf;
 mod constraint;
 mod demand;
 mod features;
+#[cfg(test)]
+#[path = "../../fuzz/slurm.rs"]
+mod fuzz;
 mod hostlist;
 mod ledger;
 mod node;

@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use nodetide_planner::{Job, Name};
 
-use super::{Assumptions, Row, cells};
+use super::{Assumptions, MAX_SPAN, Row, cells, real_limit};
 use crate::table::{Column, Table};
 use needs::NeedColumns;
 
@@ -74,6 +74,7 @@ impl Columns {
             ensure!(is_running, "it has no run time");
             return Ok(Row::Skipped("is a job still running, with no Elapsed to tell for how long"));
         };
+        ensure!(run <= MAX_SPAN, "its run time is longer than a trace may be");
         let mut assumed =
             Vec::from_iter(is_running.then_some("is a job still running, so it ends where the export did"));
         let shape = self.needs.read(row, assumptions, &mut assumed)?;
@@ -94,6 +95,6 @@ impl Columns {
     fn limit(&self, row: &Table) -> Result<Option<Duration>> {
         let read = |column| if row.text(column).ends_with('+') { Ok(None) } else { cells::span(row, column) };
         let limit = read(self.limit)?.or(read(self.limit_minutes)?.map(|minutes| minutes.saturating_mul(60)));
-        Ok(limit.filter(|limit| !limit.is_zero()))
+        Ok(real_limit(limit))
     }
 }

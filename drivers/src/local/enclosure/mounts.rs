@@ -50,6 +50,10 @@ fn folder_in(mount: &str, v1_controllers: &[String], cgroup: &Path) -> Option<Pa
 }
 
 #[cfg(test)]
+#[path = "../../../fuzz/mounts.rs"]
+mod fuzz;
+
+#[cfg(test)]
 mod tests {
     use proptest::prelude::*;
 

@@ -118,6 +118,10 @@ pub fn newest_id() -> Option<i32> {
 }
 
 #[cfg(test)]
+#[path = "../../../fuzz/procfs.rs"]
+mod fuzz;
+
+#[cfg(test)]
 mod tests {
     use proptest::prelude::*;
 

@@ -143,6 +143,10 @@ fn broke(problem: &str) -> Fault {
 }
 
 #[cfg(test)]
+#[path = "../../../fuzz/pmi.rs"]
+mod fuzz;
+
+#[cfg(test)]
 mod tests {
     use futures_util::FutureExt;
     use proptest::prelude::*;
