@@ -66,6 +66,7 @@ fn a_filter_matches_names_and_reasons_in_any_case() {
     let daemon = scene.start();
     assert_eq!(column(&get(&daemon, "nodes?q=LAB-A-1"), "name"), ["lab-a-1", "lab-a-10", "lab-a-11"]);
     wait_until("a job that the cap blocks", || get(&daemon, "jobs?q=Max_Nodes")["total"] != 0);
+    assert_eq!(get(&daemon, "jobs?q=Max_Nodes&state=running")["total"], 0);
     assert_eq!(get(&daemon, "jobs?q=%25")["total"], 0);
 }
 

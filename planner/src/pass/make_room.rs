@@ -121,7 +121,8 @@ impl<'a> Pass<'a> {
                 continue;
             }
             let is_with_peers = lacking.cloud.is_none_or(|cloud| {
-                node.cloud == cloud && clearance.kept.first().is_none_or(|&peer| self.world.nodes[peer].zone == node.zone)
+                node.cloud == cloud
+                    && clearance.kept.first().is_none_or(|&peer| self.world.nodes[peer].zone == node.zone)
             });
             let is_worth_keeping =
                 |&(row, _): &(u32, u32)| may_keep && is_with_peers && node.jobs > 0 && self.would_hold(node, row);

@@ -1,6 +1,5 @@
 //! Nodes and jobs, with their reasons.
 
-use std::fmt::{self, Write};
 use std::io;
 
 use axum::Json;
@@ -16,6 +15,7 @@ use utoipa::{IntoParams, ToSchema};
 
 use super::pages::{Page, Paging};
 use super::row_limit;
+use super::search::Search;
 use crate::http::backend::{Backend, Board, Problem, timestamp};
 
 #[derive(Serialize, Deserialize, ToSchema)]
@@ -101,8 +101,12 @@ pub(super) async fn nodes(State(backend): State<Backend>, Query(paging): Query<P
     let limit = row_limit(&backend, paging.limit)?;
     let list = move |board: &Board, out: &mut dyn io::Write| {
         let (snapshot, now) = (board.snapshot(), board.clock.now());
-        let mut search = Search::new(&paging);
-        let mut nodes: Vec<&NodeView> = snapshot.nodes.iter().filter(|node| search.finds_node(node)).collect();
+        let mut search = Search::new(paging.q.as_deref());
+        let found = snapshot.nodes.iter().filter(|NodeView { name, cloud, size, state, instance, reason, .. }| {
+            search
+                .finds(&[name, cloud, size, &state.to_string(), instance.as_deref().unwrap_or_default()], Some(reason))
+        });
+        let mut nodes: Vec<&NodeView> = found.collect();
         nodes.sort_unstable_by_key(|node| (node.created, node.name.len(), &node.name));
         paging.write(out, nodes.into_iter(), limit, |node| NodeRow::new(node, now))
     };
@@ -123,9 +127,11 @@ pub(super) async fn jobs(
         let quote = &board.snapshot().quote;
         let waiting = quote.queue.waiting.iter().zip(&quote.reasons).map(|(job, why)| Listed(job, Some(why), None));
         let running = quote.queue.running.iter().map(|run| Listed(&run.job, None, Some(run)));
-        let mut search = Search::new(&paging);
-        let jobs =
-            waiting.chain(running).filter(|job| state.is_none_or(|it| it == job.state()) && search.finds_job(job));
+        let mut search = Search::new(paging.q.as_deref());
+        let jobs = waiting.chain(running).filter(|listed @ &Listed(job, reason, _)| {
+            state.is_none_or(|state| state == listed.state())
+                && search.finds(&[&job.id, job.group.as_deref().unwrap_or_default()], reason)
+        });
         paging.write(out, jobs, limit, JobRow::new)
     };
     backend.answer_in_json(limit, list).await
@@ -145,34 +151,6 @@ pub(super) async fn explain(
         None => Err(Problem(StatusCode::NOT_FOUND, format!("no node and no waiting or running job is called `{id}`"))),
     };
     backend.answer(find).await
-}
-
-struct Search {
-    wanted: String,
-    line: String,
-}
-
-impl Search {
-    fn new(paging: &Paging) -> Self {
-        Self { wanted: paging.q.as_deref().unwrap_or_default().to_lowercase(), line: String::new() }
-    }
-
-    fn finds_node(&mut self, NodeView { name, cloud, size, state, instance, reason, .. }: &NodeView) -> bool {
-        self.finds(&[name, cloud, size, state, &instance.as_deref().unwrap_or_default(), reason])
-    }
-
-    fn finds_job(&mut self, Listed(job, reason, _): &Listed<'_>) -> bool {
-        self.finds(&[&job.id, &job.group.as_deref().unwrap_or_default(), reason.map_or(&"", |reason| reason)])
-    }
-
-    fn finds(&mut self, fields: &[&dyn fmt::Display]) -> bool {
-        if self.wanted.is_empty() {
-            return true;
-        }
-        self.line.clear();
-        fields.iter().all(|field| writeln!(self.line, "{field}").is_ok())
-            && self.line.to_lowercase().contains(&self.wanted)
-    }
 }
 
 /// A job with why it waits, or with where it runs.

@@ -4,6 +4,7 @@ pub mod events;
 pub mod history;
 pub mod lists;
 pub mod pages;
+mod search;
 pub mod steering;
 
 use axum::extract::State;
