@@ -4,27 +4,28 @@
 # It builds the debug profile in the checkout's build folder, so after `cargo test` only our own crates are compiled.
 set -euo pipefail
 cd "$(dirname "$0")/.."
-checkout=$PWD
-commit=$(git rev-parse HEAD)
 CARGO_BUILD_BUILD_DIR=$(cargo metadata --format-version 1 --no-deps | sed 's/.*"build_directory":"\([^"]*\)".*/\1/')
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 export CARGO_BUILD_BUILD_DIR CARGO_INCREMENTAL=0 CARGO_TARGET_DIR=$scratch/target
+# A repository of its own, since the checkout may be shallow or on no branch.
+git archive --prefix clone/ HEAD | tar -x -C "$scratch"
 cd "$scratch"
+git init -q --initial-branch main clone
+git -C clone add --all --force
+git -C clone -c user.name=test -c user.email=test@example.invalid -c commit.gpgSign=false commit -qm 'The last commit'
 
 # Takes the folder to install in, and where from.
 install_and_run() {
     cargo install --locked --debug --root "$@" \
         --config profile.dev.package.nodetide-actors.opt-level=0 \
         --config profile.dev.package.nodetide-planner.opt-level=0
-    # Nothing that was built or unpacked may be needed at run time.
-    rm -rf clone crates
+    # Nothing that was unpacked may be needed at run time.
+    rm -rf crates
     "$1/bin/nodetide" demo | tee demo.txt
     grep -q 'All jobs succeeded' demo.txt
 }
 
-git init -q clone
-git -C clone pull -q --depth 1 "$checkout" "$commit"
 (cd clone && cargo package --workspace --locked --no-verify --quiet)
 mkdir crates
 for crate in target/package/*.crate; do
@@ -44,4 +45,4 @@ done >>crates/nodetide/Cargo.toml
 cargo update --manifest-path crates/nodetide/Cargo.toml --workspace --offline
 
 install_and_run from-crates --path crates/nodetide
-install_and_run from-git --git "file://$checkout" --rev "$commit" nodetide
+install_and_run from-git --git "file://$scratch/clone"
