@@ -38,6 +38,7 @@ fn all(backend: Backend) -> Router {
         .route("/healthz", get(healthz))
         .route("/readyz", get(readyz))
         .nest("/api/v1", api::routes())
+        .fallback(async || (StatusCode::NOT_FOUND, "no such path: /api/v1/openapi.json lists the API's"))
         .layer(middleware::from_fn_with_state(UNREAD_BODY, limit_body))
         .with_state(backend)
 }

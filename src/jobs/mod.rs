@@ -8,4 +8,4 @@ mod routes;
 pub use client::{Jobs, Watch};
 pub use feed::{Feed, View};
 pub use frames::Frame;
-pub use routes::routes;
+pub use routes::{no_routes, routes};

@@ -7,7 +7,7 @@ use axum::body::Body;
 use axum::extract::{DefaultBodyLimit, Path, State};
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
-use axum::routing::{get, post, put};
+use axum::routing::{any, get, post, put};
 use axum::{Json, Router, middleware};
 use bytesize::ByteSize;
 use futures_util::{StreamExt, stream};
@@ -36,6 +36,14 @@ pub fn routes(queue: LocalQueue, daemon: Handle) -> Router {
         .route("/jobs/{id}/feed/{view}", get(feed))
         .route("/jobs/{id}/{steer}", post(steer))
         .with_state(Backend { queue, daemon })
+}
+
+/// In place of [`routes`], for a daemon that serves another cluster.
+pub fn no_routes() -> Router {
+    let refuse = async || {
+        (StatusCode::NOT_FOUND, "this daemon has no queue of its own: submit and steer jobs with the cluster's tools")
+    };
+    Router::new().route("/jobs", any(refuse)).route("/jobs/{*rest}", any(refuse))
 }
 
 async fn submit(State(backend): State<Backend>, Json(spec): Json<JobSpec>) -> Result<Json<JobId>, Refusal> {

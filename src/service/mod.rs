@@ -142,7 +142,7 @@ impl Service {
             is_stalled: false.into(),
         });
         let job_routes = drivers.embedded.queue.clone().map(|queue| jobs::routes(queue, handle.clone()));
-        let server = Server::start(listeners, board.clone(), job_routes.unwrap_or_default())?;
+        let server = Server::start(listeners, board.clone(), job_routes.unwrap_or_else(jobs::no_routes))?;
         if !dry_run {
             server.spawn(webhook::forward(config.settings.owner.clone(), handle.snapshots(), webhook.subscribe()));
         }

@@ -69,8 +69,17 @@ fn status_gives_a_reason_for_each_node_and_job_and_stays_short() {
         &text,
         &["1 of at most 3, 1 busy", "0.80 of at most 1.00", "and 30 more", nodes[0]["name"].as_str().unwrap()],
     );
-    assert!(text.lines().count() < 40 && !text.contains('\u{1b}'), "{text}");
+    assert!(text.lines().count() < 40 && !text.contains("0 running") && !text.contains('\u{1b}'), "{text}");
     assert_has(&succeeds(lab.command("status").arg("--all")), &["job50"]);
+}
+
+#[test]
+fn job_says_so_when_the_daemon_serves_another_cluster() {
+    let lab = Lab::new();
+    let _daemon = lab.start();
+    for words in [["submit", "true"], ["logs", "1"]] {
+        assert_has(&fails(lab.command("job").args(words)), &["no queue of its own"]);
+    }
 }
 
 #[test]

@@ -80,6 +80,7 @@ fn a_wrong_parameter_gets_a_sentence() {
         ("jobs?offset=-1", 400, "offset"),
         ("jobs?state=done", 400, "`waiting` or `running`"),
         ("history?span_s=1", 400, "span_s must be"),
+        ("elsewhere", 404, "no such path"),
         ("explain?id=nobody", 404, "`nobody`"),
     ];
     for (path, code, words) in cases {

@@ -75,7 +75,11 @@ fn write_summary(out: &mut impl Write, status: &Status) -> io::Result<()> {
     writeln!(out, "Nodes    {total} of at most {config_max_nodes}{by_state}")?;
     writeln!(out, "Price    {total_price} of at most {max_total_price} per hour")?;
     write_spending(out, &status.spending)?;
-    writeln!(out, "Jobs     {} waiting, {} running", status.jobs_waiting, status.jobs_running)?;
+    match status.jobs_running {
+        // The scheduler does not list them.
+        0 if status.nodes_busy > 0 => writeln!(out, "Jobs     {} waiting", status.jobs_waiting)?,
+        running => writeln!(out, "Jobs     {} waiting, {running} running", status.jobs_waiting)?,
+    }
     writeln!(out, "Listed   {}", sources.join(", "))?;
     status.isolation.iter().try_for_each(|(cloud, how)| writeln!(out, "Cloud    {cloud}: {how}"))
 }
