@@ -15,7 +15,7 @@ use crate::watchdog::Watchdog;
 use crate::{Changes, Clock, Cloud, Cluster, Event, Journal, JournalError, Settings, Snapshot, Steer, SteerError};
 
 /// A subscriber that falls further behind than this is told that it missed some.
-const EVENT_BACKLOG: usize = 4096;
+const EVENT_BACKLOG: usize = 256;
 
 /// The world outside the actors.
 pub struct Parts {

@@ -130,6 +130,10 @@ impl Entry {
         self.task = Some(Task { verb, progress: Progress::Due });
     }
 
+    pub fn advance(&mut self, progress: Progress) {
+        self.task = self.task.map(|task| Task { progress, ..task });
+    }
+
     pub fn progress(&self) -> Option<Progress> {
         self.task.map(|task| task.progress)
     }

@@ -16,6 +16,11 @@ pub(crate) fn node_name(owner: &str, batch: &str, index: usize) -> Name {
     format!("{owner}-{batch}-{index}").into()
 }
 
+pub(crate) fn is_named_for(owner: &str, name: &str) -> bool {
+    let parts = name.strip_prefix(owner).and_then(|rest| rest.strip_prefix('-')?.split_once('-'));
+    parts.is_some_and(|(batch, index)| batch.len() == BATCH_ID_LENGTH && index.parse::<u32>().is_ok())
+}
+
 pub(crate) fn batch_id(name: &str) -> &str {
     name.rsplit('-').nth(1).unwrap_or_default()
 }

@@ -42,13 +42,34 @@ pub(crate) struct Answer {
 /// Operations of one lane share a limit on calls in flight, so that a stuck create never delays a destroy.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Lane {
-    Cloud(usize, Verb),
-    LookUp(usize),
+    Nodes(NodeLane),
     Sweep(usize),
-    Cluster(Verb),
     Greet,
     Evict,
     Forget,
+}
+
+/// The calls that a node in the ledger can wait for. A number is the cloud's.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum NodeLane {
+    Create(usize),
+    Destroy(usize),
+    LookUp(usize),
+    Open,
+    Drain,
+    Release,
+}
+
+impl NodeLane {
+    pub fn of(verb: Verb, cloud: usize) -> Self {
+        match verb {
+            Verb::Create => Self::Create(cloud),
+            Verb::Destroy => Self::Destroy(cloud),
+            Verb::Open => Self::Open,
+            Verb::Drain => Self::Drain,
+            Verb::Release => Self::Release,
+        }
+    }
 }
 
 #[derive(Clone)]
@@ -60,16 +81,26 @@ pub(crate) struct Drivers {
 impl Operation {
     pub fn lane(&self) -> Lane {
         match self {
-            Self::Create { cloud, .. } => Lane::Cloud(*cloud, Verb::Create),
-            Self::Destroy { cloud, .. } => Lane::Cloud(*cloud, Verb::Destroy),
-            Self::LookUp { cloud, .. } => Lane::LookUp(*cloud),
+            Self::Create { cloud, .. } => Lane::Nodes(NodeLane::Create(*cloud)),
+            Self::Destroy { cloud, .. } => Lane::Nodes(NodeLane::Destroy(*cloud)),
+            Self::LookUp { cloud, .. } => Lane::Nodes(NodeLane::LookUp(*cloud)),
             Self::Sweep { cloud, .. } => Lane::Sweep(*cloud),
-            Self::Open(_) => Lane::Cluster(Verb::Open),
-            Self::Drain(_) => Lane::Cluster(Verb::Drain),
-            Self::Release(_) => Lane::Cluster(Verb::Release),
+            Self::Open(_) => Lane::Nodes(NodeLane::Open),
+            Self::Drain(_) => Lane::Nodes(NodeLane::Drain),
+            Self::Release(_) => Lane::Nodes(NodeLane::Release),
             Self::Greet(_) => Lane::Greet,
             Self::Evict(_) => Lane::Evict,
             Self::Forget { .. } => Lane::Forget,
+        }
+    }
+
+    pub fn cloud(&self) -> Option<usize> {
+        match *self {
+            Self::Create { cloud, .. }
+            | Self::Destroy { cloud, .. }
+            | Self::LookUp { cloud, .. }
+            | Self::Sweep { cloud, .. } => Some(cloud),
+            _ => None,
         }
     }
 
@@ -92,10 +123,7 @@ impl Operation {
         let (operation, drivers) = (Rc::new(self), drivers.clone());
         let shared = operation.clone();
         let call = tokio::task::spawn_local(async move {
-            let timeout = match shared.lane() {
-                Lane::Cloud(cloud, _) | Lane::LookUp(cloud) | Lane::Sweep(cloud) => drivers.clouds[cloud].timeout(),
-                Lane::Cluster(_) | Lane::Greet | Lane::Evict | Lane::Forget => drivers.cluster.timeout(),
-            };
+            let timeout = shared.cloud().map_or(drivers.cluster.timeout(), |cloud| drivers.clouds[cloud].timeout());
             within(timeout, shared.call(&drivers)).await
         });
         tokio::task::spawn_local(async move {

@@ -19,6 +19,11 @@ impl Time {
     pub const fn as_millis(self) -> u64 {
         self.0
     }
+
+    /// The first moment that is certainly after all that happened at this one.
+    pub const fn just_after(self) -> Self {
+        Self(self.0.saturating_add(1))
+    }
 }
 
 fn millis(span: Duration) -> u64 {

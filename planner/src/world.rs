@@ -153,7 +153,7 @@ pub enum Pause {
     NodesStale,
     #[error("fresh listings are on their way")]
     Listing,
-    #[error("instances were found that the journal did not know, so more may show within listing_lag")]
+    #[error("nodes were found that the journal did not know, and the clouds may not have listed all of them yet")]
     JournalLost,
     #[error("the journal cannot be written")]
     JournalFailing,

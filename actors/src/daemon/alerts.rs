@@ -1,6 +1,6 @@
 //! What a person should look at. Alerts are derived in each round, and their comings and goings are events.
 
-use nodetide_planner::{BarCause, Name};
+use nodetide_planner::{BarCause, Name, counted};
 
 use super::Daemon;
 use crate::ledger::{Entry, Progress};
@@ -67,10 +67,8 @@ impl Daemon {
         for (state, terms) in
             self.clouds.iter().zip(&self.settings.rules.clouds).filter(|(state, _)| state.of_other_clusters > 0)
         {
-            let (count, owner) = (state.of_other_clusters, &self.settings.owner);
-            let message = format!(
-                "{count} instance(s) tagged with the name {owner} belong to another cluster, so they are foreign and left alone"
-            );
+            let (count, owner) = (counted(state.of_other_clusters, "instance"), &self.settings.owner);
+            let message = format!("left alone as foreign: {count} of another cluster, tagged with the name {owner}");
             alerts.push(alert(AlertKind::OtherClustersInstances, terms.name.clone(), message));
         }
         alerts
@@ -86,8 +84,9 @@ impl Daemon {
                 None => troubles.push((trouble, &node.name, 1)),
             }
         }
-        let describe =
-            |((kind, what), first, count)| alert(kind, "pool", format!("{count} node(s), such as {first}, {what}"));
+        let describe = |((kind, what), first, count)| {
+            alert(kind, "pool", format!("{}, such as {first}: {what}", counted(count, "node")))
+        };
         troubles.into_iter().map(describe).collect()
     }
 
@@ -114,19 +113,19 @@ type Trouble = (AlertKind, &'static str);
 fn trouble(entry: &Entry) -> Option<Trouble> {
     match entry.state {
         NodeState::Destroying if entry.is_stuck() => {
-            Some((AlertKind::InstanceWillNotDie, "will not go, and still count against the caps"))
+            Some((AlertKind::InstanceWillNotDie, "the destroy does not take effect, and the caps still count them"))
         }
         NodeState::Requested if matches!(entry.progress(), Some(Progress::Answered(_))) => Some((
             AlertKind::CreateUnsettled,
-            "may or may not have been created, and count against the caps until listings tell",
+            "the create may or may not have worked, and the caps count them until listings tell",
         )),
         NodeState::Booting if entry.reprieved => Some((
             AlertKind::ManyNodesDown,
-            "have long been running, yet the cluster lists none of ours; suspect the controller. They are destroyed after six times boot_timeout",
+            "long running, yet the cluster lists none of ours; suspect the controller. They are destroyed after six times boot_timeout",
         )),
         NodeState::Ready | NodeState::Draining if entry.outage.is_some_and(|outage| outage.with_others) => Some((
             AlertKind::ManyNodesDown,
-            "went down together; suspect the controller or the network. None that had work is destroyed",
+            "down together with others; suspect the controller or the network. None that had work is destroyed",
         )),
         NodeState::Ready | NodeState::Draining if entry.is_stuck() => {
             Some((AlertKind::DrainStuck, "cannot be opened, drained or released"))

@@ -1,21 +1,22 @@
 //! A create from its sending to its outcome: accepted, refused, or unknown until asked again or listed.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use nodetide_planner::{BarCause, Name, Size, Time};
 use rustc_hash::FxHashMap;
 
 use super::Daemon;
 use crate::backoff::{Backoff, FIRST_RETRY};
-use crate::ledger::{Progress, Task, Verb};
+use crate::ledger::{Entry, Progress, Task, Verb};
 use crate::{
-    BATCH_TAG, Batch, CLUSTER_TAG, Created, DriverResult, NodeState, OWNER_TAG, PRICE_TAG, Refusal, RefusalKind,
-    SIZE_TAG, Tags, VERSION_TAG, ZONE_TAG, naming,
+    BATCH_TAG, Batch, CLUSTER_TAG, ClusterNodeState, Created, DriverResult, NodeState, OWNER_TAG, PRICE_TAG, Refusal,
+    RefusalKind, SIZE_TAG, Tags, VERSION_TAG, ZONE_TAG, naming,
 };
 
 /// Listings begun after `listing_lag` that must lack an unknown create before it no longer counts. It has no id to
 /// look up, and one listing may be wrongly empty.
-pub(super) const ABSENCES_TO_SETTLE: u32 = 3;
+const ABSENCES_TO_SETTLE: u32 = 3;
 /// Sizes that may be refused one after another before the cloud as a whole is asked less often.
 const FREE_REFUSALS: u32 = 3;
 
@@ -127,7 +128,7 @@ impl Daemon {
         entry.task = Some(Task { verb: Verb::Create, progress: Progress::Answered(self.now) });
     }
 
-    fn bar(&mut self, index: usize, cause: BarCause, message: &str, retry_after: Option<std::time::Duration>) {
+    fn bar(&mut self, index: usize, cause: BarCause, message: &str, retry_after: Option<Duration>) {
         self.supply.refuse(
             self.size_key(index),
             cause,
@@ -138,7 +139,7 @@ impl Daemon {
         );
     }
 
-    fn take_unknown(&mut self, index: usize, retry_after: Option<std::time::Duration>) {
+    fn take_unknown(&mut self, index: usize, retry_after: Option<Duration>) {
         let attempts = self.settings.clouds[self.ledger.nodes[index].cloud].max_create_attempts;
         self.back_off(index, retry_after);
         let entry = &mut self.ledger.entries[index];
@@ -157,25 +158,31 @@ impl Daemon {
             Some(Progress::InFlight) => false,
             Some(Progress::Answered(_)) | None => true,
         };
-        entry.state == NodeState::Requested && entry.request.unknown_attempts > 0 && is_sent_no_more
+        // A node that works in the cluster exists, whatever the cloud lists.
+        let may_work =
+            self.feeds.nodes.is_unknown(self.now) || entry.listed.is_some_and(|state| state != ClusterNodeState::Down);
+        entry.state == NodeState::Requested && entry.request.unknown_attempts > 0 && is_sent_no_more && !may_work
     }
 
     pub(super) fn miss_request(&mut self, index: usize, began: Time) {
         let entry = &self.ledger.entries[index];
         let is_past_lag = began >= entry.accepted + self.settings.clouds[self.ledger.nodes[index].cloud].listing_lag;
-        // A node that is in the cluster exists, whatever the cloud lists.
-        if !(is_past_lag && self.awaits_listings(index) && entry.listed.is_none()) {
+        if !(is_past_lag && self.awaits_listings(index)) {
             return;
         }
-        let request = &mut self.ledger.entries[index].request;
+        let Entry { request, listed, .. } = &mut self.ledger.entries[index];
         request.absences += 1;
-        if request.absences >= ABSENCES_TO_SETTLE {
-            const REASON: &str = "its create was never answered, and the cloud does not list it";
-            if !request.withdrawn && !request.refused {
-                self.bar(index, BarCause::CreatesFail, REASON, None);
-            }
-            self.enter(index, NodeState::Failed, REASON);
+        if request.absences < ABSENCES_TO_SETTLE {
+            return;
         }
+        if listed.is_some() {
+            return self.bury(index);
+        }
+        const REASON: &str = "its create was never answered, and the cloud does not list it";
+        if !request.withdrawn && !request.refused {
+            self.bar(index, BarCause::CreatesFail, REASON, None);
+        }
+        self.enter(index, NodeState::Failed, REASON);
     }
 
     /// Ends the request if nothing can have come of it, and else only stops sending it.

@@ -103,6 +103,7 @@ impl Daemon {
             self.lag_ends = behind.peek().map(|_| lag_ends).or((now < lag_ends).then_some(lag_ends));
             behind.for_each(|cloud| cloud.want_at(lag_ends));
         }
+        let may_hide_strays = self.has_strays && self.feeds.clouds.iter().any(|cloud| cloud.is_unknown(now));
         let is_disagreed = match self.agreement {
             Agreement::Reached => false,
             Agreement::AwaitsNodes(_) => true,
@@ -112,7 +113,7 @@ impl Daemon {
             Some(Pause::Operator)
         } else if self.outlets.recorder.failure().is_some() {
             Some(Pause::JournalFailing)
-        } else if self.lag_ends.is_some() && !self.settings.dry_run {
+        } else if (self.lag_ends.is_some() || may_hide_strays) && !self.settings.dry_run {
             Some(Pause::JournalLost)
         } else {
             (is_disagreed || self.phase == Phase::Starting).then_some(Pause::Listing)

@@ -6,10 +6,10 @@ use std::time::Duration;
 use actix::Recipient;
 use nodetide_planner::Name;
 
-use super::Daemon;
+use super::{CloudState, Daemon};
 use crate::backoff::FIRST_RETRY;
 use crate::ledger::{Progress, Task, Verb};
-use crate::operation::{Answer, Lane, Operation};
+use crate::operation::{Answer, Lane, NodeLane, Operation};
 use crate::{InstanceRef, naming};
 
 const CLUSTER_CALLS_PER_LANE: usize = 4;
@@ -20,7 +20,8 @@ impl Daemon {
     pub(super) fn dispatch(&mut self, answers: &Recipient<Answer>) {
         for (lane, members) in self.due_by_lane() {
             for call in self.calls(lane, &members) {
-                if let Some(operation) = self.has_room(lane).then(|| self.operation(lane, call)).flatten() {
+                if let Some(operation) = self.has_room(Lane::Nodes(lane)).then(|| self.operation(lane, call)).flatten()
+                {
                     self.mark_sent(lane, call);
                     self.send(operation, answers);
                 }
@@ -63,20 +64,18 @@ impl Daemon {
         self.send(Operation::Evict(names), answers);
     }
 
-    fn due_by_lane(&mut self) -> BTreeMap<Lane, Vec<usize>> {
-        let mut due: BTreeMap<Lane, Vec<usize>> = BTreeMap::new();
+    fn due_by_lane(&mut self) -> BTreeMap<NodeLane, Vec<usize>> {
+        let mut due: BTreeMap<NodeLane, Vec<usize>> = BTreeMap::new();
         for index in 0..self.ledger.len() {
             let (cloud, entry) = (self.ledger.nodes[index].cloud, &self.ledger.entries[index]);
+            let CloudState { creates, look_ups, .. } = self.clouds[cloud];
             let (lane, at) = match entry.task {
-                _ if entry.missing && self.now >= self.clouds[cloud].look_ups.until => (Lane::LookUp(cloud), self.now),
-                Some(task) if self.may_send(index, task) => match task.verb {
-                    Verb::Create => {
-                        (Lane::Cloud(cloud, task.verb), entry.backoff.until.max(self.clouds[cloud].creates.until))
-                    }
-                    Verb::Destroy => (Lane::Cloud(cloud, task.verb), entry.backoff.until),
-                    Verb::Open | Verb::Drain | Verb::Release => (Lane::Cluster(task.verb), entry.backoff.until),
-                },
-                _ if entry.missing => (Lane::LookUp(cloud), self.clouds[cloud].look_ups.until),
+                _ if entry.missing && self.now >= look_ups.until => (NodeLane::LookUp(cloud), self.now),
+                Some(task) if self.may_send(index, task) => {
+                    let held_until = if task.verb == Verb::Create { creates.until } else { self.now };
+                    (NodeLane::of(task.verb, cloud), entry.backoff.until.max(held_until))
+                }
+                _ if entry.missing => (NodeLane::LookUp(cloud), look_ups.until),
                 _ => continue,
             };
             if self.now >= at {
@@ -106,51 +105,49 @@ impl Daemon {
     }
 
     /// All opens go in one call, since a job's nodes must open together.
-    fn calls<'a>(&self, lane: Lane, members: &'a [usize]) -> Vec<&'a [usize]> {
+    fn calls<'a>(&self, lane: NodeLane, members: &'a [usize]) -> Vec<&'a [usize]> {
         let batch = |index: &usize| naming::batch_id(&self.ledger.nodes[*index].name);
         match lane {
-            Lane::Cloud(_, Verb::Create) => members.chunk_by(|a, b| batch(a) == batch(b)).collect(),
-            Lane::Cloud(..) | Lane::LookUp(_) | Lane::Sweep(_) => members.chunks(LARGEST_CLOUD_CALL).collect(),
-            Lane::Cluster(_) | Lane::Greet | Lane::Evict | Lane::Forget => vec![members],
+            NodeLane::Create(_) => members.chunk_by(|a, b| batch(a) == batch(b)).collect(),
+            NodeLane::Destroy(_) | NodeLane::LookUp(_) => members.chunks(LARGEST_CLOUD_CALL).collect(),
+            NodeLane::Open | NodeLane::Drain | NodeLane::Release => vec![members],
         }
     }
 
     fn has_room(&self, lane: Lane) -> bool {
         let limit = match lane {
-            Lane::Cloud(cloud, Verb::Create) => self.settings.clouds[cloud].max_concurrent_creates,
-            Lane::Cloud(cloud, _) => self.settings.clouds[cloud].max_concurrent_destroys,
-            Lane::LookUp(_) | Lane::Sweep(_) | Lane::Evict => 1,
-            Lane::Cluster(_) | Lane::Greet | Lane::Forget => CLUSTER_CALLS_PER_LANE,
+            Lane::Nodes(NodeLane::Create(cloud)) => self.settings.clouds[cloud].max_concurrent_creates,
+            Lane::Nodes(NodeLane::Destroy(cloud)) => self.settings.clouds[cloud].max_concurrent_destroys,
+            Lane::Nodes(NodeLane::LookUp(_)) | Lane::Sweep(_) | Lane::Evict => 1,
+            Lane::Nodes(_) | Lane::Greet | Lane::Forget => CLUSTER_CALLS_PER_LANE,
         };
         self.in_flight.get(&lane).copied().unwrap_or(0) < limit
     }
 
-    fn operation(&self, lane: Lane, members: &[usize]) -> Option<Operation> {
+    fn operation(&self, lane: NodeLane, members: &[usize]) -> Option<Operation> {
         let names = || members.iter().map(|&index| self.ledger.nodes[index].name.clone()).collect::<Vec<Name>>();
         let ids = || members.iter().map(|&index| self.ledger.entries[index].instance.clone().unwrap_or_default());
         Some(match lane {
-            Lane::Cloud(cloud, Verb::Create) => Operation::Create { cloud, batch: self.batch(members)?.into() },
-            Lane::Cloud(cloud, _) => {
+            NodeLane::Create(cloud) => Operation::Create { cloud, batch: self.batch(members)?.into() },
+            NodeLane::Destroy(cloud) => {
                 let names = names();
                 let refer =
                     |(id, name): (Name, &Name)| InstanceRef { id, name: naming::twin_of(name).unwrap_or(name).into() };
                 Operation::Destroy { cloud, instances: ids().zip(&names).map(refer).collect(), names }
             }
-            Lane::LookUp(cloud) => {
+            NodeLane::LookUp(cloud) => {
                 Operation::LookUp { cloud, owner: self.settings.owner.clone(), ids: ids().collect() }
             }
-            Lane::Cluster(Verb::Open) => Operation::Open(members.iter().map(|&index| self.opening(index)).collect()),
-            Lane::Cluster(Verb::Drain) => Operation::Drain(names()),
-            Lane::Cluster(_) => Operation::Release(names()),
-            Lane::Greet | Lane::Evict | Lane::Forget | Lane::Sweep(_) => return None,
+            NodeLane::Open => Operation::Open(members.iter().map(|&index| self.opening(index)).collect()),
+            NodeLane::Drain => Operation::Drain(names()),
+            NodeLane::Release => Operation::Release(names()),
         })
     }
 
-    fn mark_sent(&mut self, lane: Lane, members: &[usize]) {
-        if let Lane::Cloud(_, verb) | Lane::Cluster(verb) = lane {
-            for &index in members {
-                self.ledger.entries[index].task = Some(Task { verb, progress: Progress::InFlight });
-            }
+    /// A look-up goes beside whatever else its nodes wait for.
+    fn mark_sent(&mut self, lane: NodeLane, members: &[usize]) {
+        if !matches!(lane, NodeLane::LookUp(_)) {
+            members.iter().for_each(|&index| self.ledger.entries[index].advance(Progress::InFlight));
         }
     }
 
@@ -166,7 +163,7 @@ impl Daemon {
         self.counters.actor_exceptions += u64::from(panicked);
         if let Err(error) = &reply {
             tracing::warn!("{} has an unknown outcome: {error}", operation.name());
-            self.counters.cloud_errors += u64::from(matches!(lane, Lane::Cloud(..) | Lane::LookUp(_)));
+            self.counters.cloud_errors += u64::from(operation.cloud().is_some());
         }
         let reply = reply.as_ref().map_err(Clone::clone);
         match &operation {
@@ -192,11 +189,7 @@ impl Daemon {
 
     /// Whether an open or a drain failed or not, the next listing says how the node stands.
     fn await_listing(&mut self, members: Vec<usize>) {
-        for index in members {
-            if let Some(task) = &mut self.ledger.entries[index].task {
-                task.progress = Progress::Answered(self.now);
-            }
-        }
+        members.into_iter().for_each(|index| self.ledger.entries[index].advance(Progress::Answered(self.now)));
     }
 
     pub(super) fn back_off(&mut self, index: usize, retry_after: Option<Duration>) {

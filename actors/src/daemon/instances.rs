@@ -60,10 +60,14 @@ impl Daemon {
         if self.ledger.len() > known {
             self.await_nodes();
             if is_first && self.began_blank {
-                self.lag_ends = self.lag_ends.max(Some(self.started + self.settings.clouds[cloud].listing_lag));
+                self.wait_out_lag(cloud);
             }
         }
         self.ledger.sweep();
+    }
+
+    pub(super) fn wait_out_lag(&mut self, cloud: usize) {
+        self.lag_ends = self.lag_ends.max(Some(self.started + self.settings.clouds[cloud].listing_lag));
     }
 
     fn is_instance_of(&self, index: usize, cloud: usize, instance: &Instance) -> bool {

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use nodetide_planner::{ForeignNode, Time};
+use nodetide_planner::{ForeignNode, Queue, Time};
 
 use super::Daemon;
 use crate::ledger::{Progress, Task, Verb};
@@ -43,10 +43,12 @@ impl Daemon {
         }
         if has_changed {
             let is_worth_a_look = !queue.waiting.is_empty() || self.settings.polling.nodes.is_none();
+            if !is_first || *queue != Queue::default() {
+                self.queue_changed = self.now;
+            }
             self.planner.observe_queue(queue, self.now);
-            self.queue_changed = self.now;
             if was_awaited {
-                self.feeds.nodes.want_at(self.just_after_now());
+                self.feeds.nodes.want_at(self.now.just_after());
             } else if is_worth_a_look {
                 self.await_nodes();
             }
@@ -55,9 +57,9 @@ impl Daemon {
     }
 
     pub(super) fn await_nodes(&mut self) {
-        self.feeds.nodes.want_at(self.just_after_now());
+        self.feeds.nodes.want_at(self.now.just_after());
         if self.agreement == Agreement::Reached {
-            self.agreement = Agreement::AwaitsNodes(self.just_after_now());
+            self.agreement = Agreement::AwaitsNodes(self.now.just_after());
         }
     }
 
@@ -69,19 +71,23 @@ impl Daemon {
         {
             return Ok(false);
         }
+        let is_first = self.feeds.nodes.began.is_none();
         let Some((began, roster)) = self.feeds.nodes.take() else { return Ok(false) };
         self.take_identity(roster.identity)?;
         if self.feeds.nodes.post.take_lapse() {
             self.restart_watches();
         }
         let has_room_shrunk = self.pair(&roster.nodes, began);
+        if is_first && self.has_strays {
+            (0..self.clouds.len()).for_each(|cloud| self.wait_out_lag(cloud));
+        }
         for name in self.tombs.take_expired(self.now) {
             self.outlets.recorder.remove(name);
         }
         match self.agreement {
             Agreement::AwaitsNodes(since) if began < since => {}
             _ if has_room_shrunk && !self.planner.queue().waiting.is_empty() => {
-                self.agreement = Agreement::AwaitsQueue(self.just_after_now());
+                self.agreement = Agreement::AwaitsQueue(self.now.just_after());
             }
             Agreement::AwaitsNodes(_) => self.agreement = Agreement::Reached,
             Agreement::AwaitsQueue(_) | Agreement::Reached => {}
@@ -95,12 +101,14 @@ impl Daemon {
         let mut has_room_shrunk = std::mem::take(&mut self.room_shrank_unseen);
         let mut paired: Vec<Option<&ClusterNode>> = vec![None; self.ledger.len()];
         let mut foreign = Vec::new();
+        self.has_strays = false;
         for node in listing {
             if let Some(index) = self.ledger.find(&node.name) {
                 paired[index] = Some(node);
-            } else if !self.tombs.haunts(&node.name, began, self.now) && node.state == ClusterNodeState::Open {
-                let ClusterNode { name, jobs, free, features, .. } = node.clone();
-                foreign.push(ForeignNode { name, jobs, free, features });
+            } else if !self.tombs.haunts(&node.name, began, self.now) {
+                let ClusterNode { name, state, jobs, free, features, .. } = node.clone();
+                self.has_strays |= state != ClusterNodeState::Down && naming::is_named_for(&self.settings.owner, &name);
+                foreign.extend((state == ClusterNodeState::Open).then_some(ForeignNode { name, jobs, free, features }));
             }
         }
         has_room_shrunk |= foreign != self.foreign;

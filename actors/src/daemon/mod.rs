@@ -134,6 +134,8 @@ pub(crate) struct Daemon {
     began_blank: bool,
     /// After instances were found without a journal, nothing is bought until each cloud was listed after this.
     lag_ends: Option<Time>,
+    /// The cluster has working nodes that are named like ours, and that no known instance explains.
+    has_strays: bool,
 
     planner: Planner,
     /// The cluster's word on what the sizes offer, as the planner has it.
@@ -204,6 +206,7 @@ impl Daemon {
             cluster_id: None,
             began_blank: true,
             lag_ends: None,
+            has_strays: false,
             capacities: None,
             last_plan: None,
             ledger: Ledger::default(),
@@ -213,7 +216,7 @@ impl Daemon {
             supply: Supply::default(),
             agreement: members::Agreement::Reached,
             room_shrank_unseen: false,
-            queue_changed: now,
+            queue_changed: Time::default(),
             relist: Time::NEVER,
 
             was_source_troubled: false,
@@ -239,11 +242,6 @@ impl Daemon {
 
     fn wake_at(&mut self, time: Time) {
         self.next_round = self.next_round.min(time);
-    }
-
-    /// The first moment that is certainly after everything that has happened so far.
-    fn just_after_now(&self) -> Time {
-        self.now + std::time::Duration::from_millis(1)
     }
 
     /// Per hour, of all that counts against the cap.

@@ -31,7 +31,7 @@ impl Daemon {
             let Size { name: size_name, cloud, price, .. } = self.settings.rules.sizes[kind.size].clone();
             if self.supply.on_probation().any(|key| key.0 == cloud && key.1 == size_name) {
                 creates.truncate(1);
-                self.wake_at(self.just_after_now());
+                self.wake_at(self.now.just_after());
             }
             // A batch for each wide job, so that a cloud that cannot serve them all still serves some.
             for batch in creates.chunks(kind.together.map_or(LARGEST_BATCH, |(_, nodes)| nodes.clamp(1, LARGEST_BATCH)))

@@ -166,7 +166,7 @@ impl Daemon {
                     if entry.seen_in_cloud || !entry.inherited {
                         entry.billed_until = self.now;
                     }
-                    entry.task = Some(Task { verb: Verb::Destroy, progress: Progress::Answered(self.now) });
+                    entry.advance(Progress::Answered(self.now));
                     entry.backoff.fail(self.now, FIRST_REPEAT, self.settings.polling.max_backoff);
                 }
                 Err(error) => {
@@ -174,8 +174,7 @@ impl Daemon {
                     self.back_off(index, error.retry_after);
                 }
             }
-            let just_after = self.just_after_now();
-            self.feeds.clouds[self.ledger.nodes[index].cloud].want_at(just_after);
+            self.feeds.clouds[self.ledger.nodes[index].cloud].want_at(self.now.just_after());
         }
     }
 

@@ -111,7 +111,8 @@ impl<T> Source<T> {
         let regular = match (&self.changes, changed_at) {
             (Changes::Foreseen(_), None) => Time::NEVER,
             (Changes::Foreseen(_), Some(change)) => wish.rhythm.next(last.due, change),
-            _ => wish.rhythm.next(last.due, last.due),
+            (Changes::Watched(_), _) => last.due + wish.rhythm.longest(),
+            (Changes::Unannounced, _) => wish.rhythm.next(last.due, last.due),
         };
         let woken = changed_at.filter(|_| matches!(self.changes, Changes::Watched(_))).unwrap_or(Time::NEVER);
         let early = if wish.firm > last.began { wish.firm.min(woken) } else { woken };

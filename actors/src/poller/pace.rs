@@ -70,6 +70,12 @@ impl Rhythm {
         }
     }
 
+    pub fn longest(&self) -> Duration {
+        match self {
+            Self::Fixed(longest) | Self::Around { longest, .. } => *longest,
+        }
+    }
+
     /// What the back-off after a failed poll doubles.
     pub fn base(&self) -> Duration {
         match self {

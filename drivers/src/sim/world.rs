@@ -15,8 +15,24 @@ pub struct World {
     clock: Clock,
     state: RefCell<State>,
     acted: Notify,
-    pub(super) cloud_changes: watch::Sender<()>,
-    pub(super) cluster_changes: watch::Sender<()>,
+    pub(super) cloud_changes: Listeners,
+    pub(super) cluster_changes: Listeners,
+}
+
+/// A channel for each, since one channel wakes its receivers in a random order.
+#[derive(Default)]
+pub(super) struct Listeners(RefCell<Vec<watch::Sender<()>>>);
+
+impl Listeners {
+    pub fn subscribe(&self) -> watch::Receiver<()> {
+        let (sender, receiver) = watch::channel(());
+        self.0.borrow_mut().push(sender);
+        receiver
+    }
+
+    fn tell(&self) {
+        self.0.borrow_mut().retain(|listener| listener.send(()).is_ok());
+    }
 }
 
 impl World {
@@ -26,8 +42,8 @@ impl World {
             clock,
             state: RefCell::new(State::new(clock.now(), boot_time, sizes)),
             acted: Notify::new(),
-            cloud_changes: watch::Sender::new(()),
-            cluster_changes: watch::Sender::new(()),
+            cloud_changes: Listeners::default(),
+            cluster_changes: Listeners::default(),
         })
     }
 
@@ -44,10 +60,10 @@ impl World {
         let state = &mut *self.state.borrow_mut();
         state.advance_to(self.clock.now());
         if std::mem::take(&mut state.cloud_changed) {
-            self.cloud_changes.send_replace(());
+            self.cloud_changes.tell();
         }
         if std::mem::take(&mut state.cluster_changed) {
-            self.cluster_changes.send_replace(());
+            self.cluster_changes.tell();
         }
         look(state)
     }

@@ -160,3 +160,17 @@ fn a_start_that_would_lose_sight_of_instances_is_refused() {
         assert!(lab.try_start().is_err());
     }
 }
+
+#[test]
+fn a_node_that_joined_and_vanished_before_the_cloud_ever_showed_it_is_given_up() {
+    let lab = Lab::with(|settings| settings.rules.limits.max_nodes = 1);
+    lab.inject(Call::Create(0), Fault::LoseReply, ALWAYS);
+    lab.inject(Call::List(0), Fault::Lag(HOUR), ALWAYS);
+    lab.outside.world.act(|state| state.boot_time = SECOND);
+    lab.submit_small(1, HOUR);
+    lab.run(MINUTE * 5);
+    let pool = lab.pool();
+    lab.outside.world.act(|state| state.destroy(&pool[0]));
+    lab.heal();
+    lab.settle();
+}

@@ -11,6 +11,7 @@ mod growing;
 mod jobs_are_safe;
 mod lab;
 mod leaks;
+mod memory;
 mod not_knowing;
 mod polling;
 mod refusals;

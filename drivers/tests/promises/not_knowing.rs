@@ -175,3 +175,14 @@ fn nothing_is_bought_before_each_source_has_been_heard() {
         lab.settle();
     }
 }
+
+#[test]
+fn time_in_which_the_daemon_was_frozen_is_not_time_watched_down() {
+    let mut lab = Lab::new();
+    let pool = lab.busy_nodes(5, HOUR * 3);
+    lab.set_condition(&pool[..1], Some(ClusterNodeState::Down));
+    lab.until("it was seen down", |lab| lab.snapshot().counts.down == 1);
+    lab.freeze(MINUTE * 90);
+    lab.run(MINUTE * 20);
+    assert_eq!(lab.pool(), pool);
+}

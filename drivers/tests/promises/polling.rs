@@ -171,3 +171,10 @@ fn a_replay_that_skips_polls_decides_as_a_daemon_that_makes_them_all() {
     };
     assert_eq!(lives(&replayed.history.nodes), lives(&lab.bought()));
 }
+
+#[test]
+fn a_start_on_an_empty_queue_is_no_reason_to_look_often() {
+    let lab = Lab::new();
+    lab.run(MINUTE);
+    assert!(lab.gaps(Call::Queue).iter().all(|&gap| gap >= SECOND));
+}

@@ -175,3 +175,31 @@ fn a_stop_waits_for_a_create_in_flight_but_no_longer_than_25_seconds() {
         assert_eq!(lab.bought().len(), 1);
     }
 }
+
+#[test]
+fn with_the_journal_lost_a_silent_clouds_nodes_still_hold_their_share_of_the_caps() {
+    let mut lab = Lab::with(|settings| {
+        add_west(settings);
+        settings.rules.limits.max_nodes = 2;
+    });
+    let pool = lab.busy_nodes(2, HOUR);
+    lab.inject(Call::List(0), Fault::Fail, ALWAYS);
+    restart(&mut lab, false);
+    lab.submit_small(2, MINUTE);
+    lab.run(MINUTE * 30);
+    assert_eq!(lab.pool(), pool);
+    lab.heal();
+    lab.settle();
+}
+
+#[test]
+fn a_clock_set_back_across_a_restart_stops_neither_deadlines_nor_the_bill() {
+    let mut lab = Lab::new();
+    let pool = lab.busy_nodes(2, HOUR * 2);
+    lab.clock_error = -86_400_000;
+    restart(&mut lab, true);
+    lab.outside.world.act(|state| state.destroy(&pool[0]));
+    lab.run(HOUR);
+    assert!(lab.snapshot().spending.spent >= price(1));
+    lab.settle();
+}

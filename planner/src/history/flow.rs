@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use rustc_hash::FxHashMap;
 
+use super::FLOW_LIFE;
 use super::arrivals::Arrivals;
 use super::fading::{Fading, MEMORY, hours, share_left};
 use super::runs::Runs;
@@ -60,11 +61,13 @@ impl Flow {
     }
 
     pub(super) fn start(&mut self, running: &Running) {
-        if self.classes.len() >= MOST_CLASSES {
-            self.classes.retain(|_, runs| runs.has_running());
+        let class = class_of(&running.job);
+        if !self.classes.contains_key(&class) {
+            let life = if self.classes.len() < MOST_CLASSES { FLOW_LIFE } else { Duration::ZERO };
+            self.classes.retain(|_, runs| runs.has_running() || running.started < runs.last_end + life);
         }
         self.runs.start(running.started);
-        self.classes.entry(class_of(&running.job)).or_default().start(running.started);
+        self.classes.entry(class).or_default().start(running.started);
         self.example = running.job.clone();
     }
 

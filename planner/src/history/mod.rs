@@ -24,7 +24,7 @@ use crate::{Job, Money, Name, Queue, Running, Time, World};
 
 /// Beyond this, further shapes are treated as never seen, and limits without running jobs are forgotten.
 const MOST_KINDS: usize = 2048;
-/// A shape without jobs is forgotten after this.
+/// A shape, or a group and limit of it, without jobs is forgotten after this.
 const FLOW_LIFE: Duration = Duration::from_hours(7 * 24);
 /// Before any job has ended, one is taken to use this share of its limit, or without one to run this many hours.
 const USUAL_SHARE_OF_LIMIT: f64 = 0.2;
@@ -32,7 +32,7 @@ const USUAL_HOURS: f64 = 0.5;
 
 #[derive(Default)]
 pub(crate) struct History {
-    flows: FxHashMap<ShapeId, Flow>,
+    flows: FxHashMap<ShapeId, Box<Flow>>,
     /// Shapes that had waiting jobs in the last listing.
     waiting: Vec<ShapeId>,
     /// Over all shapes and groups.
@@ -124,9 +124,9 @@ impl History {
 
     fn flow_for(&mut self, shape: ShapeId, example: impl FnOnce() -> Job, now: Time) -> Option<&mut Flow> {
         if self.flows.len() < MOST_KINDS && !self.flows.contains_key(&shape) {
-            self.flows.insert(shape, Flow::new(example(), now));
+            self.flows.insert(shape, Box::new(Flow::new(example(), now)));
         }
-        self.flows.get_mut(&shape)
+        self.flows.get_mut(&shape).map(Box::as_mut)
     }
 
     pub fn forget_old(&mut self, now: Time) {
@@ -147,11 +147,11 @@ impl History {
     }
 
     pub fn flow(&self, shape: ShapeId) -> Option<&Flow> {
-        self.flows.get(&shape)
+        self.flows.get(&shape).map(Box::as_ref)
     }
 
     pub fn flows(&self) -> impl Iterator<Item = (ShapeId, &Flow)> {
-        self.flows.iter().map(|(shape, flow)| (*shape, flow))
+        self.flows.iter().map(|(shape, flow)| (*shape, &**flow))
     }
 
     pub fn boot_hours(&self) -> f64 {

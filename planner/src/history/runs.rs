@@ -24,6 +24,7 @@ pub(crate) struct Runs {
     sum_of_starts: u128,
     ended: f64,
     hours_of_ended: f64,
+    pub(super) last_end: Time,
 }
 
 impl Runs {
@@ -43,6 +44,7 @@ impl Runs {
         if let Some(oldest) = (self.latest.len() > SAMPLES).then(|| self.latest.pop_front()).flatten() {
             self.sorted.remove(self.shorter_than(oldest));
         }
+        self.last_end = now;
         self.ended += 1.0;
         self.hours_of_ended += run;
     }
