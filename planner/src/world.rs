@@ -72,6 +72,8 @@ pub struct Node {
     /// Meaningful once it has joined, while `jobs` is 0.
     pub idle_since: Time,
     pub idle_listings: u32,
+    /// No listing has shown it open or at work yet.
+    pub untried: bool,
     /// A waiting job or a reservation names it.
     pub named: bool,
     /// Beyond those of its size.
@@ -180,6 +182,7 @@ impl Node {
             free: Resources::NONE,
             idle_since: now,
             idle_listings: 0,
+            untried: true,
             named: false,
             zone: None,
             features: None,

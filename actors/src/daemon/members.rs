@@ -219,6 +219,7 @@ impl Daemon {
         }
         node.idle_listings = if listed.jobs == 0 { node.idle_listings.saturating_add(1) } else { 0 };
         (node.jobs, node.free, node.named) = (listed.jobs, listed.free, listed.named);
+        node.untried &= listed.jobs == 0 && listed.state != ClusterNodeState::Open;
         node.features.clone_from(&listed.features);
         self.has_outage_ended |= entry.outage.take().is_some();
         has_room_shrunk

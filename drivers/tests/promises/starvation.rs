@@ -1,5 +1,7 @@
 //! Promise 6: no job starves.
 
+use nodetide_planner::{Job, Shape, Size};
+
 use crate::lab::*;
 
 #[test]
@@ -72,4 +74,22 @@ fn a_price_cap_below_one_is_shown_with_its_digits() {
     lab.run(MINUTE);
     let reason = lab.reason_for(0).unwrap().to_string();
     assert!(reason.contains("0.9"), "{reason}");
+}
+
+/// Small jobs fill both clouds, so the wide job needs room under the east's cap, a size's cap and the price at once.
+#[test]
+fn a_wide_job_gets_room_under_several_caps_at_once() {
+    for (east, cap, cpus, spot) in [(5, 11, 4, false), (3, 10, 4, false), (5, 14, 4, true), (4, 23, 2, false)] {
+        let lab = Lab::with(|settings| {
+            add_west(settings);
+            let rules = &mut settings.rules;
+            rules.sizes.extend([size("big", 4, 3), Size { spot: true, max_nodes: Some(1), ..size("spot", 4, 1) }]);
+            (rules.clouds[0].max_nodes, rules.limits.max_nodes) = (Some(east), 9);
+            rules.limits.max_total_price = price(cap);
+        });
+        (0..400).for_each(|index| lab.submit(job(1, 1), SECOND * (200 + index * 37 % 300)));
+        lab.run(MINUTE * 8);
+        lab.submit(urgent(Job::new("", Shape { spot, ..job(cpus, 3).shape })), MINUTE);
+        assert!(lab.until("it started", |lab| lab.has_started(400)) < MINUTE * 40, "{east} nodes, {cap} an hour");
+    }
 }

@@ -39,6 +39,8 @@ struct Clearance<'a> {
     kept: Vec<usize>,
     retired: Vec<usize>,
     projected: Usage<'a>,
+    /// A cap of the whole pool is among those that it clears.
+    is_pool_wide: bool,
 }
 
 impl<'a> Pass<'a> {
@@ -107,7 +109,7 @@ impl<'a> Pass<'a> {
         may_keep: bool,
     ) -> Option<Clearance<'a>> {
         let projected = self.contention.projected.clone().unwrap_or_else(|| self.usage_after_teardowns());
-        let mut clearance = Clearance { kept, retired: Vec::new(), projected };
+        let mut clearance = Clearance { kept, retired: Vec::new(), projected, is_pool_wide: false };
         let (mut passed_over, mut last_limit) = (Vec::new(), None);
         while let Some(limit) = self.first_limit(&clearance.projected, &lacking) {
             let candidates = candidates.get_or_insert_with(|| self.candidates(lacking.rows[0].0, with_busy));
@@ -130,7 +132,8 @@ impl<'a> Pass<'a> {
                 lacking.rows[part].1 -= 1;
                 lacking.rows.retain(|&(_, nodes)| nodes > 0);
                 clearance.kept.push(index);
-            } else if limit.counts(node) {
+            } else if limit.counts(node) || self.stops_a_dearer_size(node, &clearance.projected, &lacking) {
+                clearance.is_pool_wide |= limit.is_pool_wide();
                 clearance.projected.release(node);
                 clearance.retired.push(index);
             } else {
@@ -141,10 +144,19 @@ impl<'a> Pass<'a> {
         Some(clearance)
     }
 
+    /// The limit that is named is that of the cheapest size, and each other size may have its own.
+    fn stops_a_dearer_size(&self, node: &Node, usage: &Usage<'a>, lacking: &Lacking) -> bool {
+        let mut exhausted = usage.clone();
+        let mut sizes = lacking.rows.iter().flat_map(|&(row, _)| self.on_sale(row, lacking.cloud));
+        self.buy_for_one_copy(&mut exhausted, lacking).is_err()
+            && sizes.any(|fit| matches!(exhausted.allows(fit.size), (0, limit) if limit.counts(node)))
+    }
+
     /// The best last. Nodes that are drained already come early, so that the choice is the same in the next pass.
     fn candidates(&self, row: u32, with_busy: bool) -> Vec<usize> {
         let may_go = |node: &Node| {
-            node.is_in_service() && !node.named && node.order.is_none() && !self.world.cloud_is_stale(node.cloud)
+            let can_empty = node.is_in_service() || (with_busy && node.is_on_its_way());
+            can_empty && !node.named && node.order.is_none() && !self.world.cloud_is_stale(node.cloud)
         };
         let eligible = self.unsettled().filter(|(_, node)| (with_busy || node.jobs == 0) && may_go(node));
         let mut candidates: Vec<usize> = eligible.map(|(index, _)| index).collect();
@@ -181,7 +193,7 @@ impl<'a> Pass<'a> {
             }
         }
         self.contention.projected = Some(clearance.projected);
-        if limit.is_pool_wide() {
+        if limit.is_pool_wide() || clearance.is_pool_wide {
             let first = self.contention.first_in_line.map_or(rows.start, |(first, _)| first);
             self.contention.first_in_line = Some((first, true));
         } else {

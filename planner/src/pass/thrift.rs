@@ -35,7 +35,9 @@ impl Pass<'_> {
     ) -> bool {
         let Host::Ours(index) = room.host else { return true };
         let node = &self.world.nodes[index as usize];
-        if room.readiness != Readiness::Closed || self.claimed[index as usize] || !self.is_guarded(node) {
+        // A node that joined drained was counted on while it booted. Refusing it now would buy one after another.
+        if room.readiness != Readiness::Closed || node.untried || self.claimed[index as usize] || !self.is_guarded(node)
+        {
             return true;
         }
         let Some(alone) = self.market.on_sale(shape).first().map(|fit| fit.price).filter(|&alone| alone < node.price)

@@ -94,6 +94,10 @@ fn a_dear_node_is_closed_to_small_long_jobs_and_opened_for_large_ones_or_under_a
     assert_eq!(pool.buys(&jobs(1, 4)), ["small"]);
     assert_eq!(pool.actions(&jobs(1, 20)), [Some(Action::Open)]);
 
+    pool.nodes[0].untried = true;
+    assert_eq!(pool.buys(&jobs(1, 4)), [""; 0], "a node that has only just joined drained is not refused");
+    pool.nodes[0].untried = false;
+
     pool.planner.set_limits(Limits { max_nodes: 1, ..Limits::UNCAPPED });
     assert_eq!(pool.plan(&jobs(1, 4)).revisit, pool.now);
     assert_eq!(pool.actions(&jobs(1, 4)), [Some(Action::Open)]);

@@ -62,6 +62,7 @@ impl Pool {
         self.nodes.push(Node {
             stage,
             jobs: busy_cpus,
+            untried: false,
             free: capacity - Resources::new(busy_cpus, 0, 0),
             idle_listings: if busy_cpus == 0 { 2 } else { 0 },
             ..Node::requested(format!("n{}", self.nodes.len()).into(), Some(size), cloud, price, self.now)

@@ -113,4 +113,13 @@ proptest! {
             prop_assert!(plan.places.iter().any(|place| place.job as usize == first), "{:?}", plan.reasons);
         }
     }
+
+    #[test]
+    fn money_reads_back_as_written_and_no_text_is_read_as_another_number(billionths in 0..=10u64.pow(18), text in "[-+0-9._eE]{0,40}") {
+        let amount = Money::from_billionths(billionths);
+        prop_assert_eq!(amount.to_string().parse::<Money>().ok(), Some(amount));
+        if let (Ok(read), Ok(number)) = (text.parse::<Money>(), text.parse::<f64>()) {
+            prop_assert!((read.as_f64() - number).abs() <= 1e-9 + number * 1e-15, "{text} was read as {read}");
+        }
+    }
 }

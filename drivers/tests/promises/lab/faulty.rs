@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use nodetide_actors::{
-    Batch, Changes, Cloud, Cluster, ClusterNode, Created, DriverError, DriverResult, Instance, InstanceRef, Opening,
-    Refusal, RefusalKind,
+    Batch, Changes, Cloud, Cluster, ClusterNode, Created, DriverError, DriverResult, Instance, InstanceRef,
+    InstanceState, Opening, Refusal, RefusalKind,
 };
 use nodetide_planner::{Name, Queue};
 
@@ -34,6 +34,11 @@ impl Outside {
             self.oracle.borrow_mut().check_end(name);
             self.world.act(|state| state.destroy(name));
         }
+    }
+
+    fn is_going(&self, name: &Name) -> bool {
+        let late = self.script.late.borrow();
+        late.iter().any(|(_, effect)| matches!(effect, LateEffect::Destroy(names) if names.contains(name)))
     }
 
     fn put_off(&self, delay: Duration, effect: LateEffect) {
@@ -74,6 +79,9 @@ impl Cloud for FaultyCloud {
         let Self(outside, cloud) = self;
         let list = async |fault: Option<&Fault>| {
             let mut instances = outside.world.cloud(*cloud).list(owner).await?;
+            for instance in instances.iter_mut().filter(|instance| outside.is_going(&instance.name)) {
+                instance.state = InstanceState::Deleting;
+            }
             match fault {
                 Some(Fault::Hide(names)) => instances.retain(|instance| !names.contains(&instance.name)),
                 Some(Fault::Show(edit)) => instances.iter_mut().for_each(edit),

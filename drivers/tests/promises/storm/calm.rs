@@ -47,26 +47,28 @@ impl Storm {
         self.recover();
     }
 
-    /// A stream of small jobs keeps the pool full and every node busy, and an urgent one must start all the same.
+    /// A stream of small jobs keeps the pool full and every node busy, and urgent ones must start all the same.
     fn serve_the_urgent_under_load(&mut self) {
         self.lab.narrate(|| "a stream of small jobs begins".into());
-        let began = self.lab.now();
-        let mut urgent = None;
-        while !urgent.is_some_and(|index| self.lab.has_started(index)) {
-            let (jobs, waiting) =
-                self.lab.outside.world.look(|state| (state.history().jobs.len(), state.queue().waiting.len()));
-            if urgent.is_none() && self.lab.now() > began + MINUTE * 8 {
-                let job = Job { priority: 100, ..self.draw_job() };
-                self.lab.narrate(|| format!("{job:?} is urgent"));
-                self.lab.submit(job, MINUTE);
-                urgent = Some(jobs);
+        for _ in 0..2 {
+            (0..8).for_each(|_| self.stream_for_a_minute());
+            let urgent = self.lab.outside.world.look(|state| state.history().jobs.len());
+            let (job, submitted) = (Job { priority: 100, ..self.draw_job() }, self.lab.now());
+            self.lab.narrate(|| format!("{job:?} is urgent"));
+            self.lab.submit(job, MINUTE);
+            while !self.lab.has_started(urgent) {
+                self.stream_for_a_minute();
+                let is_in_time = self.lab.now() < submitted + HOUR * 3;
+                self.lab.require(Promise::NoJobStarves, is_in_time, "the urgent job never started");
             }
-            for _ in waiting..30 {
-                self.lab.submit(job(1, 1), SECOND * self.random.u32(200..500));
-            }
-            self.lab.run(MINUTE);
-            self.lab.require(Promise::NoJobStarves, self.lab.now() < began + HOUR * 3, "the urgent job never started");
         }
+    }
+
+    fn stream_for_a_minute(&mut self) {
+        for _ in self.lab.outside.world.look(|state| state.queue().waiting.len())..30 {
+            self.lab.submit(job(1, 1), SECOND * self.random.u32(200..500));
+        }
+        self.lab.run(MINUTE);
     }
 }
 

@@ -18,6 +18,7 @@ pub fn draw(random: &mut Rng) -> Lab {
         if random.u32(0..3) == 0 {
             let big = settings.rules.sizes[1].clone();
             add_west(settings);
+            settings.rules.sizes.extend(random.bool().then(|| Size { cloud: 1, ..size("vast", 8, 5) }));
             settings.rules.sizes.push(big);
             settings.rules.clouds[0].max_nodes = random.bool().then(|| random.u32(WIDEST_JOB..6));
         }

@@ -36,6 +36,10 @@ impl Oracle {
         self.dossier(name).fate.is_excepted = true;
     }
 
+    pub fn note_all_forced(&mut self) {
+        self.dossiers.values_mut().for_each(|dossier| dossier.fate.is_excepted |= !dossier.has_operators_hold);
+    }
+
     /// The scheduler has made this listing, whether or not it reaches the daemon.
     pub fn note_empty(&mut self, listing: &[ClusterNode]) {
         let is_closed = |state| matches!(state, ClusterNodeState::Drained | ClusterNodeState::Faulty);
