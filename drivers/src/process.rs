@@ -10,7 +10,8 @@ use rustix::process::{Pid, Signal, kill_process_group};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::process::{Child, Command};
 
-const MAX_STDOUT_MIB: u64 = 256;
+use crate::limits::OUTPUT_MIB;
+
 const STDERR_TAIL_BYTES: usize = 64 * 1024;
 /// Something that the program left running in the background may hold its pipes open for ever.
 const PIPE_GRACE: Duration = Duration::from_millis(250);
@@ -30,7 +31,7 @@ pub enum ProcessError {
     Start(io::Error),
     #[error("ran past its timeout of {} and was killed", humantime::format_duration(*.0))]
     TimedOut(Duration),
-    #[error("wrote more than {MAX_STDOUT_MIB} MiB and was killed")]
+    #[error("wrote more than {OUTPUT_MIB} MiB and was killed")]
     TooMuchOutput,
     #[error("could not be read: {0}")]
     Io(#[from] io::Error),
@@ -92,7 +93,7 @@ async fn feed(mut pipe: impl AsyncWrite + Unpin, input: &[u8]) -> Result<(), Pro
 }
 
 async fn read_all(pipe: impl AsyncRead + Unpin, bytes: &mut Vec<u8>) -> Result<(), ProcessError> {
-    let mut pipe = pipe.take((MAX_STDOUT_MIB << 20) + 1);
+    let mut pipe = pipe.take((OUTPUT_MIB << 20) + 1);
     while pipe.read_buf(bytes).await? > 0 {}
     if pipe.limit() == 0 { Err(ProcessError::TooMuchOutput) } else { Ok(()) }
 }

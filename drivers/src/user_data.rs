@@ -99,7 +99,6 @@ fn plain(word: &'static str, value: String) -> Result<String, TemplateError> {
 mod tests {
     use nodetide_planner::Resources;
     use proptest::prelude::*;
-    use proptest::test_runner::RngSeed;
 
     use super::*;
 
@@ -137,7 +136,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+        #![proptest_config(crate::seeded())]
 
         #[test]
         fn a_value_is_refused_or_holds_nothing_that_a_shell_reads(name in "[ -~\né]{1,3}", around in "[{}é \n]{0,6}") {

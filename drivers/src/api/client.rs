@@ -15,9 +15,9 @@ use tokio::time::Instant;
 
 use super::rate::Bucket;
 use super::{Call, CommonSettings, Fault, Rate};
+use crate::limits::CLOUD_REPLY_MIB;
+use crate::wording::{fit_to_show, root_cause};
 
-const LARGEST_REPLY_MIB: usize = 64;
-const LONGEST_MESSAGE: usize = 400;
 const LONGEST_RETRY_AFTER: Duration = Duration::from_hours(1);
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// Below the time after which the clouds' balancers drop an idle connection unannounced.
@@ -182,8 +182,8 @@ impl Api {
         let mut response = self.client.execute(request).await.map_err(transport_fault)?;
         let mut body = Vec::new();
         while let Some(chunk) = response.chunk().await.map_err(transport_fault)? {
-            if body.len() + chunk.len() > LARGEST_REPLY_MIB << 20 {
-                return Err(Fault::unknown(format_args!("the reply is larger than {LARGEST_REPLY_MIB} MiB")));
+            if body.len() + chunk.len() > CLOUD_REPLY_MIB << 20 {
+                return Err(Fault::unknown(format_args!("the reply is larger than {CLOUD_REPLY_MIB} MiB")));
             }
             body.extend_from_slice(&chunk);
         }
@@ -206,9 +206,7 @@ fn is_near(endpoint: &Url) -> bool {
 /// Names the server, but not the rest of the URL, and gives the first cause.
 fn transport_fault(error: reqwest::Error) -> Fault {
     let server = error.url().map(|url| format!("{}: ", url.origin().ascii_serialization())).unwrap_or_default();
-    let error = error.without_url();
-    let cause = std::iter::successors(Some(&error as &dyn Error), |&error| error.source()).last().unwrap_or(&error);
-    Fault::unknown(format_args!("{server}{cause}"))
+    Fault::unknown(format_args!("{server}{}", root_cause(&error.without_url())))
 }
 
 fn secrets_of(request: &Request) -> Vec<String> {
@@ -217,9 +215,6 @@ fn secrets_of(request: &Request) -> Vec<String> {
     values.flat_map(str::split_whitespace).filter(|word| word.len() >= SHORTEST_SECRET).map(str::to_owned).collect()
 }
 
-/// Makes the message one short line that names the call, with no secret and no terminal controls.
 fn named(call: Call, fault: Fault, secrets: &[String]) -> Fault {
-    let hidden = secrets.iter().fold(fault.message, |text, secret| text.replace(secret, "[hidden]"));
-    let line: String = hidden.chars().map(|c| if c.is_control() { ' ' } else { c }).take(LONGEST_MESSAGE).collect();
-    Fault { message: format!("{}: {line}", call.name), ..fault }
+    Fault { message: format!("{}: {}", call.name, fit_to_show(&fault.message, secrets)), ..fault }
 }

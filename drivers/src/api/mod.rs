@@ -19,5 +19,5 @@ pub use provider::{Account, BadKey, Provider, RealCloud, RealSettings};
 pub use rate::{Call, Rate};
 pub(crate) use rest::*;
 pub use sequence::{Page, Step, all_pages, follow, link_within};
-pub use settings::{CommonSettings, Gibibytes, LOCAL_DISK_FEATURE, Launch, instance_type};
+pub use settings::{CommonSettings, Gibibytes, HOURS_A_MONTH, LOCAL_DISK_FEATURE, Launch, instance_type};
 pub(crate) use singly::{Deadlines, Progress, Singly, Ticket, create_singly, late, try_each};

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use nodetide_actors::{Instance, InstanceState, OWNER_TAG, RefusalKind, SIZE_TAG, Tags};
-use nodetide_planner::{Name, Size, Time};
+use nodetide_planner::{Name, Size};
 use reqwest::Url;
 use reqwest::header::HeaderValue;
 use serde_json::Value;
@@ -76,7 +76,7 @@ pub fn unless_gone<T>(result: Result<T, Fault>, codes: &[&str]) -> Result<Option
 /// Whose it is and its size are what its tags say.
 pub fn tagged_instance(id: Name, name: Name, state: InstanceState, created: jiff::Timestamp, tags: Tags) -> Instance {
     let tag = |key: &str| tags.get(key).cloned().unwrap_or_default();
-    let created = Time::from_millis(created.as_millisecond().try_into().unwrap_or(0));
+    let created = crate::time(created);
     Instance { id, name, size: tag(SIZE_TAG), owner: tag(OWNER_TAG), state, created, tags: Some(Arc::new(tags)) }
 }
 

@@ -7,9 +7,8 @@ use rustc_hash::FxHashSet;
 use tokio::time::{Instant, sleep};
 
 use super::Fault;
+use crate::limits::{ITEMS, PAGES};
 
-const MOST_PAGES: usize = 10_000;
-const MOST_ITEMS: usize = 1_000_000;
 const FIRST_LOOK: Duration = Duration::from_millis(250);
 const RAREST_LOOK: Duration = Duration::from_secs(5);
 
@@ -25,11 +24,12 @@ where
     F: Future<Output = Result<Page<T>, Fault>>,
 {
     let (mut all, mut seen, mut token) = (Vec::new(), FxHashSet::default(), None);
-    while seen.len() < MOST_PAGES && all.len() <= MOST_ITEMS {
+    while seen.len() < PAGES {
         let Page { items, next } = page(token).await?;
         all.extend(items);
         token = next.filter(|next| !next.is_empty());
         match &token {
+            _ if all.len() > ITEMS => break,
             None => return Ok(all),
             Some(next) if !seen.insert(next.clone()) => {
                 return Err(Fault::unknown("the listing's pages run in a circle"));
@@ -37,7 +37,7 @@ where
             Some(_) => {}
         }
     }
-    Err(Fault::unknown(format_args!("the listing has more than {MOST_PAGES} pages or {MOST_ITEMS} items")))
+    Err(Fault::unknown(format_args!("the listing has more than {PAGES} pages or {ITEMS} items")))
 }
 
 /// A link from a reply, unless it would take our credentials to another server than `endpoint`.
@@ -98,6 +98,19 @@ mod tests {
         };
         assert_eq!(pages("").await, Ok(vec![1, 2]));
         assert!(pages("a").await.unwrap_err().message.contains("circle"));
+    }
+
+    #[tokio::test]
+    async fn an_endless_listing_is_refused() {
+        for (per_page, pages) in [(0, PAGES), (ITEMS / 2, 3)] {
+            let mut asked = 0;
+            let listing = all_pages(|_| {
+                asked += 1;
+                ready(Ok(Page { items: vec![(); per_page], next: Some(asked.to_string()) }))
+            });
+            assert!(listing.await.unwrap_err().message.contains("more than 10000 pages or 2000000 items"));
+            assert_eq!(asked, pages);
+        }
     }
 
     #[test]

@@ -16,7 +16,7 @@ use crate::user_data::Template;
 
 /// A size with this feature brings its scratch along, so no disk is attached for it.
 pub const LOCAL_DISK_FEATURE: &str = "local-disk";
-const HOURS_A_MONTH: u64 = 730;
+pub const HOURS_A_MONTH: u32 = 730;
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -114,7 +114,7 @@ impl Launch {
     pub fn extras(&self, size: &Size) -> Money {
         let common = &self.common;
         let gibibytes = [common.disk, Self::scratch_disk(size)].into_iter().flatten().map(|disk| u64::from(disk.0));
-        let disks = common.disk_price.billionths().saturating_mul(gibibytes.sum()).div_ceil(HOURS_A_MONTH);
+        let disks = common.disk_price.billionths().saturating_mul(gibibytes.sum()).div_ceil(HOURS_A_MONTH.into());
         Money::from_billionths(disks) + if common.public_ip { common.public_ip_price } else { Money::ZERO }
     }
 
@@ -132,4 +132,21 @@ impl Launch {
 
 pub fn instance_type(size: &Size) -> &str {
     size.instance_type.as_deref().unwrap_or(&size.name)
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn a_disk_is_never_smaller_than_asked_and_needs_its_unit(mebibytes in 1..9_000_000u32, unit in " ?(MiB|mib|Mi)") {
+            prop_assert_eq!(format!("{mebibytes}{unit}").parse(), Ok(Gibibytes(mebibytes.div_ceil(1024))));
+            prop_assert!(mebibytes.to_string().parse::<Gibibytes>().is_err());
+        }
+    }
 }

@@ -10,6 +10,7 @@ use rustc_hash::FxHashMap;
 use tokio::time::{Instant, timeout_at};
 
 use super::{Fault, Step, follow, outcomes};
+use crate::wording::fit_to_show;
 
 const REQUESTS_IN_FLIGHT: usize = 48;
 /// Up to this many instances are asked about one by one. For more, a listing first says which are worth asking about.
@@ -203,5 +204,6 @@ impl<C: Singly> Flight<'_, C> {
 /// The name is spent, so whatever the cause was, the next try needs a new one, and best another zone.
 pub fn late(fault: Fault) -> Fault {
     let is_final = fault.refusal.is_some_and(|kind| kind != RefusalKind::Throttled);
-    if is_final { fault } else { Fault { refusal: Some(RefusalKind::Capacity), ..fault } }
+    let refusal = if is_final { fault.refusal } else { Some(RefusalKind::Capacity) };
+    Fault { refusal, message: fit_to_show(&fault.message, &[]), ..fault }
 }

@@ -15,10 +15,12 @@ use super::settings::{AzureSettings, Source};
 use crate::api::{
     Anonymous, Api, Credentials, Expiring, Fault, Launch, Reply, below, read_text, secret_header, url_or, variable,
 };
+use crate::process;
 
 const ASSERTION_TYPE: &str = "urn:ietf:params:oauth:client-assertion-type:jwt-bearer";
 /// `az` hands out a token that lasts at least five minutes.
 const SHORTEST_LIFE: Duration = Duration::from_mins(5);
+const CLI_TIMEOUT: Duration = Duration::from_mins(1);
 
 pub struct Entra {
     api: Api,
@@ -119,8 +121,8 @@ impl Entra {
         let mut az = tokio::process::Command::new("az");
         az.args(["account", "get-access-token", "--output", "json", "--resource", &self.resource]);
         az.args(self.tenant.iter().flat_map(|tenant| ["--tenant", tenant]));
-        let output = az.stdin(std::process::Stdio::null()).kill_on_drop(true).output().await;
-        let output = output.map_err(|error| Fault::unknown(format_args!("cannot run `az`: {error}")))?;
+        let output = process::run(&mut az, &[], CLI_TIMEOUT).await;
+        let output = output.map_err(|error| Fault::unknown(format_args!("`az` {error}")))?;
         serde_json::from_slice(&output.stdout).map_err(|_| Fault::unknown("`az` gave no token: run `az login`"))
     }
 }

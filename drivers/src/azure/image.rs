@@ -61,3 +61,23 @@ impl Image {
         arm.get::<IgnoredAny>(url).await.map(drop)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn only_four_whole_parts_name_a_marketplace_image(parts in prop::collection::vec("[a-cé._-]{0,2}", 3..6)) {
+            let is_whole = parts.len() == 4 && parts.iter().all(|part| !part.is_empty());
+            match Image::parse(&parts.join(":")) {
+                Ok(Image::Marketplace(read)) => prop_assert!(is_whole && read == parts[..]),
+                other => prop_assert!(other.is_err() && !is_whole),
+            }
+        }
+    }
+}

@@ -15,7 +15,7 @@ use std::time::{Duration, Instant};
 use async_trait::async_trait;
 use nodetide_actors::{Batch, CLUSTER_TAG, Cloud, Created, DriverResult, Instance, InstanceRef, OWNER_TAG};
 use nodetide_planner::{Name, Size};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use serde::de::IgnoredAny;
 
 use self::arm::{ADDRESSES, Arm, DISKS, INTERFACES, MACHINES, NETWORK_VERSION};
@@ -110,8 +110,8 @@ impl Cloud for Azure {
         }
         if !strays.is_empty() {
             let machines: Vec<Machine> = self.arm.all(self.arm.in_group(MACHINES, "")).await?;
-            let prefixes: Vec<_> = machines.iter().map(|machine| format!("{}-", machine.name)).collect();
-            strays.retain(|(_, name)| !prefixes.iter().any(|prefix| name.starts_with(prefix)));
+            let names: FxHashSet<&str> = machines.iter().map(|machine| machine.name.as_str()).collect();
+            strays.retain(|(_, name)| !name.match_indices('-').any(|(end, _)| names.contains(&name[..end])));
         }
         try_each(strays, |(kind, name)| {
             tracing::info!("deleting the stray {}/{name}", kind.provider);

@@ -4,11 +4,18 @@ use nodetide_actors::RefusalKind::{self, Auth, Capacity, Invalid, Quota, Throttl
 use serde::Deserialize;
 
 use crate::api::{Fault, Reply};
+use crate::wording::fit_to_show;
 
 #[derive(Deserialize)]
 struct Envelope {
     #[serde(rename = "Errors")]
-    inner: Option<Box<Envelope>>,
+    inner: Option<Errors>,
+    #[serde(rename = "Error", default)]
+    errors: Vec<Coded>,
+}
+
+#[derive(Deserialize)]
+struct Errors {
     #[serde(rename = "Error", default)]
     errors: Vec<Coded>,
 }
@@ -69,13 +76,13 @@ pub fn late_failure(code: &str, message: &str) -> Fault {
         Some(("Client", _)) => Invalid,
         _ => Capacity,
     };
-    Fault::refused(kind, format_args!("it ended before it ran: {}", if message.is_empty() { code } else { message }))
+    let why = fit_to_show(if message.is_empty() { code } else { message }, &[]);
+    Fault::refused(kind, format_args!("it ended before it ran: {why}"))
 }
 
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
-    use proptest::test_runner::RngSeed;
 
     use super::*;
 
@@ -107,8 +114,13 @@ mod tests {
         assert_eq!(fault(400, json), Fault::coded(Some(Throttled), "ThrottlingException", "slow"));
     }
 
+    #[test]
+    fn a_bottomless_reply_is_unknown() {
+        assert_eq!(fault(400, &"<Errors>".repeat(50_000)).refusal, None);
+    }
+
     proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+        #![proptest_config(crate::seeded())]
 
         #[test]
         fn a_proxys_page_leaves_the_outcome_unknown(status in 404u16..600, body in "(<html>|</html>|<Error>|<Errors>|[ -~]){0,12}") {

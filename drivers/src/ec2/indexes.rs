@@ -35,7 +35,6 @@ pub fn index_at(tag: &str, launch_index: usize) -> Option<usize> {
 mod tests {
     use proptest::collection::btree_set;
     use proptest::prelude::*;
-    use proptest::test_runner::RngSeed;
 
     use super::*;
 
@@ -45,7 +44,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+        #![proptest_config(crate::seeded())]
 
         #[test]
         fn any_indexes_come_back_from_a_tag_that_fits(indexes in btree_set(0..WIDEST_SPAN, 1..20)) {

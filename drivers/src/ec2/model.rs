@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use nodetide_actors::{BATCH_TAG, Instance, InstanceState, OWNER_TAG, SIZE_TAG, Tags};
-use nodetide_planner::{Name, Time};
+use nodetide_planner::Name;
 use serde::Deserialize;
 
 use super::errors::late_failure;
@@ -109,7 +109,7 @@ impl Described {
             size: tags.get(SIZE_TAG).cloned().unwrap_or(self.instance_type),
             owner: tags.get(OWNER_TAG).cloned().unwrap_or_default(),
             state,
-            created: Time::from_millis(self.launch_time.as_millisecond().try_into().unwrap_or_default()),
+            created: crate::time(self.launch_time),
             tags: Some(Arc::new(tags)),
         })
     }

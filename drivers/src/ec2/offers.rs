@@ -50,7 +50,7 @@ struct Products {
 
 impl InstanceType {
     pub fn gpus(&self) -> u32 {
-        self.gpu_info.iter().flat_map(|info| &info.gpus.item).map(|gpu| gpu.count).sum()
+        self.gpu_info.iter().flat_map(|info| &info.gpus.item).map(|gpu| gpu.count).fold(0, u32::saturating_add)
     }
 
     /// `None` for Macs, which need a host of their own.

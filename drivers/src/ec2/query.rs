@@ -9,6 +9,7 @@ use serde::de::DeserializeOwned;
 use super::Ec2;
 use super::model::Set;
 use crate::api::{Call, Fault, Page, all_pages};
+use crate::wording::fit_to_show;
 
 pub const RUN: Call = Call::new("run", 5, 2.0);
 pub const RUN_INSTANCES: Call = Call::new("run_instances", 1000, 2.0);
@@ -76,12 +77,8 @@ impl Ec2 {
             Fault { message: format!("{}: {}", query.action(), message.unwrap_or(&fault.message)), ..fault }
         };
         let reply = self.api.send(call, request).await.map_err(named)?;
-        quick_xml::de::from_reader(&reply.body[..]).map_err(|error| {
-            named(Fault::unknown(format_args!(
-                "cannot read the reply: {:.200}",
-                error.to_string().escape_debug().to_string()
-            )))
-        })
+        let unreadable = |error| Fault::unknown(fit_to_show(&format!("cannot read the reply: {error}"), &[]));
+        quick_xml::de::from_reader(&reply.body[..]).map_err(unreadable).map_err(named)
     }
 
     pub(super) async fn pages<T: DeserializeOwned>(&self, call: Call, query: Query) -> Result<Vec<T>, Fault> {

@@ -10,7 +10,7 @@ use serde::Deserialize;
 
 use super::signing::Signer;
 use super::{Ec2, boot, errors, query};
-use crate::api::{Account, Api, BadKey, Call, CommonSettings, Fault, Launch, Provider};
+use crate::api::{Account, Api, BadKey, Call, CommonSettings, Fault, Launch, Provider, variable};
 
 /// Of EC2's 50, the rest are ours.
 const MOST_EXTRA_TAGS: usize = 40;
@@ -39,11 +39,10 @@ pub struct Ec2Settings {
 }
 
 /// The key's URL, or else the one in AWS's usual variables, or else `default`.
-pub(super) fn endpoint(key: Option<&Url>, variable: &str, default: String) -> Result<Url, Fault> {
-    let from_environment = |name| std::env::var(name).ok().filter(|url| !url.is_empty());
-    let url = || from_environment(variable).or_else(|| from_environment("AWS_ENDPOINT_URL")).unwrap_or(default);
+pub(super) fn endpoint(key: Option<&Url>, name: &str, default: String) -> Result<Url, Fault> {
+    let url = || variable(name).or_else(|| variable("AWS_ENDPOINT_URL")).unwrap_or(default);
     (key.cloned().map_or_else(|| url().parse(), Ok))
-        .map_err(|error| Fault::unknown(format_args!("{variable} or AWS_ENDPOINT_URL is no URL: {error}")))
+        .map_err(|error| Fault::unknown(format_args!("{name} or AWS_ENDPOINT_URL is no URL: {error}")))
 }
 
 fn all_start_with<T: AsRef<str>>(key: &'static str, ids: &[T], prefix: &str) -> Result<(), BadKey> {

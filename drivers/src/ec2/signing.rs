@@ -20,6 +20,7 @@ use tracing::instrument::WithSubscriber;
 
 use super::Ec2Settings;
 use crate::api::{Credentials, Expiring, Fault, Launch};
+use crate::wording::root_cause;
 
 /// Keys that never expire are read again too, since their file may have been rotated.
 const LASTING_KEYS_LIFE: Duration = Duration::from_mins(20);
@@ -51,10 +52,8 @@ impl Signer {
         } else {
             self.profile_provider().provide_credentials().await
         };
-        let keys = fetched.map_err(|error| {
-            let cause = std::iter::successors(Some(&error as &dyn Error), |&error| error.source()).last();
-            Fault::unknown(format_args!("no AWS credentials: {}", cause.unwrap_or(&error)))
-        })?;
+        let keys =
+            fetched.map_err(|error| Fault::unknown(format_args!("no AWS credentials: {}", root_cause(&error))))?;
         let left = |expiry: SystemTime| expiry.duration_since(SystemTime::now()).unwrap_or_default();
         let life = keys.expiry().map_or(LASTING_KEYS_LIFE, left);
         Ok((keys, life))

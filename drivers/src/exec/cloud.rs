@@ -14,8 +14,9 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::ExecSettings;
-use super::fields::{Amount, Id, distinct, time};
+use super::fields::{Amount, Id, distinct};
 use super::script::{Done, Script};
+use crate::time;
 use crate::user_data::{Template, TemplateError};
 
 pub struct ExecCloud {

@@ -1,6 +1,5 @@
 //! The verbs `queue`, `nodes`, `open`, `drain` and `forget`.
 
-use std::num::NonZeroU32;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -11,8 +10,9 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::ExecSettings;
-use super::fields::{Amount, Id, distinct, time};
+use super::fields::{Amount, Count, Id, distinct};
 use super::script::{Done, Script};
+use crate::{limits, time};
 
 pub struct ExecCluster {
     script: Script,
@@ -31,8 +31,8 @@ struct ListedJob {
     memory_mib: Amount,
     gpus: Option<Amount>,
     scratch_mib: Option<Amount>,
-    nodes: Option<NonZeroU32>,
-    count: Option<u32>,
+    nodes: Option<Count<1, { limits::NODES }>>,
+    count: Option<Count<0, { limits::COPIES }>>,
     priority: Option<i64>,
     limit_s: Option<Amount>,
     features: Option<Vec<Name>>,
@@ -105,10 +105,10 @@ impl From<ListedJob> for Job {
         let shape = Shape {
             constraint: Constraint::all_of(listed.features.unwrap_or_default()),
             spot: listed.spot.unwrap_or(false),
-            ..Shape::new(need, listed.nodes.map_or(1, NonZeroU32::get))
+            ..Shape::new(need, listed.nodes.map_or(1, |Count(nodes)| nodes))
         };
         Self {
-            count: listed.count.unwrap_or(1),
+            count: listed.count.map_or(1, |Count(count)| count),
             priority: listed.priority.unwrap_or(0),
             limit: listed.limit_s.map(Amount::seconds),
             group: listed.group,

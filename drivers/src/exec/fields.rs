@@ -2,10 +2,12 @@
 
 use std::fmt;
 
-use nodetide_planner::{Name, Time};
+use nodetide_planner::Name;
 use rustc_hash::FxHashSet;
 use serde::de::{Error, Unexpected, Visitor};
 use serde::{Deserialize, Deserializer};
+
+use crate::limits;
 
 /// Text that is not empty. Many services number their jobs and instances, so a whole number will do too.
 pub struct Id(pub Name);
@@ -65,12 +67,25 @@ impl Amount {
     }
 }
 
-pub fn time(timestamp: jiff::Timestamp) -> Time {
-    Time::from_millis(timestamp.as_millisecond().try_into().unwrap_or_default())
+/// A whole number from `LEAST` to `MOST`.
+#[derive(Clone, Copy, Deserialize)]
+#[serde(try_from = "u64")]
+pub struct Count<const LEAST: u32, const MOST: u32>(pub u32);
+
+impl<const LEAST: u32, const MOST: u32> TryFrom<u64> for Count<LEAST, MOST> {
+    type Error = String;
+
+    fn try_from(number: u64) -> Result<Self, String> {
+        let count = number.try_into().ok().filter(|count| (LEAST..=MOST).contains(count));
+        count.map(Self).ok_or_else(|| format!("expected {LEAST} to {MOST}, found {number}"))
+    }
 }
 
-/// Fails with the path of the first `field` in `list` that repeats an earlier one.
+/// Fails if `list` is too long, or with the path of the first `field` in it that repeats an earlier one.
 pub fn distinct<'a>(list: &str, field: &str, ids: impl ExactSizeIterator<Item = &'a Id>) -> Result<(), String> {
+    if ids.len() > limits::ITEMS {
+        return Err(format!("{list}: more than {} items", limits::ITEMS));
+    }
     let mut seen = FxHashSet::with_capacity_and_hasher(ids.len(), rustc_hash::FxBuildHasher);
     match ids.enumerate().find(|(_, id)| !seen.insert(&id.0)) {
         Some((index, id)) => Err(format!("{list}[{index}].{field}: `{}` appears twice", id.0)),

@@ -4,11 +4,11 @@ use std::cmp::Reverse;
 use std::ffi::OsString;
 
 use super::ExecSettings;
+use crate::wording::fit_to_show;
 
 const SECRET_VARIABLE_WORDS: [&str; 6] = ["AUTH", "CREDENTIAL", "KEY", "PASS", "SECRET", "TOKEN"];
 /// Hiding anything shorter would garble ordinary words.
 const SHORTEST_SECRET: usize = 6;
-const LONGEST_MESSAGE: usize = 400;
 
 /// What a script was given that it might repeat: its arguments, and variables named like secrets.
 pub struct Secrets(Vec<String>);
@@ -31,14 +31,7 @@ impl Secrets {
         Self(secrets)
     }
 
-    /// One short line with no secret and no terminal controls.
     pub fn fit_to_show(&self, text: &str) -> String {
-        let hidden = self.0.iter().fold(text.to_owned(), |text, secret| text.replace(secret, "[hidden]"));
-        let mut characters = hidden.chars().map(|c| if c.is_control() { ' ' } else { c });
-        let mut shown: String = characters.by_ref().take(LONGEST_MESSAGE).collect();
-        if characters.next().is_some() {
-            shown.push_str("...");
-        }
-        shown
+        fit_to_show(text, &self.0)
     }
 }

@@ -3,7 +3,6 @@ use std::sync::Arc;
 use nodetide_actors::{Batch, Cloud, Cluster, ClusterNodeState, Created, InstanceState, Refusal, RefusalKind};
 use nodetide_planner::{Constraint, Job, Resources, Shape, Size, Time};
 use proptest::prelude::*;
-use proptest::test_runner::RngSeed;
 
 use super::*;
 use crate::user_data::Template;
@@ -100,7 +99,8 @@ async fn a_bad_reply_names_the_verb_and_the_path() {
         ("create", r#"{"results": [{"name": "a", "id": ""}]}"#, "results[0].id: invalid value"),
         ("create", r#"{"results": [{"name": "a", "error": {"kind": "odd"}}]}"#, "results[0].error.kind: unknown"),
         ("queue", &QUEUE.replace("0.5", "-1"), "jobs[0].cpus: -1 is negative"),
-        ("queue", &QUEUE.replace(r#""nodes": 5"#, r#""nodes": 0"#), "jobs[2].nodes: invalid value"),
+        ("queue", &QUEUE.replace(r#""nodes": 5"#, r#""nodes": 0"#), "jobs[2].nodes: expected 1 to 131072, found 0"),
+        ("queue", &QUEUE.replace(r#""count": 6"#, r#""count": 10000001"#), "jobs[2].count: expected 0 to 10000000"),
         ("queue", &QUEUE.replace("none", "a"), "jobs[1].id: `a` appears twice"),
         ("queue", &QUEUE.replace(r#""on""#, r#""at""#), "running[0]: missing field `on`"),
         ("drain", "done", "standard output is not one JSON object"),
@@ -115,6 +115,12 @@ async fn a_bad_reply_names_the_verb_and_the_path() {
         let message = error.map(|error| error.message).unwrap_or_default();
         assert!(message.starts_with(&format!("`sh {verb}` gave a bad reply: {expected}")), "{reply}: {message}");
     }
+}
+
+#[test]
+fn a_list_past_the_limit_is_refused_unread() {
+    let ids = (0..crate::limits::ITEMS + 1).map(|_| unreachable!());
+    assert_eq!(fields::distinct("jobs", "id", ids).unwrap_err(), "jobs: more than 2000000 items");
 }
 
 #[tokio::test]
@@ -135,7 +141,7 @@ async fn a_look_up_and_a_forget_send_what_the_protocol_says() {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { cases: 64, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+    #![proptest_config(ProptestConfig { cases: 64, ..crate::seeded() })]
 
     #[test]
     fn a_reply_cut_short_never_reads_as_a_shorter_queue(length in 0..QUEUE.len()) {

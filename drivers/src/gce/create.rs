@@ -92,7 +92,8 @@ impl Gce {
     /// The same `names` again give the same operation.
     async fn start(&self, batch: &Batch, method: &str, names: &str, body: &Value) -> Result<Url, Fault> {
         let zone = self.zone(batch);
-        let request_id = uuid::Builder::from_random_bytes(std::array::from_fn(|place| Sha256::digest(names)[place]));
+        let hash = Sha256::digest(names);
+        let request_id = uuid::Builder::from_random_bytes(std::array::from_fn(|place| hash[place]));
         let request = self.compute.request(Method::POST, &format!("zones/{zone}/{method}"));
         let request = request.query(&[("requestId", request_id.into_uuid().to_string())]).json(body);
         let operation: Operation = self.compute.api.json(WRITE, request).await?;

@@ -1,7 +1,6 @@
 //! Google's own library finds the credentials, and renews their tokens.
 
 use std::cell::RefCell;
-use std::error::Error;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -11,6 +10,7 @@ use reqwest::{Request, Url};
 use serde_json::Value;
 
 use crate::api::{Credentials, Fault, read_text};
+use crate::wording::root_cause;
 
 pub const SCOPE: &str = "https://www.googleapis.com/auth/cloud-platform";
 /// The library would try for a minute to reach a metadata server that is not there.
@@ -68,10 +68,7 @@ impl Credentials for Google {
                 request.headers_mut().extend(data);
                 return Ok(());
             }
-            Ok(Err(error)) => {
-                let causes = std::iter::successors(Some(&error as &dyn Error), |&error| error.source());
-                causes.last().unwrap_or(&error).to_string()
-            }
+            Ok(Err(error)) => root_cause(&error).to_string(),
             _ => "no answer; outside Google Cloud, set `credentials_file`".to_owned(),
         };
         self.forget();

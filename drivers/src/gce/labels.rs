@@ -68,12 +68,11 @@ pub fn filter(key: &str, value: &str) -> String {
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
-    use proptest::test_runner::RngSeed;
 
     use super::*;
 
     proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+        #![proptest_config(crate::seeded())]
 
         #[test]
         fn any_text_makes_valid_labels_and_comes_back(cluster in "\\PC{0,60}", size in "[a-f0-9_.-]{0,130}") {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::Deserialize;
 
-const HOURS_A_MONTH: f64 = 730.0;
+use crate::api::HOURS_A_MONTH;
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -103,7 +103,7 @@ impl Sku {
         match usage_unit.as_str() {
             "h" | "GiBy.h" => Some(dearest),
             "GBy.h" => Some(dearest * f64::from(1 << 30) / 1e9),
-            "GiBy.mo" => Some(dearest / HOURS_A_MONTH),
+            "GiBy.mo" => Some(dearest / f64::from(HOURS_A_MONTH)),
             _ => None,
         }
     }
@@ -131,7 +131,6 @@ impl Prices {
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
-    use proptest::test_runner::RngSeed;
 
     use super::*;
 
@@ -152,7 +151,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+        #![proptest_config(crate::seeded())]
 
         #[test]
         fn only_the_plain_machines_price_a_series(series in "[A-Z][1-9][DA]?", kind in "Custom|Sole Tenancy|Custom Extended", city in "\\PC{0,20}") {

@@ -1,11 +1,14 @@
 //! Requests to the API server.
 
 use std::error::Error;
+use std::io;
 use std::net::IpAddr;
 use std::time::Duration;
 
-use futures_util::{Stream, StreamExt};
+use futures_util::io::{Take, copy_buf};
+use futures_util::{AsyncBufRead, AsyncBufReadExt, AsyncReadExt, Stream, TryStreamExt, stream};
 use http::{Method, Request, header};
+use http_body_util::BodyExt;
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::core::WatchEvent;
 use kube::{Client, Config};
@@ -17,12 +20,15 @@ use tokio::sync::OnceCell;
 
 use super::KubernetesSettings;
 use super::objects::{ById, Context, Kind, Wire};
-use super::wire::Page;
+use super::wire::{Page, Refusal};
+use crate::limits::{ITEMS, OUTPUT_MIB, PAGES};
+use crate::wording::{fit_to_show, root_cause};
 
 /// The name under which the API server records our writes.
 pub const MANAGER: &str = "nodetide";
 /// A page is held whole while it is parsed.
 const PAGE_ITEMS: u32 = 250;
+const LONGEST_READ: u64 = (OUTPUT_MIB << 20) + 1;
 pub const NOT_FOUND: u16 = 404;
 pub const CONFLICT: u16 = 409;
 pub const EXPIRED: u16 = 410;
@@ -38,28 +44,22 @@ pub struct Failure {
 
 impl Failure {
     pub fn new(code: Option<u16>, doing: &str, why: impl std::fmt::Display) -> Self {
-        Self { code, message: format!("{doing}: {why}") }
+        Self { code, message: fit_to_show(&format!("{doing}: {why}"), &[]) }
     }
 
-    fn of(doing: &str, error: &kube::Error) -> Self {
-        match error {
-            kube::Error::Api(status) => Self::new(Some(status.code), doing, &status.message),
-            _ => Self::new(None, doing, root_cause(error)),
-        }
+    /// Only the first line: further ones may quote a kubeconfig, or what a credential plug-in printed.
+    fn of(doing: &str, error: &(dyn Error + 'static)) -> Self {
+        Self::new(None, doing, root_cause(error).to_string().lines().next().unwrap_or_default())
+    }
+
+    pub fn too_many(path: &str) -> Self {
+        Self::new(None, path, format_args!("more than {PAGES} pages or {ITEMS} objects"))
     }
 }
 
 impl From<Failure> for DriverError {
     fn from(failure: Failure) -> Self {
         Self::new(failure.to_string())
-    }
-}
-
-/// Only its first line: further ones may quote a kubeconfig, or what a credential plug-in printed.
-fn root_cause(error: &dyn Error) -> String {
-    match error.source() {
-        Some(cause) => root_cause(cause),
-        None => error.to_string().lines().next().unwrap_or_default().to_owned(),
     }
 }
 
@@ -100,26 +100,27 @@ impl Api {
         body: Option<Value>,
     ) -> Result<T, Failure> {
         let doing = format!("{method} {}", path.split('?').next().unwrap_or(path));
-        let reply = self.client().await?.request_text(request(method, path, body)?);
-        let text = self.in_time(&doing, reply).await?;
-        serde_json::from_str(&text)
-            .map_err(|error| Failure::new(None, &doing, format_args!("unreadable reply: {error}")))
+        let exchange = async { read_all(&doing, self.send(&doing, request(method, path, body)?).await?).await };
+        parse(&doing, &self.in_time(&doing, exchange).await?)
     }
 
     /// A whole and current listing, with its version. `filter` extends the kind's own.
     pub async fn list<K: Kind>(&self, filter: &str, context: &Context) -> Result<(ById<K>, Name), Failure> {
         let (mut items, mut next) = (ById::new(), String::new());
-        loop {
+        for _ in 0..PAGES {
             let path = format!("{}?limit={PAGE_ITEMS}&continue={next}&{}{filter}", K::PATH, K::FILTER);
             let page: Page<Wire<K>> = self.get(&path).await?;
             items.extend(
                 page.items.into_iter().filter_map(|item| Some((item.metadata.id(), K::digest(item, context)?))),
             );
-            if page.metadata.r#continue.is_empty() {
+            if items.len() > ITEMS {
+                break;
+            } else if page.metadata.r#continue.is_empty() {
                 return Ok((items, page.metadata.resource_version));
             }
             next = page.metadata.r#continue;
         }
+        Err(Failure::too_many(K::PATH))
     }
 
     /// The changes after `version`. The server ends the stream after `life`.
@@ -131,16 +132,53 @@ impl Api {
         let (doing, seconds) = (format!("watching {}", K::PATH), life.as_secs());
         let query = format!("watch=true&allowWatchBookmarks=true&timeoutSeconds={seconds}&resourceVersion={version}");
         let request = request(Method::GET, &format!("{}?{query}&{}", K::PATH, K::FILTER), None)?;
-        let events = self.in_time(&doing, self.client().await?.request_events(request)).await?;
-        Ok(events.map(move |event| event.map_err(|error| Failure::of(&doing, &error))))
+        let reply = self.in_time(&doing, self.send(&doing, request)).await?;
+        Ok(stream::unfold((reply, doing), async |(mut reply, doing)| {
+            let mut line = Vec::new();
+            reply.set_limit(LONGEST_READ);
+            // A stream that breaks off has ended: the next watch begins after the last whole event.
+            reply.read_until(b'\n', &mut line).await.ok().filter(|_| line.ends_with(b"\n") || reply.limit() == 0)?;
+            Some((parse(&doing, &line), (reply, doing)))
+        }))
     }
 
-    async fn in_time<T>(&self, doing: &str, call: impl Future<Output = kube::Result<T>>) -> Result<T, Failure> {
+    /// The body of a reply that is a success. A proxy's refusal has no code: its 404 does not say that a thing is gone.
+    async fn send(
+        &self,
+        doing: &str,
+        request: Request<Vec<u8>>,
+    ) -> Result<Take<impl AsyncBufRead + Unpin + use<>>, Failure> {
+        let reply = self.client().await?.send(request.map(Into::into)).await;
+        let (head, body) = reply.map_err(|error| Failure::of(doing, &error))?.into_parts();
+        let body = body.into_data_stream().map_err(io::Error::other).into_async_read().take(LONGEST_READ);
+        if head.status.is_success() {
+            return Ok(body);
+        }
+        Err(match serde_json::from_slice(&read_all(doing, body).await?) {
+            Ok(Refusal { code, message }) => Failure::new(Some(code), doing, message),
+            Err(_) => Failure::new(None, doing, format_args!("HTTP {}", head.status)),
+        })
+    }
+
+    async fn in_time<T>(&self, doing: &str, call: impl Future<Output = Result<T, Failure>>) -> Result<T, Failure> {
         let timeout = self.settings.timeout;
         let late =
             |_| Failure::new(None, doing, format_args!("no answer within {}", humantime::format_duration(timeout)));
-        tokio::time::timeout(timeout, call).await.map_err(late)?.map_err(|error| Failure::of(doing, &error))
+        tokio::time::timeout(timeout, call).await.map_err(late)?
     }
+}
+
+async fn read_all(doing: &str, body: impl AsyncBufRead) -> Result<Vec<u8>, Failure> {
+    let mut bytes = Vec::new();
+    copy_buf(body, &mut bytes).await.map_err(|error| Failure::of(doing, &error))?;
+    Ok(bytes)
+}
+
+fn parse<T: DeserializeOwned>(doing: &str, bytes: &[u8]) -> Result<T, Failure> {
+    if bytes.len() as u64 == LONGEST_READ {
+        return Err(Failure::new(None, doing, format_args!("the reply is larger than {OUTPUT_MIB} MiB")));
+    }
+    serde_json::from_slice(bytes).map_err(|error| Failure::new(None, doing, format_args!("unreadable reply: {error}")))
 }
 
 fn request(method: Method, path: &str, body: Option<Value>) -> Result<Request<Vec<u8>>, Failure> {
@@ -156,7 +194,7 @@ async fn connect(settings: &KubernetesSettings) -> Result<Client, Failure> {
     let is_set = |variable| std::env::var_os(variable).is_some_and(|value| !value.is_empty());
     let is_named = settings.kubeconfig.is_some() || settings.context.is_some() || is_set("KUBECONFIG");
     let mut config = if is_set("KUBERNETES_SERVICE_HOST") && !is_named {
-        Config::incluster().map_err(|error| Failure::new(None, "reading the pod's credentials", root_cause(&error)))?
+        Config::incluster().map_err(|error| Failure::of("reading the pod's credentials", &error))?
     } else {
         let options = KubeConfigOptions { context: settings.context.clone(), ..KubeConfigOptions::default() };
         let read = async {
@@ -165,7 +203,7 @@ async fn connect(settings: &KubernetesSettings) -> Result<Client, Failure> {
         };
         let file =
             settings.kubeconfig.as_ref().map_or("KUBECONFIG or ~/.kube/config".into(), |path| path.to_string_lossy());
-        read.await.map_err(|error| Failure::new(None, &format!("reading {file}"), root_cause(&error)))?
+        read.await.map_err(|error| Failure::of(&format!("reading {file}"), &error))?
     };
     // The daemon retries, and to an eviction 429 means "no".
     config.default_retry = false;

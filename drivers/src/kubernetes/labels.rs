@@ -166,12 +166,11 @@ pub fn as_label_value(text: &str) -> Name {
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
-    use proptest::test_runner::RngSeed;
 
     use super::*;
 
     proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+        #![proptest_config(crate::seeded())]
 
         #[test]
         fn a_feature_that_is_accepted_survives_packing(feature in "[ab/=,é.]{1,5}(:NoSchedule|:x)?") {

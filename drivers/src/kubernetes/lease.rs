@@ -165,7 +165,7 @@ impl Lease {
     async fn write(&self, old: Option<&Record>, holder: &str, state: Option<&Name>) -> Result<bool, Failure> {
         let now = Name::from(format!("{:.6}", Timestamp::now()));
         let kept = old.map(|old| &old.spec).filter(|old| old.holder_identity == self.holder);
-        let transitions = old.map_or(0, |old| old.spec.lease_transitions + u32::from(kept.is_none()));
+        let transitions = old.map_or(0, |old| old.spec.lease_transitions.saturating_add(kept.is_none().into()));
         let state = state.or_else(|| old?.metadata.annotations.state.as_ref());
         let record = json!({
             "metadata": {

@@ -12,6 +12,7 @@ use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 use super::api::{Api, EXPIRED, Failure};
 use super::objects::{ById, Context, Kind};
+use crate::limits;
 
 /// A connection that died silently looks like a quiet cluster, so each watch is short and must end in time.
 const WATCH_LIFE: Duration = Duration::from_secs(30);
@@ -95,6 +96,9 @@ impl<K: Kind> Mirror<K> {
                     *version = object.metadata.resource_version.clone();
                     let digest = if is_deleted { None } else { K::digest(object, context) };
                     self.advance(version, self.store(id, digest));
+                    if self.items().len() > limits::ITEMS {
+                        return Err(Failure::too_many(K::PATH));
+                    }
                 }
                 WatchEvent::Bookmark(bookmark) => {
                     *version = bookmark.metadata.resource_version.into();

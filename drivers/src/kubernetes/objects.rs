@@ -5,7 +5,6 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
-use jiff::Timestamp;
 use nodetide_planner::{Job, Name, Resources, Running, Shape, Time};
 use serde::de::{DeserializeOwned, IgnoredAny};
 
@@ -15,6 +14,7 @@ use super::labels::Labels;
 use super::placement::{self, Placement, Profile};
 use super::wire::{self, Object, PodSpec, PodStatus};
 use super::{KubernetesSettings, sizing};
+use crate::time;
 
 const INDEX_LABEL: &str = "batch.kubernetes.io/job-completion-index";
 /// The scheduler sets or implies these, and they show in a node's state instead.
@@ -174,10 +174,6 @@ fn role(metadata: &wire::Metadata) -> Role {
         None if metadata.annotations.mirror.is_some() => Role::Mirror,
         None => Role::Work(controller("Job").map(|owner| owner.name.clone())),
     }
-}
-
-fn time(timestamp: Timestamp) -> Time {
-    Time::from_millis(timestamp.as_millisecond().try_into().unwrap_or(0))
 }
 
 /// `None` until a scheduler has turned the pod down. Then why no new node would help, if none would.

@@ -36,6 +36,13 @@ pub struct Page<T> {
     pub items: Vec<T>,
 }
 
+#[derive(Deserialize)]
+pub struct Refusal {
+    pub code: u16,
+    #[serde(default)]
+    pub message: String,
+}
+
 objects! {
     PageMetadata { resource_version: Name, r#continue: String }
     Metadata {

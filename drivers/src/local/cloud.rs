@@ -1,6 +1,6 @@
 //! The cloud whose instances are enclosures on this machine.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::num::NonZeroU32;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
@@ -88,6 +88,7 @@ impl Cloud for LocalCloud {
     }
 
     async fn look_up(&self, _owner: &str, ids: &[Name]) -> DriverResult<Vec<Instance>> {
+        let ids: BTreeSet<&Name> = ids.iter().collect();
         self.instances(|node| ids.contains(&node.name)).await
     }
 

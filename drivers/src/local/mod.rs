@@ -46,9 +46,3 @@ fn if_present<T>(result: io::Result<T>) -> io::Result<Option<T>> {
 fn file_name(name: &str) -> String {
     name.replace('/', "_")
 }
-
-#[cfg(test)]
-fn seeded() -> proptest::test_runner::Config {
-    let rng_seed = proptest::test_runner::RngSeed::Fixed(1);
-    proptest::test_runner::Config { rng_seed, failure_persistence: None, ..Default::default() }
-}

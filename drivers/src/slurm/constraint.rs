@@ -107,7 +107,6 @@ impl<'a> Parser<'a> {
 mod tests {
     use proptest::prelude::*;
 
-    use super::super::tests::seeded;
     use super::*;
 
     fn parse(text: &str) -> Option<Wish> {
@@ -131,7 +130,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(seeded())]
+        #![proptest_config(crate::seeded())]
 
         #[test]
         fn operators_apply_from_left_to_right(first: bool, steps: Vec<(bool, bool)>) {

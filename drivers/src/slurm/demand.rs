@@ -11,6 +11,7 @@ use super::ledger::Claim;
 use super::partition::Partition;
 use super::request::{Details, Request};
 use super::site::Site;
+use crate::limits;
 
 /// All that follows from a request, so jobs with the same request share one.
 #[derive(Clone, Debug)]
@@ -52,6 +53,9 @@ impl Demand {
             return Self::unreadable();
         };
         let fitter = Fitter::new(request, details, wish, &site.sizes);
+        if fitter.min_nodes() > limits::NODES {
+            return Self::unreadable();
+        }
         let fitted = partitions.iter().find_map(|&partition| fitter.fewest_nodes(partition));
         let nodes = fitted.unwrap_or_else(|| fitter.min_nodes());
         let need = fitter.need(nodes);
@@ -149,11 +153,15 @@ impl<'a> Fitter<'a> {
         let has_node_count = self.details.map_or(request.total("node") > 1, |details| details.has_node_count);
         let least = self.min_nodes().max(partition.min_nodes);
         let most = if has_node_count { request.max_nodes } else { request.widest() }.max(least);
-        let fits = |nodes| self.fitting(partition, nodes).next().is_some();
-        let is_allowed = |nodes| partition.refusal(request, nodes, self.need(nodes).cpus()).is_none();
-        // A node's share only shrinks as nodes are added. No cluster has more nodes than a `u16` counts.
-        let most = most.min(u16::MAX.into());
-        (fits(most).then_some(least..=most)?).find(|&nodes| fits(nodes) && is_allowed(nodes))
+        let is_enough =
+            |nodes| partition.allows_cpus(self.need(nodes).cpus()) && self.fitting(partition, nodes).next().is_some();
+        // A node's share only shrinks as nodes are added, so the fewest can be found by halving.
+        let (mut too_few, mut enough) = (least - 1, Some(most.min(limits::NODES)).filter(|&most| is_enough(most))?);
+        while too_few + 1 < enough {
+            let middle = too_few.midpoint(enough);
+            if is_enough(middle) { enough = middle } else { too_few = middle }
+        }
+        (enough >= least && partition.refusal(request, enough, 0).is_none()).then_some(enough)
     }
 
     fn parts(&self, nodes: u32, partitions: &[&Partition]) -> Vec<Shape> {

@@ -2,8 +2,11 @@
 
 use nodetide_planner::Name;
 
-/// More nodes than a Slurm cluster can have.
-const MOST_NAMES: usize = 1 << 17;
+use crate::limits;
+
+const MOST_NAMES: usize = limits::NODES as usize;
+/// That of a host.
+const LONGEST_NAME: usize = 255;
 
 /// A list that is malformed or impossibly long gives none.
 pub fn expand(list: &str) -> Option<Vec<Name>> {
@@ -25,6 +28,9 @@ fn expand_pattern(pattern: &str, most: usize) -> Option<Vec<String>> {
     for piece in pieces {
         let (ranges, tail) = piece.split_once(']')?;
         let numbers = expand_ranges(ranges, most / names.len())?;
+        if names.iter().chain(&numbers).map(String::len).max()? + tail.len() > LONGEST_NAME {
+            return None;
+        }
         names =
             names.iter().flat_map(|head| numbers.iter().map(move |number| format!("{head}{number}{tail}"))).collect();
     }
@@ -36,7 +42,7 @@ fn expand_ranges(ranges: &str, most: usize) -> Option<Vec<String>> {
     for range in ranges.split(',') {
         let (first, last) = range.split_once('-').unwrap_or((range, range));
         let (width, first, last) = (first.len(), first.parse::<usize>().ok()?, last.parse::<usize>().ok()?);
-        if last.checked_sub(first)? >= most - numbers.len() {
+        if width > LONGEST_NAME || last.checked_sub(first)? >= most - numbers.len() {
             return None;
         }
         numbers.extend((first..=last).map(|number| format!("{number:0width$}")));
@@ -48,7 +54,6 @@ fn expand_ranges(ranges: &str, most: usize) -> Option<Vec<String>> {
 mod tests {
     use proptest::prelude::*;
 
-    use super::super::tests::seeded;
     use super::*;
 
     #[test]
@@ -58,13 +63,14 @@ mod tests {
 
     #[test]
     fn broken_and_endless_lists_are_refused() {
-        for list in ["a[1", "a[2-1]", "a[]", "a[0-99999999999]", "a[1-999]b[1-999]"] {
+        let (padded, long) = (format!("a[{}-9]", "0".repeat(70_000)), format!("{}[1-99999]", "a".repeat(70_000)));
+        for list in ["a[1", "a[2-1]", "a[]", "a[0-99999999999]", "a[1-999]b[1-999]", &padded, &long] {
             assert_eq!(expand(list), None, "{list}");
         }
     }
 
     proptest! {
-        #![proptest_config(seeded())]
+        #![proptest_config(crate::seeded())]
 
         #[test]
         fn a_range_gives_each_of_its_names(head in "[a-z][a-z0-9-]{0,8}", first in 0..200u32, span in 0..20u32) {

@@ -60,6 +60,11 @@ impl Partition {
         }
     }
 
+    /// On one node.
+    pub fn allows_cpus(&self, cpus: u32) -> bool {
+        self.max_cpus_per_node.is_none_or(|most| cpus <= most)
+    }
+
     /// Why it would not start `request` with `cpus` on each of `nodes`.
     pub fn refusal(&self, request: &Request, nodes: u32, cpus: u32) -> Option<Name> {
         let why = if !self.starts_jobs {
@@ -68,7 +73,7 @@ impl Partition {
             "allows less time (MaxTime)"
         } else if self.max_nodes.is_some_and(|most| nodes > most) {
             "allows fewer nodes (MaxNodes)"
-        } else if self.max_cpus_per_node.is_some_and(|most| cpus > most) {
+        } else if !self.allows_cpus(cpus) {
             "allows fewer CPUs on a node (MaxCPUsPerNode)"
         } else {
             return None;

@@ -34,13 +34,13 @@ pub fn build(rows: &[(&Row, &Demand)], previous: &Queue, now: u64) -> Queue {
     let mut queue = Queue { waiting: Vec::with_capacity(waiting.len()), running: Vec::with_capacity(running.len()) };
     for (row, demand) in running.into_iter().filter(|(row, _)| !row.is_completing()) {
         let on = row.nodes();
-        gate.ledger.count_running(&demand.claims, &on);
+        gate.ledger.count_running(&demand.claims, on);
         gate.ledger.grant(gate.throttles.get(row.array), 1);
         let shape = Shape { nodes: on.len().max(1) as u32, ..demand.parts[0].clone() };
         // The parts of a heterogeneous job run under their own ids.
         let id = if row.whole.is_empty() { row.name() } else { row.id.into() };
         let started = Time::from_millis(row.started.unwrap_or(now).saturating_mul(1000));
-        let running = Running { job: job(id, shape, demand), started, on };
+        let running = Running { job: job(id, shape, demand), started, on: on.to_vec() };
         let unchanged = known.get(&running.job.id).filter(|&&known| **known == running);
         queue.running.push(unchanged.map_or_else(|| Arc::new(running), |&known| known.clone()));
     }

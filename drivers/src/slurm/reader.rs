@@ -207,8 +207,8 @@ impl Last {
         Self {
             queue,
             jobs_on,
-            with_suspended_jobs: rows.iter().filter(|row| row.is_suspended()).flat_map(Row::nodes).collect(),
-            named: rows.iter().flat_map(Row::named_nodes).collect(),
+            with_suspended_jobs: rows.iter().filter(|row| row.is_suspended()).flat_map(Row::nodes).cloned().collect(),
+            named: rows.iter().flat_map(Row::named_nodes).cloned().collect(),
         }
     }
 }

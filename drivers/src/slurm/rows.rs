@@ -9,8 +9,11 @@ use nodetide_planner::Name;
 use super::hostlist;
 use super::request::REQUEST_COLUMNS;
 use super::text::value;
+use crate::limits::ITEMS;
+use crate::wording::fit_to_show;
 
 pub const SEPARATOR: char = '\x1f';
+const WAITING: &str = "PD";
 
 const OWN_COLUMNS: [&str; 12] = [
     "JobID",
@@ -30,7 +33,8 @@ const OWN_COLUMNS: [&str; 12] = [
 pub struct Row<'a> {
     pub id: &'a str,
     state: &'a str,
-    on: &'a str,
+    /// Where it has work, or else those that it waits for by name.
+    nodes: Vec<Name>,
     /// The nodes of `--nodelist`.
     pub pinned_to: &'a str,
     pub array: &'a str,
@@ -49,14 +53,20 @@ pub struct Row<'a> {
 }
 
 impl<'a> Row<'a> {
-    fn parse(text: &'a str) -> Self {
+    /// Fails if it has work and we cannot tell where: its nodes would look empty.
+    fn parse(text: &'a str) -> DriverResult<Self> {
         let mut fields = text.splitn(OWN_COLUMNS.len() + 1, SEPARATOR);
         let mut next = || value(fields.next().unwrap_or_default());
-        Self {
-            id: next(),
-            state: next(),
-            on: next(),
-            pinned_to: next(),
+        let (id, state, on, pinned_to) = (next(), next(), next(), next());
+        let nodes =
+            if state == WAITING { hostlist::expand(pinned_to).or(Some(Vec::new())) } else { hostlist::expand(on) };
+        let unreadable =
+            || DriverError::new(fit_to_show(&format!("`squeue` printed unreadable nodes for job {id}: {on}"), &[]));
+        Ok(Self {
+            id,
+            state,
+            nodes: nodes.ok_or_else(unreadable)?,
+            pinned_to,
             array: next(),
             tasks: next(),
             whole: next(),
@@ -66,11 +76,11 @@ impl<'a> Row<'a> {
             dependency: next(),
             reason: next(),
             request: next(),
-        }
+        })
     }
 
     pub fn is_waiting(&self) -> bool {
-        self.state == "PD"
+        self.state == WAITING
     }
 
     pub fn is_completing(&self) -> bool {
@@ -94,13 +104,13 @@ impl<'a> Row<'a> {
     }
 
     /// Where it has work.
-    pub fn nodes(&self) -> Vec<Name> {
-        if self.is_waiting() { Vec::new() } else { hostlist::expand(self.on).unwrap_or_default() }
+    pub fn nodes(&self) -> &[Name] {
+        if self.is_waiting() { &[] } else { &self.nodes }
     }
 
     /// The nodes that it waits for by name.
-    pub fn named_nodes(&self) -> Vec<Name> {
-        if self.is_waiting() { hostlist::expand(self.pinned_to).unwrap_or_default() } else { Vec::new() }
+    pub fn named_nodes(&self) -> &[Name] {
+        if self.is_waiting() { &self.nodes } else { &[] }
     }
 }
 
@@ -127,6 +137,12 @@ impl RowFormat {
                 "`squeue` did not print the columns asked for: Slurm 22.05 or later is needed",
             ));
         }
-        Ok(lines.map(Row::parse).collect())
+        let mut items = 0;
+        let mut counted = |row: Row<'a>| {
+            items += row.nodes.len().max(1);
+            let too_many = || DriverError::new(format!("`squeue` printed more than {ITEMS} jobs or nodes of jobs"));
+            (items <= ITEMS).then_some(row).ok_or_else(too_many)
+        };
+        lines.map(Row::parse).map(|row| row.and_then(&mut counted)).collect()
     }
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use futures_util::future::try_join;
 use nodetide_actors::{ClusterNodeState, DriverError, DriverResult, Opening};
-use nodetide_planner::{Money, Name};
+use nodetide_planner::{Money, Name, counted};
 use rustc_hash::{FxHashMap, FxHashSet};
 use tokio::time::{Instant, sleep};
 
@@ -81,7 +81,7 @@ impl Steering {
             try_join(reader.tools.squeue(&reader.format.columns), reader.tools.show(&["reservations"])).await?;
         let rows = reader.format.rows(&jobs)?;
         let mut wanted = Reservations::parse(&reservations).nodes;
-        wanted.extend(rows.iter().flat_map(|row| row.nodes().into_iter().chain(row.named_nodes())));
+        wanted.extend(rows.iter().flat_map(|row| row.nodes().iter().chain(row.named_nodes())).cloned());
         let (free, kept): (Vec<_>, Vec<_>) = among(&nodes, names).into_iter().partition(|node| {
             let is_closed = node.is_closed() && node.state() != ClusterNodeState::Held;
             is_closed && !node.shows_work() && !wanted.contains(&node.name)
@@ -104,7 +104,8 @@ impl Steering {
         }
         let dead_names = names_of(&dead, |_| true);
         let before = reader.tools.squeue(&reader.format.columns).await?;
-        let is_hit = |row: &&Row| row.nodes().iter().any(|node| dead_names.contains(&node));
+        let lost: FxHashSet<&Name> = dead_names.iter().copied().collect();
+        let is_hit = |row: &&Row| row.nodes().iter().any(|node| lost.contains(node));
         let hit = reader.format.rows(&before)?.iter().filter(is_hit).map(|row| row.id).collect();
         // Down requeues its jobs, but a late answer from the node would undo it. The drain stays.
         for state in ["state=drain", "state=down"] {
@@ -115,7 +116,8 @@ impl Steering {
         match delete(reader, &dead, &reader.format.rows(&after)?).await? {
             0 => Ok(()),
             left => Err(DriverError::new(format!(
-                "{left} node(s) stay in Slurm until a job of several nodes has cleaned up"
+                "Slurm must keep {} until a job of several nodes has cleaned up",
+                counted(left, "node")
             ))),
         }
     }
@@ -151,20 +153,21 @@ fn until_drains_are_saved(nodes: &[&Node]) -> Duration {
 }
 
 /// Slurm makes a requeued job wait two minutes from when its last node has cleaned up. This lifts that.
-async fn hurry(reader: &Reader, mut left: Vec<&str>) -> DriverResult<()> {
+async fn hurry(reader: &Reader, mut left: FxHashSet<&str>) -> DriverResult<()> {
     let deadline = Instant::now() + CLEAN_UP_WAIT;
     while !left.is_empty() && Instant::now() < deadline {
         // Also puts a second between the old run and the new, by which its nodes tell their credentials apart.
         sleep(Duration::from_secs(1)).await;
         let output = reader.tools.squeue(&reader.format.columns).await?;
         let rows = reader.format.rows(&output)?;
-        let rows: Vec<_> = rows.iter().filter(|row| left.contains(&row.id)).collect();
+        let rows: Vec<_> = rows.iter().filter(|row| left.contains(row.id)).collect();
         // By name, since an array task's own id can stand for the whole array.
         let ready: Vec<_> = rows.iter().filter(|row| row.is_waiting()).map(|row| row.name()).collect();
-        if !ready.is_empty() {
+        for ready in ready.chunks(NAMES_PER_COMMAND) {
             reader.tools.change(&["update", &format!("jobid={}", ready.join(",")), "starttime=now"]).await?;
         }
-        left.retain(|id| rows.iter().any(|row| row.id == *id && row.is_completing()));
+        let completing: FxHashSet<&str> = rows.iter().filter(|row| row.is_completing()).map(|row| row.id).collect();
+        left.retain(|id| completing.contains(id));
     }
     Ok(())
 }

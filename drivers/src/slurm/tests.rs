@@ -3,17 +3,12 @@
 use nodetide_actors::ClusterNodeState::{Down, Drained, Faulty, Held, Open};
 use nodetide_planner::Resources;
 use proptest::prelude::*;
-use proptest::test_runner::{Config, RngSeed};
 
 use super::accounting::Accounting;
 use super::node::Node;
 use super::request::{REQUEST_COLUMNS, Request};
 use super::rows::{RowFormat, SEPARATOR};
 use super::site::Reservations;
-
-pub fn seeded() -> Config {
-    Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
-}
 
 fn node(state: &str, tail: &str) -> Node {
     let line = format!(
@@ -65,6 +60,23 @@ fn output_that_is_not_a_listing_is_not_an_empty_one() {
     }
 }
 
+#[test]
+fn a_job_on_nodes_that_cannot_be_read_or_on_too_many_fails_the_listing() {
+    let format = RowFormat::new(1);
+    let running_on = |nodes: &str, jobs| {
+        let output = listing(&format, &["a"]);
+        let (heading, row) = output.split_once('\n').unwrap();
+        let row = row.replacen("0\x1f0\x1f0", &format!("0\x1fR\x1f{nodes}"), 1);
+        format
+            .rows(&format!("{heading}\n{}", row.repeat(jobs)))
+            .map(|rows| rows[0].nodes().len())
+            .map_err(|error| error.message)
+    };
+    assert_eq!(running_on("n[1-3]", 1), Ok(3));
+    assert_eq!(running_on("n[1-", 1), Err("`squeue` printed unreadable nodes for job 0: n[1-".into()));
+    assert!(running_on("n[1-99999]", 21).unwrap_err().contains("more than 2000000 jobs or nodes"));
+}
+
 /// A heading, and for each account a job whose id is its place.
 fn listing(format: &RowFormat, accounts: &[&str]) -> String {
     let heading = format.columns.replace([':', ','], "");
@@ -75,7 +87,7 @@ fn listing(format: &RowFormat, accounts: &[&str]) -> String {
 }
 
 proptest! {
-    #![proptest_config(seeded())]
+    #![proptest_config(crate::seeded())]
 
     #[test]
     fn text_in_one_row_never_reaches_another(odd in "(\n|\x1f|\x1e|\x1e1\n|PD|[0-9|é])*") {

@@ -5,6 +5,8 @@ use std::time::Duration;
 
 use nodetide_planner::Name;
 
+use crate::limits;
+
 /// A line of `Key=value` pairs. Free text comes late in a line, so the first mention of a key is the true one.
 #[derive(Clone, Copy)]
 pub struct Record<'a>(pub &'a str);
@@ -149,7 +151,7 @@ impl Tasks {
             count = count.saturating_add(span.checked_div(step.parse().ok()?)?).saturating_add(1);
         }
         let throttle = throttle.map(str::parse).transpose().ok()?.filter(|&most| most > 0);
-        Some(Self { count: count.max(1), throttle })
+        (count <= limits::COPIES).then_some(Self { count: count.max(1), throttle })
     }
 }
 
@@ -157,7 +159,6 @@ impl Tasks {
 mod tests {
     use proptest::prelude::*;
 
-    use super::super::tests::seeded;
     use super::*;
 
     #[test]
@@ -191,8 +192,14 @@ mod tests {
         assert_eq!(seconds, [Some(600), Some(3600), Some(93_840), None, None]);
     }
 
+    #[test]
+    fn an_array_larger_than_slurm_allows_is_unreadable() {
+        assert_eq!(Tasks::parse("0-4000000").map(|tasks| tasks.count), Some(4_000_001));
+        assert_eq!(Tasks::parse("0-4294967295"), None);
+    }
+
     proptest! {
-        #![proptest_config(seeded())]
+        #![proptest_config(crate::seeded())]
 
         #[test]
         fn tasks_are_counted_as_if_listed(ranges in prop::collection::vec((0..900u32, 0..90u32, 1..7usize), 1..9)) {
@@ -200,6 +207,33 @@ mod tests {
             let count = ranges.iter().flat_map(|&(first, span, step)| (first..=first + span).step_by(step)).count();
             let read = Tasks::parse(&format!("{}%3", list.join(",")));
             prop_assert_eq!(read, Some(Tasks { count: count as u32, throttle: Some(3) }));
+        }
+
+        #[test]
+        fn a_duration_is_read_as_slurm_prints_it(seconds in 1..40_000_000u64) {
+            let (days, hours, rest) = (seconds / 86_400, seconds / 3600 % 24, format!("{:02}:{:02}", seconds / 60 % 60, seconds % 60));
+            let text = if days > 0 { format!("{days}-{hours:02}:{rest}") } else { format!("{hours}:{rest}") };
+            prop_assert_eq!(duration(&text), Some(Duration::from_secs(seconds)));
+        }
+
+        #[test]
+        fn a_record_gives_each_key_its_first_value(pairs in prop::collection::vec(("[AB]{1,3}", "[AB=é:]{1,4}"), 1..9)) {
+            let line: Vec<_> = pairs.iter().map(|(key, value)| format!("{key}={value}")).collect();
+            for (key, _) in &pairs {
+                let (_, first) = pairs.iter().find(|(own, _)| own == key).unwrap();
+                prop_assert_eq!(Record(&line.join(" ")).get(key).to_owned(), first.clone());
+            }
+        }
+
+        #[test]
+        fn gpus_are_read_alike_from_jobs_and_nodes(kind in prop::option::of("[a-z][a-z0-9._-]{0,8}"), count in 0..999u32) {
+            let typed = kind.as_ref().map_or(String::new(), |kind| format!(":{kind}"));
+            let expected = [Gres { name: "gpu", kind: kind.as_deref(), count }];
+            for asked in [format!("gres:gpu{typed}:{count}"), format!("cpu=2,gres/gpu{typed}={count}")] {
+                prop_assert!(Gres::of_job(&asked).collect::<Vec<_>>() == expected, "{asked}");
+            }
+            let listed = format!("gpu{typed}:{count}(IDX:0,2-3)");
+            prop_assert!(Gres::of_node(&listed).collect::<Vec<_>>() == expected, "{listed}");
         }
 
         #[test]

@@ -3,6 +3,7 @@
 use std::env;
 use std::ffi::OsStr;
 use std::path::PathBuf;
+use std::string::FromUtf8Error;
 use std::time::Duration;
 
 use nodetide_actors::{DriverError, DriverResult};
@@ -10,6 +11,7 @@ use tokio::process::Command;
 
 use super::SlurmSettings;
 use crate::process;
+use crate::wording::fit_to_show;
 
 /// Variables that would filter a listing, change its form or send it to another cluster.
 const UNWANTED_VARIABLES: [&str; 5] = ["SQUEUE_", "SCONTROL_", "SLURM_CLUSTERS", "SLURM_JSON", "SLURM_YAML"];
@@ -54,13 +56,14 @@ impl Tools {
     async fn output(&self, command: &mut Command, place: &str) -> DriverResult<String> {
         let output = process::run(command, &[], self.timeout).await;
         let output = output.map_err(|error| DriverError::new(format!("`{place}` {error}")))?;
-        let stdout = String::from_utf8_lossy(&output.stdout);
+        let lossy = |error: FromUtf8Error| String::from_utf8_lossy(error.as_bytes()).into_owned();
+        let stdout = String::from_utf8(output.stdout).unwrap_or_else(lossy);
         if output.status.success() {
-            return Ok(stdout.into_owned());
+            return Ok(stdout);
         }
         // scontrol writes some of its errors to standard output.
         let said = output.stderr.lines().next_back().or_else(|| stdout.lines().next_back()).unwrap_or_default();
-        Err(DriverError::new(format!("`{place}` failed ({}): {}", output.status, said.escape_debug())))
+        Err(DriverError::new(format!("`{place}` failed ({}): {}", output.status, fit_to_show(said, &[]))))
     }
 }
 

@@ -1,13 +1,21 @@
 //! Against a server that answers each request about nodes as the test says.
 
+use std::convert::Infallible;
 use std::time::Duration;
 
+use axum::Router;
+use axum::body::{Body, Bytes};
 use axum::extract::State;
 use axum::http::{StatusCode, Uri};
+use axum::routing::get;
+use futures_util::{StreamExt, stream};
 use nodetide_actors::Cluster;
 use serde_json::{Value, json};
+use tempfile::NamedTempFile;
 use tokio::sync::{mpsc, oneshot};
 
+use crate::kubernetes::api::Api;
+use crate::kubernetes::objects::{Context, Node, Pod};
 use crate::kubernetes::{KubernetesCluster, KubernetesSettings};
 
 type Asked = (String, oneshot::Sender<(StatusCode, String)>);
@@ -51,19 +59,39 @@ async fn until_listed(cluster: &KubernetesCluster, expected: &str) {
     }
 }
 
-#[tokio::test]
-async fn a_watch_resumes_an_expired_one_lists_anew_and_half_a_listing_is_an_error() {
+/// The settings name the file, which must be kept.
+async fn serve(routes: Router) -> (KubernetesSettings, NamedTempFile) {
     let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
-    let file = tempfile::NamedTempFile::new().unwrap();
+    let file = NamedTempFile::new().unwrap();
     let kubeconfig = json!({
         "current-context": "test",
         "clusters": [{ "name": "test", "cluster": { "server": format!("http://{}", listener.local_addr().unwrap()) } }],
         "contexts": [{ "name": "test", "context": { "cluster": "test" } }],
     });
     std::fs::write(&file, kubeconfig.to_string()).unwrap();
+    tokio::spawn(axum::serve(listener, routes).into_future());
+    let (kubeconfig, timeout) = (Some(file.path().into()), Duration::from_secs(90));
+    (KubernetesSettings { kubeconfig, timeout, ..KubernetesSettings::default() }, file)
+}
+
+#[tokio::test]
+async fn endless_replies_and_listings_are_refused_and_a_proxys_404_says_nothing() {
+    let mebibyte = Bytes::from(vec![b' '; 1 << 20]);
+    let endless = async move || Body::from_stream(stream::repeat(mebibyte).map(Ok::<_, Infallible>));
+    let routes = Router::new().route("/api/v1/nodes", get(endless));
+    let (settings, _file) = serve(routes.route("/api/v1/pods", get(async || page(&[], "more").to_string()))).await;
+    let (api, context) = (Api::new(settings.clone()), Context::new(settings, "ours"));
+
+    assert!(api.list::<Node>("", &context).await.unwrap_err().to_string().ends_with("larger than 256 MiB"));
+    assert!(api.list::<Pod>("", &context).await.unwrap_err().to_string().contains("more than 10000 pages"));
+    let failure = api.get::<Value>("/elsewhere").await.unwrap_err();
+    assert_eq!((failure.code, failure.to_string()), (None, "Kubernetes: GET /elsewhere: HTTP 404 Not Found".into()));
+}
+
+#[tokio::test]
+async fn a_watch_resumes_an_expired_one_lists_anew_and_half_a_listing_is_an_error() {
     let (asked, mut requests) = mpsc::unbounded_channel();
-    tokio::spawn(axum::serve(listener, axum::Router::new().fallback(relay).with_state(asked)).into_future());
-    let settings = KubernetesSettings { kubeconfig: Some(file.path().into()), ..KubernetesSettings::default() };
+    let (settings, _file) = serve(Router::new().fallback(relay).with_state(asked)).await;
 
     let story = async {
         let (cluster, requests) = (KubernetesCluster::new(settings, "ours", &[]), &mut requests);
@@ -89,7 +117,7 @@ async fn a_watch_resumes_an_expired_one_lists_anew_and_half_a_listing_is_an_erro
 
 #[tokio::test]
 async fn a_broken_kubeconfig_is_named_and_not_quoted() {
-    let file = tempfile::NamedTempFile::new().unwrap();
+    let file = NamedTempFile::new().unwrap();
     std::fs::write(&file, "users: [{name: a, user: {token: hunter2}\nclusters: 3\n").unwrap();
     let settings = KubernetesSettings { kubeconfig: Some(file.path().into()), ..KubernetesSettings::default() };
     let message = KubernetesCluster::new(settings, "ours", &[]).identity().await.unwrap_err().message;

@@ -58,7 +58,6 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::local::seeded;
 
     const MOUNTS: &str = "\
         22 1 8:1 / / rw - ext4 /dev/sda1 rw\n\
@@ -74,7 +73,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(seeded())]
+        #![proptest_config(crate::seeded())]
 
         #[test]
         fn no_membership_leads_out_of_its_mount(line in "[0-3]:(cpu|cpuset|):(/(\\.\\.|docker|ab|[ -~]{0,4})){0,4}") {

@@ -126,10 +126,9 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::local::seeded;
 
     proptest! {
-        #![proptest_config(seeded())]
+        #![proptest_config(crate::seeded())]
 
         #[test]
         fn no_program_name_shifts_the_fields(name in "[() Z0-9\n]{0,15}") {

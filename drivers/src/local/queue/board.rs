@@ -1,6 +1,5 @@
 //! Which job runs where. It does no I/O.
 
-use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
@@ -9,6 +8,7 @@ use nodetide_planner::{Name, Queue, Resources, Running, Time};
 
 use super::JobId;
 use super::job::{Job, Order};
+use super::line::Line;
 use super::outcome::{Fault, Outcome};
 use crate::local::node::Node;
 
@@ -17,8 +17,7 @@ pub struct Board {
     /// Cheapest first.
     seats: Vec<Seat>,
     jobs: BTreeMap<JobId, Entry>,
-    /// The jobs with pending runs, in the order they are served.
-    waiting: BTreeSet<(Reverse<i64>, JobId)>,
+    waiting: Line,
     running: BTreeMap<(JobId, u32), Run>,
     pub phase: Phase,
 }
@@ -80,7 +79,7 @@ impl Board {
     }
 
     pub fn add(&mut self, job: Arc<Job>, pending: BTreeSet<u32>) {
-        self.waiting.insert(turn(&job));
+        self.waiting.insert(&job);
         self.jobs.insert(job.id, Entry { job, pending });
     }
 
@@ -95,7 +94,7 @@ impl Board {
     pub fn drop_pending(&mut self, id: JobId) {
         if let Some(entry) = self.jobs.get_mut(&id) {
             entry.pending.clear();
-            self.waiting.remove(&turn(&entry.job));
+            self.waiting.remove(&entry.job);
         }
         self.forget_if_done(id);
     }
@@ -103,30 +102,29 @@ impl Board {
     /// By priority, then in the order of submission. A job that does not fit holds no other back.
     pub fn place(&mut self, now: Time) -> Vec<Placement> {
         let mut placed = Vec::new();
-        for (_, id) in &self.waiting {
-            if self.phase != Phase::Serving || !self.seats.iter().any(|seat| seat.takes(Resources::new(1, 0, 0))) {
-                break;
-            }
-            let Some(Entry { job, pending }) = self.jobs.get_mut(id) else { continue };
-            while job.order() == Order::Run
-                && let Some(&run) = pending.first()
-                && let Some(nodes) = reserve(&mut self.seats, job.spec.need(), job.spec.nodes as usize)
-            {
-                pending.remove(&run);
-                placed.push(Placement { job: job.clone(), run, nodes });
-            }
-        }
-        for Placement { job, run, nodes } in &placed {
-            let mut listed = Running { job: job.listed(1), started: now, on: names(nodes) };
+        while let Some(id) = self.next_to_start()
+            && let Some(Entry { job, pending }) = self.jobs.get_mut(&id)
+            && let Some(run) = pending.pop_first()
+        {
+            let nodes = reserve(&mut self.seats, job.spec.need(), job.spec.nodes as usize);
+            let mut listed = Running { job: job.listed(1), started: now, on: names(&nodes) };
             if job.spec.count > 1 {
-                listed.job.id = format!("{}.{run}", job.id).into();
+                listed.job.id = format!("{id}.{run}").into();
             }
-            self.running.insert((job.id, *run), Run { listed: Arc::new(listed), is_frozen: false });
-            if self.jobs[&job.id].pending.is_empty() {
-                self.waiting.remove(&turn(job));
+            self.running.insert((id, run), Run { listed: Arc::new(listed), is_frozen: false });
+            if pending.is_empty() {
+                self.waiting.remove(job);
             }
+            placed.push(Placement { job: job.clone(), run, nodes });
         }
         placed
+    }
+
+    fn next_to_start(&self) -> Option<JobId> {
+        let fits =
+            |need, nodes: u32| self.seats.iter().filter(|seat| seat.takes(need)).nth(nodes as usize - 1).is_some();
+        let may_start = self.phase == Phase::Serving && fits(Resources::new(1, 0, 0), 1);
+        may_start.then(|| self.waiting.first(fits, |id| self.jobs[&id].job.order() == Order::Run))?
     }
 
     pub fn release(&mut self, Placement { job, run, nodes }: &Placement, runs_again: bool) {
@@ -137,7 +135,7 @@ impl Board {
         self.running.remove(&(job.id, *run));
         if let Some(entry) = self.jobs.get_mut(&job.id).filter(|_| runs_again) {
             entry.pending.insert(*run);
-            self.waiting.insert(turn(job));
+            self.waiting.insert(job);
         }
         self.forget_if_done(job.id);
     }
@@ -171,7 +169,7 @@ impl Board {
     }
 
     pub fn queue(&self) -> Queue {
-        let waiting = self.waiting.iter().map(|(_, id)| &self.jobs[id]);
+        let waiting = self.waiting.in_turn().map(|id| &self.jobs[&id]);
         Queue {
             waiting: waiting.map(|entry| entry.job.listed(entry.pending.len() as u32)).collect(),
             running: self.running.values().map(|run| run.listed.clone()).collect(),
@@ -222,18 +220,13 @@ impl Seat {
     }
 }
 
-fn reserve(seats: &mut [Seat], need: Resources, count: usize) -> Option<Vec<Arc<Node>>> {
-    let chosen: Vec<&mut Seat> = seats.iter_mut().filter(|seat| seat.takes(need)).take(count).collect();
+fn reserve(seats: &mut [Seat], need: Resources, count: usize) -> Vec<Arc<Node>> {
     let take = |seat: &mut Seat| {
         seat.free = seat.free - need;
         seat.runs += 1;
         seat.node.clone()
     };
-    (chosen.len() == count).then(|| chosen.into_iter().map(take).collect())
-}
-
-fn turn(job: &Job) -> (Reverse<i64>, JobId) {
-    (Reverse(job.spec.priority), job.id)
+    seats.iter_mut().filter(|seat| seat.takes(need)).take(count).map(take).collect()
 }
 
 fn names(nodes: &[Arc<Node>]) -> Vec<Name> {

@@ -6,6 +6,7 @@ mod follower;
 mod input;
 mod job;
 mod launch;
+mod line;
 mod orphans;
 mod outcome;
 mod output;

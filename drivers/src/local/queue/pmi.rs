@@ -152,7 +152,6 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::local::seeded;
 
     fn ask(pmi: &Pmi, request: &str) -> Option<Result<String, Fault>> {
         pmi.answer(request, &mut Session::default()).now_or_never()
@@ -172,7 +171,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(seeded())]
+        #![proptest_config(crate::seeded())]
 
         #[test]
         fn a_value_comes_back_as_it_was_put(key in "[!-~]{1,64}", value in "( |key=|value=|cmd=abort|[ -~]){0,40}") {

@@ -86,11 +86,11 @@ async fn an_unreachable_cell_never_reads_as_gone(cloud: &dyn Provider, server: &
     cloud.look_up(OWNER, std::slice::from_ref(&server.id)).await.unwrap_err();
     cloud.destroy(std::slice::from_ref(server)).await.unwrap_err();
     std::fs::remove_file(folder.join("cells-are-down")).unwrap();
-    assert_eq!(cloud.list(OWNER).await.unwrap().len(), 4);
+    assert_eq!(cloud.list(OWNER).await.unwrap().len(), 1);
 }
 
 /// The site keeps deleted servers for an hour, unless they are deleted by force.
-async fn servers_come_once_and_go(cloud: &dyn Provider, folder: &Path) {
+async fn servers_come_once_and_go(cloud: &dyn Provider) {
     let wanted = batch("b1", 3, &flavor("m1.tiny"));
     let mut made = create(cloud, &wanted).await;
     made.extend(create(cloud, &wanted).await);
@@ -106,7 +106,6 @@ async fn servers_come_once_and_go(cloud: &dyn Provider, folder: &Path) {
 
     made.extend(create(cloud, &batch("b2", 1, &flavor("m1.tiny"))).await);
     assert_eq!(kinds(&cloud.create(&batch("b7", 1, &flavor("m1.tiny"))).await.unwrap()), [Some(RefusalKind::Quota)]);
-    an_unreachable_cell_never_reads_as_gone(cloud, &made[0], folder).await;
     destroy_all(cloud, &made).await;
 }
 
@@ -131,12 +130,14 @@ async fn scenario(site: Site<'_>) {
     assert!(
         cloud.offers(false).await.unwrap().iter().any(|offer| (&*offer.instance_type, offer.cpus) == ("m1.xlarge", 8))
     );
-    servers_come_once_and_go(&*cloud, site.folder).await;
+    servers_come_once_and_go(&*cloud).await;
     refusals_are_typed_and_leave_nothing(&*cloud).await;
 
     let on_volumes = site.driver(PASSWORD, json!({ "image": IMAGE, "disk": "1GiB" }));
     let size = Size { capacity: Resources { scratch_mib: 1024, ..Resources::new(1, 400, 0) }, ..flavor("m1.tiny") };
-    destroy_all(&*on_volumes, &create(&*on_volumes, &batch("b6", 1, &size)).await).await;
+    let made = create(&*on_volumes, &batch("b6", 1, &size)).await;
+    an_unreachable_cell_never_reads_as_gone(&*on_volumes, &made[0], site.folder).await;
+    destroy_all(&*on_volumes, &made).await;
 }
 
 #[tokio::test]
