@@ -1,15 +1,17 @@
 //! Waiting pods that the same nodes would take, put in the planner's terms.
 //!
 //! Selectors, taints, ports and anti-affinity are all judged here. What the planner gets is a constraint that lists the
-//! sizes that would do, and on each node a feature for every class that it refuses.
+//! sizes that would do, and on each node a feature for every reach that it refuses and every aversion that bars it.
 
-use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::collections::BTreeMap;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
 use std::rc::Rc;
 use std::sync::Arc;
 
 use nodetide_planner::{Constraint, INSTANCE_TYPE_FEATURE, Name, Resources, Shape};
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 
+use super::aversions::Aversions;
 use super::hosts::Host;
 use super::objects::Pod;
 use super::offers::{Allowed, Offers};
@@ -23,48 +25,84 @@ pub struct Class<'a> {
     placement: &'a Placement,
     /// Those of placed pods that cover its pods.
     shunned_by: Vec<&'a Aversion>,
-    refusal: Name,
     allowed: Rc<Allowed>,
     constraint: Arc<Constraint>,
     accepts_spot: bool,
 }
 
+#[derive(Default)]
 pub struct Classes<'a> {
-    aversions: Vec<&'a Aversion>,
+    of_placed: Aversions<'a>,
+    of_waiting: Aversions<'a>,
     places: FxHashMap<(*const Placement, Vec<&'a Aversion>), usize>,
     classes: Vec<Class<'a>>,
+    /// For each reach that allows some size, the feature that refuses it and a class that has it.
+    reaches: BTreeMap<Name, usize>,
 }
 
 impl<'a> Classes<'a> {
     pub fn new(hosts: &[Host<'a>]) -> Self {
-        let mut seen = FxHashSet::default();
+        let mut classes = Self::default();
         let aversions = hosts.iter().flat_map(|host| &host.pods).flat_map(|pod| &pod.model.placement.aversions);
-        let aversions = aversions.filter(|aversion| seen.insert(*aversion)).collect();
-        Self { aversions, places: FxHashMap::default(), classes: Vec::new() }
+        aversions.for_each(|aversion| classes.of_placed.insert(aversion));
+        classes
     }
 
     pub fn of(&mut self, pod: &'a Pod, offers: &mut Offers) -> &Class<'a> {
-        let shunned_by = self.aversions.iter().copied().filter(|aversion| aversion.covers(pod));
-        let key = (Rc::as_ptr(&pod.model.placement), shunned_by.collect());
+        let placement = &pod.model.placement;
+        let key = (Rc::as_ptr(placement), self.of_placed.covering(pod).collect());
         let place = *self.places.entry(key).or_insert_with_key(|(_, shunned_by)| {
-            self.classes.push(Class::new(&pod.model.placement, shunned_by.clone(), offers));
-            self.classes.len() - 1
+            let (class, place) = (Class::new(placement, shunned_by.clone(), offers), self.classes.len());
+            if class.allowed.is_ok() {
+                self.reaches.insert(refuses(placement), place);
+                placement.aversions.iter().for_each(|aversion| self.of_waiting.insert(aversion));
+            }
+            self.classes.push(class);
+            place
         });
         &self.classes[place]
     }
 
     pub fn features_of(&self, host: &Host<'_>, offers: &Offers) -> Vec<Name> {
-        let refused = self.classes.iter().filter(|class| class.allowed.is_ok() && class.is_refused_by(host, offers));
-        [JOINED.into()].into_iter().chain(refused.map(|class| class.refusal.clone())).collect()
+        let refused = self.reaches.iter().filter(|&(_, &class)| !self.classes[class].reaches(host, offers));
+        let mut features: Vec<Name> = refused.map(|(feature, _)| feature.clone()).chain([JOINED.into()]).collect();
+        if !self.classes.is_empty() && !host.is_as_bought() {
+            for pod in &host.pods {
+                features.extend(pod.model.placement.aversions.iter().map(shuns));
+                features.extend(self.of_waiting.covering(pod).map(holds));
+            }
+        }
+        features.sort();
+        features.dedup();
+        features
     }
+}
+
+fn refuses(placement: &Placement) -> Name {
+    feature("refuses", placement.reach())
+}
+
+/// A pod on the node has this aversion.
+fn shuns(aversion: &Aversion) -> Name {
+    feature("shuns", aversion)
+}
+
+/// This aversion covers a pod on the node.
+fn holds(aversion: &Aversion) -> Name {
+    feature("holds", aversion)
+}
+
+/// Short enough for a `Name` to hold without allocating.
+fn feature(verb: &str, object: impl Hash) -> Name {
+    format!("{verb}:{:015x}", BuildHasherDefault::<DefaultHasher>::new().hash_one(object) >> 4).into()
 }
 
 impl<'a> Class<'a> {
     fn new(placement: &'a Rc<Placement>, shunned_by: Vec<&'a Aversion>, offers: &mut Offers) -> Self {
-        let hash = BuildHasherDefault::<DefaultHasher>::new().hash_one((placement, &shunned_by));
-        let refusal = Name::from(format!("refuses:{:015x}", hash >> 4));
         let allowed = offers.allowed(placement);
-        let mut parts = vec![Constraint::Not(Box::new(Constraint::Has(refusal.clone())))];
+        let aversions = placement.aversions.iter().map(holds).chain(shunned_by.iter().copied().map(shuns));
+        let barring = [refuses(placement)].into_iter().chain(aversions);
+        let mut parts: Vec<_> = barring.map(|feature| Constraint::Not(Box::new(Constraint::Has(feature)))).collect();
         let accepts_spot = placement.tolerates(&spot_taint());
         if let Ok(sizes) = &*allowed {
             let barred: Vec<usize> = (0..offers.len()).filter(|size| sizes.binary_search(size).is_err()).collect();
@@ -76,7 +114,7 @@ impl<'a> Class<'a> {
                 if sizes.len() <= barred.len() { any_of(sizes) } else { Constraint::Not(Box::new(any_of(&barred))) };
             parts.extend((!barred.is_empty()).then(|| Constraint::Any(vec![Constraint::Has(JOINED.into()), by_size])));
         }
-        Self { placement, shunned_by, refusal, allowed, constraint: Arc::new(Constraint::All(parts)), accepts_spot }
+        Self { placement, shunned_by, allowed, constraint: Arc::new(Constraint::All(parts)), accepts_spot }
     }
 
     pub fn shape(&self, pod: &Pod) -> Shape {
@@ -107,23 +145,22 @@ impl<'a> Class<'a> {
         }
     }
 
+    /// What its constraint comes to on `host`.
     pub fn is_refused_by(&self, host: &Host<'_>, offers: &Offers) -> bool {
-        // If an empty node is what was bought and still will not do, then neither would the next. Left to sit idle,
-        // it makes the planner stop buying.
-        let is_as_bought = host.jobs == 0
-            && host.shortcoming.is_none()
-            && host.size.is_some_and(|size| self.sizes().binary_search(&size).is_ok());
-        if is_as_bought && !self.placement.names_hosts() {
-            return false;
-        }
-        let is_particular = self.placement.ports.len() + self.placement.aversions.len() + self.shunned_by.len() > 0;
-        self.placement.objection(host.profile(offers)).is_some()
-            || (is_particular && host.pods.iter().any(|pod| self.cannot_join(pod)))
+        let cannot_join = |placed: &&Pod| {
+            self.placement.aversions.iter().any(|aversion| aversion.covers(placed))
+                || placed.model.placement.aversions.iter().any(|aversion| self.shunned_by.contains(&aversion))
+        };
+        !self.reaches(host, offers) || (!host.is_as_bought() && host.pods.iter().any(cannot_join))
     }
 
-    fn cannot_join(&self, placed: &Pod) -> bool {
-        self.placement.clash(&placed.model.placement.ports).is_some()
-            || self.placement.aversions.iter().any(|aversion| aversion.covers(placed))
-            || placed.model.placement.aversions.iter().any(|aversion| self.shunned_by.contains(&aversion))
+    fn reaches(&self, host: &Host<'_>, offers: &Offers) -> bool {
+        let is_of_its_sizes = || host.size.is_some_and(|size| self.sizes().binary_search(&size).is_ok());
+        if host.is_as_bought() && is_of_its_sizes() && !self.placement.names_hosts() {
+            return true;
+        }
+        let has_port = |pod: &&Pod| self.placement.clash(&pod.model.placement.ports).is_some();
+        self.placement.objection(host.profile(offers)).is_none()
+            && (self.placement.ports.is_empty() || !host.pods.iter().any(has_port))
     }
 }

@@ -98,6 +98,12 @@ impl Host<'_> {
         self.size.filter(|_| self.is_starting).map_or(&self.node.profile, |size| &offers.get(size).profile)
     }
 
+    /// If such a node will not do for a pod, then neither would the next. Left to sit idle, it makes the planner stop
+    /// buying.
+    pub fn is_as_bought(&self) -> bool {
+        self.jobs == 0 && self.shortcoming.is_none() && self.size.is_some()
+    }
+
     /// On our nodes, daemons that have yet to arrive keep their room.
     pub fn count_free(&mut self, daemons: &ById<DaemonSet>, offers: &Offers) {
         let mut room = self.node.allocatable;

@@ -45,6 +45,14 @@ impl Requirement {
         Self { key, operator: "In".into(), values: vec![value] }
     }
 
+    /// The one label that meets it, if only one does.
+    pub fn label(&self) -> Option<(&str, &str)> {
+        match (&*self.operator, &self.values[..]) {
+            ("In", [value]) => Some((&self.key, value)),
+            _ => None,
+        }
+    }
+
     pub fn is_met_by(&self, labels: &Labels) -> bool {
         self.accepts(labels.get(&self.key))
     }

@@ -4,6 +4,7 @@
 //! `hosts` for what nodes have left, and `classes` and `gangs` for what pods ask. `steering` makes every change.
 
 mod api;
+mod aversions;
 mod classes;
 mod events;
 #[cfg(test)]

@@ -1,5 +1,7 @@
 //! Where a pod may go, resources aside.
 
+use std::hash::Hash;
+
 use nodetide_planner::Name;
 
 use super::labels::{HOSTNAME, Labels, Requirement, Taint, Toleration};
@@ -72,6 +74,11 @@ impl Placement {
         Self { ports: self.ports, aversions: self.aversions, ..Self::default() }
     }
 
+    /// All but its aversions. Many Jobs have this in common, though each shuns pods of its own.
+    pub fn reach(&self) -> impl Hash {
+        (&self.selector, &self.affinity, &self.tolerations, &self.ports)
+    }
+
     pub fn tolerates(&self, taint: &Taint) -> bool {
         self.tolerations.iter().any(|toleration| toleration.tolerates(taint))
     }
@@ -141,6 +148,11 @@ impl Aversion {
         let selector = term.label_selector.filter(|_| term.topology_key == HOSTNAME)?.into_requirements();
         let namespaces = if term.namespaces.is_empty() { vec![namespace.clone()] } else { term.namespaces };
         Some(Self { selector, namespaces: term.namespace_selector.is_none().then_some(namespaces) })
+    }
+
+    /// Every pod that it covers has all of these.
+    pub fn labels(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.selector.iter().filter_map(Requirement::label)
     }
 
     pub fn covers(&self, pod: &Pod) -> bool {

@@ -1,6 +1,11 @@
+use std::collections::HashSet;
+
+use proptest::collection::{btree_map, vec};
+use proptest::prelude::*;
 use serde_json::{Value, json};
 
 use super::{World, asking, merged, owned_by, put};
+use crate::kubernetes::aversions::Aversions;
 
 fn spec(spec: Value) -> Value {
     json!({ "spec": spec })
@@ -189,4 +194,40 @@ fn the_pods_of_an_indexed_job_share_a_model_and_keep_their_index() {
     let (first, second) = (&world.pods["ns/0"], &world.pods["ns/1"]);
     assert!(std::rc::Rc::ptr_eq(&first.model, &second.model));
     assert_eq!([first.label(key), second.label(key), second.label("app")], [Some("0"), Some("1"), Some("sweep")]);
+}
+
+#[test]
+fn a_nodes_features_do_not_grow_with_the_jobs_whose_pods_shun_each_other() {
+    let mut world = World::new();
+    let loner = |job: u32| merged(shunning(&job.to_string(), "kubernetes.io/hostname"), labelled(&job.to_string()));
+    world.node("ours-a", "gpu", json!({})).pod_on("ours-a", "placed", loner(0));
+    let features = [1, 100].map(|jobs| {
+        (0..jobs).for_each(|job| _ = world.pod(&job.to_string(), loner(job)));
+        world.listed("ours-a").features.unwrap()
+    });
+    assert_eq!(features[0], features[1]);
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { cases: 64, ..crate::seeded() })]
+
+    #[test]
+    fn the_aversions_found_for_a_pod_are_all_that_cover_it(
+        selectors in vec(vec(("[ab]", "In|NotIn|Exists", vec("[xy]", 1..3)), 0..3), 1..9),
+        labels in btree_map("[ab]", "[xy]", 0..3),
+    ) {
+        let term = |selector: &Vec<(String, String, Vec<String>)>| {
+            let expression = |(key, operator, values): &_| json!({ "key": key, "operator": operator, "values": values });
+            let expressions: Vec<Value> = selector.iter().map(expression).collect();
+            json!({ "labelSelector": { "matchExpressions": expressions }, "topologyKey": "kubernetes.io/hostname" })
+        };
+        let terms = json!({ "requiredDuringSchedulingIgnoredDuringExecution": selectors.iter().map(term).collect::<Vec<_>>() });
+        let mut world = World::new();
+        world.pod("p", json!({ "metadata": { "labels": labels }, "spec": { "affinity": { "podAntiAffinity": terms } } }));
+        let (pod, mut aversions) = (&world.pods["ns/p"], Aversions::default());
+        let all = &pod.model.placement.aversions;
+        all.iter().for_each(|aversion| aversions.insert(aversion));
+        let covering: HashSet<_> = all.iter().filter(|aversion| aversion.covers(pod)).collect();
+        prop_assert_eq!(aversions.covering(pod).collect::<HashSet<_>>(), covering);
+    }
 }
