@@ -116,7 +116,7 @@ impl LocalQueue {
             Access::Owner => DirBuilder::new().recursive(true).mode(0o700).create(folder)?,
             Access::ReadOnly => board.phase = Phase::Stopped,
         }
-        let store = Store::open(&folder.join("jobs.db"), access)?;
+        let store = Store::open(&folder.join(store::FILE), access)?;
         let runtime =
             tokio::runtime::Builder::new_current_thread().enable_all().max_blocking_threads(MOST_THREADS).build()?;
         let engine = Arc::new(Engine {
@@ -137,14 +137,12 @@ impl LocalQueue {
 
     /// On return the job is on disk.
     pub async fn submit(&self, spec: JobSpec) -> Result<JobId, JobError> {
-        let engine = self.engine.clone();
-        blocking(move || engine.submit(spec)).await
+        self.durably(move |engine| engine.submit(spec)).await
     }
 
     /// Returns once every process of the job has obeyed.
     pub async fn steer(&self, id: JobId, steer: Steer) -> Result<(), JobError> {
-        let engine = self.engine.clone();
-        let Some(job) = blocking(move || engine.steer(id, steer)).await? else { return Ok(()) };
+        let Some(job) = self.durably(move |engine| engine.steer(id, steer)).await? else { return Ok(()) };
         let obeyed = self.until(job.progress.subscribe(), |board| board.has_obeyed(&job));
         timeout(STEER_TIMEOUT, obeyed).await.map_err(|_| JobError::Stuck(id))
     }
@@ -192,6 +190,15 @@ impl LocalQueue {
             tracing::error!("some processes of jobs are still there; the next start clears them");
         }
         self.mark_stopped();
+    }
+
+    /// For what a user is told has been done.
+    async fn durably<T: Send + 'static>(
+        &self,
+        change: impl FnOnce(&Arc<Engine>) -> Result<T, JobError> + Send + 'static,
+    ) -> Result<T, JobError> {
+        let engine = self.engine.clone();
+        blocking(move || change(&engine).and_then(|value| store::sync(&engine.logs).map(|()| value))).await
     }
 
     fn mark_stopped(&self) {

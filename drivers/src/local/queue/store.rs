@@ -1,8 +1,10 @@
 //! The jobs and their results, in SQLite.
 //!
 //! A start is not written down: after a restart, a run without a result waits again whether or not it had begun.
+//! A write outlasts the process at once, and a power cut after [`sync`].
 
 use std::collections::BTreeSet;
+use std::fs::File;
 use std::path::Path;
 
 use nodetide_planner::Time;
@@ -31,6 +33,8 @@ const SCHEMA: &str = "
         outcome TEXT NOT NULL,
         PRIMARY KEY (job, run)
     ) WITHOUT ROWID;";
+
+pub const FILE: &str = "jobs.db";
 
 pub struct Store(Connection);
 
@@ -76,7 +80,7 @@ impl Store {
     }
 
     pub fn add(&mut self, spec: &JobSpec, now: Time) -> Result<JobId> {
-        self.write_durably(|db| {
+        self.write(|db| {
             db.prepare_cached("INSERT INTO jobs (submitted_ms, runs, runs_left) VALUES (?1, ?2, ?2)")?
                 .execute(params![millis(now), spec.count])?;
             let id = db.last_insert_rowid();
@@ -85,7 +89,6 @@ impl Store {
         })
     }
 
-    /// This outlasts the process but maybe not a power cut, after which the run is repeated.
     pub fn record(&mut self, id: JobId, run: u32, outcome: &Outcome, now: Time) -> Result<()> {
         self.write(|db| {
             let outcome = serde_json::to_string(outcome)?;
@@ -97,12 +100,12 @@ impl Store {
     }
 
     pub fn cancel(&mut self, id: JobId, now: Time) -> Result<()> {
-        self.write_durably(|db| finish(db, id, now))
+        self.write(|db| finish(db, id, now))
     }
 
     pub fn set_suspended(&mut self, id: JobId, suspended: bool) -> Result<()> {
         let update = "UPDATE jobs SET suspended = ? WHERE id = ?";
-        self.write_durably(|db| Ok(db.execute(update, params![suspended, id]).map(drop)?))
+        self.write(|db| Ok(db.execute(update, params![suspended, id]).map(drop)?))
     }
 
     /// How many runs the job has in all.
@@ -134,14 +137,11 @@ impl Store {
         transaction.commit()?;
         Ok(value)
     }
+}
 
-    /// For what a user is told has been done.
-    fn write_durably<T>(&mut self, change: impl FnOnce(&Connection) -> Result<T>) -> Result<T> {
-        self.0.pragma_update(None, "synchronous", "FULL")?;
-        let written = self.write(change);
-        self.0.pragma_update(None, "synchronous", "NORMAL")?;
-        written
-    }
+/// Needs no connection, so that others can write while it waits for the disk. SQLite keeps no lock on its log.
+pub fn sync(folder: &Path) -> Result<()> {
+    Ok(File::open(folder.join(format!("{FILE}-wal")))?.sync_data()?)
 }
 
 fn finish(db: &Connection, id: JobId, now: Time) -> Result<()> {
