@@ -43,6 +43,7 @@ fn pages_hold_every_row_once_and_in_order() {
     let daemon = scene.start();
     assert_eq!(all_pages(&daemon, "nodes?limit=4", "offset", "name"), numbered("lab-a-", 12));
     assert_eq!(all_pages(&daemon, "jobs?state=waiting&limit=7", "offset", "id"), numbered("job", 25));
+    assert_eq!(all_pages(&daemon, "jobs?state=waiting&q=JOB1&limit=4", "offset", "id")[1..], numbered("job1", 10));
     assert_eq!([&get(&daemon, "jobs")["total"], &get(&daemon, "jobs?state=running")["total"]], [37, 12]);
     assert_eq!(get(&daemon, "nodes?offset=99"), json!({ "items": [], "total": 12, "next_offset": null }));
 

@@ -125,14 +125,17 @@ pub(super) async fn jobs(
     let limit = row_limit(&backend, paging.limit)?;
     let list = move |board: &Board, out: &mut dyn io::Write| {
         let quote = &board.snapshot().quote;
-        let waiting = quote.queue.waiting.iter().zip(&quote.reasons).map(|(job, why)| Listed(job, Some(why), None));
-        let running = quote.queue.running.iter().map(|run| Listed(&run.job, None, Some(run)));
+        let waiting = if state == Some(JobState::Running) { &[][..] } else { &quote.queue.waiting };
+        let running = if state == Some(JobState::Waiting) { &[][..] } else { &quote.queue.running };
+        let waiting = waiting.iter().zip(&quote.reasons).map(|(job, why)| Listed(job, Some(why), None));
+        let jobs = waiting.chain(running.iter().map(|run| Listed(&run.job, None, Some(run))));
         let mut search = Search::new(paging.q.as_deref());
-        let jobs = waiting.chain(running).filter(|listed @ &Listed(job, reason, _)| {
-            state.is_none_or(|state| state == listed.state())
-                && search.finds(&[&job.id, job.group.as_deref().unwrap_or_default()], reason)
-        });
-        paging.write(out, jobs, limit, JobRow::new)
+        if search.is_for_all() {
+            return paging.write(out, jobs, limit, JobRow::new);
+        }
+        let found =
+            jobs.filter(|&Listed(job, why, _)| search.finds(&[&job.id, job.group.as_deref().unwrap_or_default()], why));
+        paging.write(out, found, limit, JobRow::new)
     };
     backend.answer_in_json(limit, list).await
 }
@@ -155,12 +158,6 @@ pub(super) async fn explain(
 
 /// A job with why it waits, or with where it runs.
 struct Listed<'a>(&'a Job, Option<&'a JobReason>, Option<&'a Running>);
-
-impl Listed<'_> {
-    fn state(&self) -> JobState {
-        if self.2.is_some() { JobState::Running } else { JobState::Waiting }
-    }
-}
 
 fn cause(reason: &impl Serialize) -> Box<RawValue> {
     to_raw_value(reason).expect("a reason holds only names and figures")
@@ -192,11 +189,10 @@ impl NodeRow {
 }
 
 impl JobRow {
-    fn new(listed: &Listed<'_>) -> Self {
-        let &Listed(job, reason, running) = listed;
+    fn new(&Listed(job, reason, running): &Listed<'_>) -> Self {
         Self {
             id: job.id.to_string(),
-            state: listed.state(),
+            state: if running.is_some() { JobState::Running } else { JobState::Waiting },
             group: job.group.as_deref().map(str::to_owned),
             count: job.count,
             nodes: job.shape.nodes,

@@ -27,7 +27,7 @@ pub(super) struct Paging {
 }
 
 impl Paging {
-    /// Writes the JSON of a [`Page`].
+    /// Writes the JSON of a [`Page`]. A list that knows its length is read no further than the page.
     pub fn write<T, Row: Serialize>(
         &self,
         out: &mut dyn Write,
@@ -37,11 +37,14 @@ impl Paging {
     ) -> io::Result<()> {
         let start = self.offset.unwrap_or(0) as usize;
         let end = start.saturating_add(limit as usize);
-        let (mut chosen, mut total) = (Vec::new(), 0);
-        for item in all {
-            chosen.extend((start..end).contains(&total).then_some(item));
-            total += 1;
-        }
+        let (chosen, total): (Vec<T>, usize) = match all.size_hint() {
+            (total, Some(most)) if total == most => (all.take(end).skip(start).collect(), total),
+            _ => {
+                let mut total = 0;
+                let counted = all.inspect(|_| total += 1).enumerate();
+                (counted.filter(|(place, _)| (start..end).contains(place)).map(|(_, item)| item).collect(), total)
+            }
+        };
         let page = Unwritten { items: chosen.iter().map(&row), total, next_offset: (end < total).then_some(end) };
         let mut out = io::BufWriter::with_capacity(64 << 10, out);
         serde_json::to_writer(&mut out, &page)?;

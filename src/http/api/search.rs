@@ -13,8 +13,12 @@ impl<'a, Reason: Display + PartialEq> Search<'a, Reason> {
         Self { wanted: text.unwrap_or_default().to_lowercase(), last: None }
     }
 
-    pub fn finds(&mut self, names: &[&str], reason: Option<&'a Reason>) -> bool {
+    pub fn is_for_all(&self) -> bool {
         self.wanted.is_empty()
+    }
+
+    pub fn finds(&mut self, names: &[&str], reason: Option<&'a Reason>) -> bool {
+        self.is_for_all()
             || names.iter().any(|name| self.is_in(name))
             || reason.is_some_and(|reason| self.is_in_reason(reason))
     }
