@@ -71,7 +71,7 @@ impl ExecCloud {
 
     async fn instances(&self, input: Value) -> DriverResult<Vec<Instance>> {
         let ListReply { instances } = self.script.call("list", input).await?;
-        distinct("instances", "id", instances.iter().map(|listed| &listed.id))
+        distinct("instances", "id", instances.iter().map(|listed| &listed.id.0))
             .map_err(|problem| self.script.bad_reply("list", problem))?;
         Ok(instances.into_iter().map(Instance::from).collect())
     }
@@ -91,7 +91,7 @@ impl ExecCloud {
     }
 
     fn outcomes(&self, batch: &Batch, results: Vec<CreateResult>) -> Result<Vec<Created>, String> {
-        distinct("results", "name", results.iter().map(|result| &result.name))?;
+        distinct("results", "name", results.iter().map(|result| &result.name.0))?;
         let asked: FxHashSet<&Name> = batch.names.iter().collect();
         let created = results.into_iter().enumerate().map(|(index, CreateResult { name: Id(name), id, error })| {
             if !asked.contains(&name) {

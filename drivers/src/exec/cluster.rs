@@ -1,28 +1,38 @@
 //! The verbs `queue`, `nodes`, `open`, `drain` and `forget`.
 
+use std::cell::RefCell;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
 use nodetide_actors::{Cluster, ClusterNode, ClusterNodeState, DriverResult, Opening};
 use nodetide_planner::{Constraint, Job, Name, Queue, Resources, Running, Shape};
+use rustc_hash::FxHashMap;
 use serde::Deserialize;
 use serde_json::json;
 
 use super::ExecSettings;
 use super::fields::{Amount, Count, Id, distinct};
-use super::script::{Done, Script};
+use super::script::{Done, Script, read_reply};
 use crate::{limits, time};
 
 pub struct ExecCluster {
     script: Script,
+    /// With the hash of the reply that it was read from.
+    last_queue: RefCell<Option<(u64, Arc<Queue>)>>,
 }
 
 #[derive(Deserialize)]
 pub(super) struct QueueReply {
-    jobs: Vec<ListedJob>,
+    jobs: Vec<Waiting>,
     running: Option<Vec<ListedJob>>,
 }
+
+/// Made as each is read: a job takes less memory than its listing.
+#[derive(Deserialize)]
+#[serde(from = "ListedJob")]
+struct Waiting(Job);
 
 #[derive(Deserialize)]
 struct ListedJob {
@@ -73,23 +83,32 @@ struct Free {
 
 impl ExecCluster {
     pub fn new(settings: ExecSettings) -> Self {
-        Self { script: Script::new(settings) }
+        Self { script: Script::new(settings), last_queue: RefCell::default() }
     }
 }
 
 impl QueueReply {
     pub(super) fn into_queue(self) -> Result<Queue, String> {
-        distinct("jobs", "id", self.jobs.iter().map(|job| &job.id))?;
+        distinct("jobs", "id", self.jobs.iter().map(|Waiting(job)| &job.id))?;
         let running = self.running.into_iter().flatten().enumerate().map(|(index, mut listed)| {
             let missing = |field| format!("running[{index}]: missing field `{field}`");
             let started = time(listed.started.ok_or_else(|| missing("started"))?);
             let on = listed.on.take().ok_or_else(|| missing("on"))?;
             Ok(Arc::new(Running { job: listed.into(), started, on }))
         });
-        Ok(Queue {
-            waiting: self.jobs.into_iter().map(Job::from).filter(|job| job.count > 0).collect(),
-            running: running.collect::<Result<_, String>>()?,
-        })
+        let mut waiting: Vec<Job> = self.jobs.into_iter().map(|Waiting(job)| job).filter(|job| job.count > 0).collect();
+        waiting.shrink_to_fit();
+        let mut shared = FxHashMap::default();
+        for constraint in waiting.iter_mut().filter_map(|job| job.shape.constraint.as_mut()) {
+            *constraint = Arc::clone(shared.entry(constraint.clone()).or_insert_with(|| constraint.clone()));
+        }
+        Ok(Queue { waiting, running: running.collect::<Result<_, String>>()? })
+    }
+}
+
+impl From<ListedJob> for Waiting {
+    fn from(listed: ListedJob) -> Self {
+        Self(listed.into())
     }
 }
 
@@ -143,13 +162,23 @@ impl Cluster for ExecCluster {
     }
 
     async fn queue(&self) -> DriverResult<Arc<Queue>> {
-        let reply: QueueReply = self.script.call("queue", json!({})).await?;
-        reply.into_queue().map(Arc::new).map_err(|problem| self.script.bad_reply("queue", problem))
+        let output = self.script.run("queue", json!({})).await?;
+        let hash = BuildHasherDefault::<DefaultHasher>::new().hash_one(&output);
+        let mut last = self.last_queue.borrow_mut();
+        let queue = match last.take().filter(|(last, _)| *last == hash) {
+            Some((_, unchanged)) => unchanged,
+            None => {
+                let queue = read_reply(&output).and_then(QueueReply::into_queue);
+                Arc::new(queue.map_err(|problem| self.script.bad_reply("queue", problem))?)
+            }
+        };
+        *last = Some((hash, queue.clone()));
+        Ok(queue)
     }
 
     async fn nodes(&self) -> DriverResult<Arc<Vec<ClusterNode>>> {
         let NodesReply { nodes } = self.script.call("nodes", json!({})).await?;
-        distinct("nodes", "name", nodes.iter().map(|node| &node.name))
+        distinct("nodes", "name", nodes.iter().map(|node| &node.name.0))
             .map_err(|problem| self.script.bad_reply("nodes", problem))?;
         Ok(Arc::new(nodes.into_iter().map(ClusterNode::from).collect()))
     }

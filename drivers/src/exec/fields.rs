@@ -82,13 +82,13 @@ impl<const LEAST: u32, const MOST: u32> TryFrom<u64> for Count<LEAST, MOST> {
 }
 
 /// Fails if `list` is too long, or with the path of the first `field` in it that repeats an earlier one.
-pub fn distinct<'a>(list: &str, field: &str, ids: impl ExactSizeIterator<Item = &'a Id>) -> Result<(), String> {
+pub fn distinct<'a>(list: &str, field: &str, ids: impl ExactSizeIterator<Item = &'a Name>) -> Result<(), String> {
     if ids.len() > limits::ITEMS {
         return Err(format!("{list}: more than {} items", limits::ITEMS));
     }
     let mut seen = FxHashSet::with_capacity_and_hasher(ids.len(), rustc_hash::FxBuildHasher);
-    match ids.enumerate().find(|(_, id)| !seen.insert(&id.0)) {
-        Some((index, id)) => Err(format!("{list}[{index}].{field}: `{}` appears twice", id.0)),
+    match ids.enumerate().find(|(_, id)| !seen.insert(*id)) {
+        Some((index, id)) => Err(format!("{list}[{index}].{field}: `{id}` appears twice")),
         None => Ok(()),
     }
 }

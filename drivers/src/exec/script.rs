@@ -34,7 +34,12 @@ impl Script {
         self.settings.timeout + Duration::from_secs(1)
     }
 
-    pub async fn call<Reply: DeserializeOwned>(&self, verb: &str, mut input: Value) -> DriverResult<Reply> {
+    pub async fn call<Reply: DeserializeOwned>(&self, verb: &str, input: Value) -> DriverResult<Reply> {
+        read_reply(&self.run(verb, input).await?).map_err(|problem| self.bad_reply(verb, problem))
+    }
+
+    /// Its standard output.
+    pub async fn run(&self, verb: &str, mut input: Value) -> DriverResult<Vec<u8>> {
         input["version"] = PROTOCOL_VERSION.into();
         let mut command = Command::new(&self.settings.program);
         command.args(&self.settings.arguments).arg(verb).current_dir(&self.settings.folder);
@@ -45,7 +50,7 @@ impl Script {
             let last_words = output.stderr.trim().lines().next_back().unwrap_or("nothing on standard error");
             return Err(self.error(verb, format_args!("failed ({}): {last_words}", output.status)));
         }
-        read_reply(&output.stdout).map_err(|problem| self.bad_reply(verb, problem))
+        Ok(output.stdout)
     }
 
     /// `problem` starts with the JSON path, if there is one.
@@ -59,7 +64,7 @@ impl Script {
     }
 }
 
-pub(super) fn read_reply<Reply: DeserializeOwned>(bytes: &[u8]) -> Result<Reply, String> {
+pub fn read_reply<Reply: DeserializeOwned>(bytes: &[u8]) -> Result<Reply, String> {
     // serde would take `[[]]` for an object with one empty list.
     match bytes.trim_ascii_start().first() {
         Some(b'{') => {}

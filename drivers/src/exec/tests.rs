@@ -55,6 +55,18 @@ async fn every_field_of_a_job_is_read() {
 }
 
 #[tokio::test]
+async fn the_same_reply_gives_the_same_queue_and_another_does_not() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let cluster = ExecCluster::new(shell(r#"cat "$0""#, file.path().to_str().unwrap()));
+    let queue_of = async |reply: &str| {
+        std::fs::write(&file, reply).unwrap();
+        cluster.queue().await.unwrap()
+    };
+    assert!(Arc::ptr_eq(&queue_of(QUEUE).await, &queue_of(QUEUE).await));
+    assert_eq!(queue_of(&QUEUE.replace("0.5", "0.6")).await.waiting[0].shape.need.millicpus, 600);
+}
+
+#[tokio::test]
 async fn a_node_has_scratch_for_any_job() {
     let reply =
         r#"{"nodes": [{"name": "n", "state": "held", "jobs": 2, "free": {"cpus": 1, "memory_mib": 2.9, "gpus": 3}}]}"#;
