@@ -23,6 +23,7 @@ use super::{epoch_seconds, queue};
 /// The site is read again after this long, or later if reading it took more than a hundredth of that.
 const SITE_LIFE: Duration = Duration::from_secs(5);
 const SITE_LIFE_PER_COST: u32 = 100;
+const LONGEST_SITE_LIFE: Duration = Duration::from_mins(2);
 const LOOK_UPS_PER_LISTING: usize = 32;
 /// Slurm shows an undrained node as not responding until it has answered, which takes about a second.
 const ANSWER_TIME: Duration = Duration::from_secs(15);
@@ -193,7 +194,8 @@ impl Reader {
         let listing = SiteListing::read(&self.tools).await?;
         let site = Site::new(&listing, &self.sizes.borrow());
         let site = last.map(|(last, _)| last).filter(|last| **last == site).unwrap_or_else(|| Rc::new(site));
-        self.site.replace(Some((site.clone(), began + SITE_LIFE.max(began.elapsed() * SITE_LIFE_PER_COST))));
+        let life = (began.elapsed() * SITE_LIFE_PER_COST).clamp(SITE_LIFE, LONGEST_SITE_LIFE);
+        self.site.replace(Some((site.clone(), began + life)));
         Ok(site)
     }
 }
