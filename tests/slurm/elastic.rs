@@ -56,19 +56,23 @@ fn slurm_starts_each_kind_of_job_on_what_was_bought_for_it() {
         ("-n4 --ntasks-per-gpu=2", &["gpu"]),
         ("-c2 : -c4 -G1", &["gpu", "small"]),
     ];
-    std::thread::scope(|scope| {
-        for (options, sizes) in cases {
-            scope.spawn(move || {
-                // Only backfill starts heterogeneous jobs.
-                let lab = Lab::start("SchedulerParameters=bf_interval=2\n");
-                let _daemon = lab.daemon(&["SCALING__IDLE_TIMEOUT=1h", "SCALING__STALL_TIMEOUT=1h"]);
-                // None ends: while an array's task cleans up, the next may rightly get a node of its own.
-                lab.submit(options, &format!("{BEGIN}; sleep 900"));
-                lab.wait_for_begun(if options.contains("%2") { 2 } else { 1 });
-                assert_eq!(lab.bought(), sizes, "{options}");
-            });
-        }
-    });
+    let try_at_once = |cases: &[(&str, &[&str])]| {
+        std::thread::scope(|scope| {
+            for &(options, sizes) in cases {
+                scope.spawn(move || {
+                    // Only backfill starts heterogeneous jobs.
+                    let lab = Lab::start("SchedulerParameters=bf_interval=2\n");
+                    let _daemon = lab.daemon(&["SCALING__IDLE_TIMEOUT=1h", "SCALING__STALL_TIMEOUT=1h"]);
+                    // None ends: while an array's task cleans up, the next may rightly get a node of its own.
+                    lab.submit(options, &format!("{BEGIN}; sleep 900"));
+                    lab.wait_for_first_instance();
+                    lab.wait_for_begun(if options.contains("%2") { 2 } else { 1 });
+                    assert_eq!(lab.bought(), sizes, "{options}");
+                });
+            }
+        })
+    };
+    cases.chunks(4).for_each(try_at_once);
 }
 
 #[test]

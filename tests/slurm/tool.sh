@@ -1,8 +1,9 @@
 #!/bin/sh
 # Stands where nodetide looks for squeue or scontrol, as DIR/bin/NAME. Beside a lab it runs the real tool there, and
-# keeps what it printed in DIR/recorded. Without one it prints what was kept.
+# with NODETIDE_RECORD set keeps what it printed in DIR/recorded. Without a lab it prints what was kept.
 set -eu
 dir=${0%/bin/*} tool=${0##*/}
+[ ! -e "$dir/lab.sh" ] || [ -n "${NODETIDE_RECORD+set}" ] || exec "$dir/lab.sh" run "$dir" "$tool" "$@"
 file=$dir/recorded/$(echo "$tool $*" | sed -E 's/ --(all|details|oneliner|local|noconvert|sort=i)//g; s/[^a-z0-9]+/-/g').txt
 format=${SQUEUE_FORMAT2:-:no mark}
 mark=${format##*:}
