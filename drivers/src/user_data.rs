@@ -46,9 +46,10 @@ impl Template {
         // A script saved on Windows would name an interpreter that does not exist.
         let text = &text.replace("\r\n", "\n");
         let mut pieces = Vec::new();
-        let mut taken = 0;
+        let (mut taken, mut searched) = (0, 0);
         for (close, _) in text.match_indices("}}") {
-            let Some((before, inside)) = text[taken..close].rsplit_once("{{") else { continue };
+            let from = std::mem::replace(&mut searched, close + 2);
+            let Some((before, inside)) = text[from..close].rsplit_once("{{") else { continue };
             let word = inside.trim();
             if word.is_empty() || !word.chars().all(|c| c.is_ascii_alphabetic() || c == '_') {
                 continue;
@@ -56,7 +57,7 @@ impl Template {
             let Some(&(word, fill)) = PLACEHOLDERS.iter().find(|(known, _)| known.eq_ignore_ascii_case(word)) else {
                 return Err(TemplateError::Unknown { line: text[..close].split('\n').count(), word: word.to_owned() });
             };
-            pieces.extend([Piece::Text(before.to_owned()), Piece::Value(word, fill)]);
+            pieces.extend([Piece::Text(text[taken..from + before.len()].to_owned()), Piece::Value(word, fill)]);
             taken = close + 2;
         }
         pieces.push(Piece::Text(text[taken..].to_owned()));

@@ -36,9 +36,12 @@ fn parse(text: &str) -> Option<u64> {
     }
     let (twos, tens) = powers(suffix)?;
     let digits = whole.bytes().chain(fraction.bytes()).map(|digit| u128::from(digit - b'0'));
-    let amount = digits.fold(0u128, |sum, digit| sum.saturating_mul(10).saturating_add(digit));
-    let amount = amount.saturating_mul(1 << twos);
-    let tens = tens.saturating_add(3).saturating_sub(i32::try_from(fraction.len()).ok()?);
+    let mut digits = digits.skip_while(|&digit| digit == 0);
+    // Twenty digits fit beside the largest power of two. Any more can only round up.
+    let amount = digits.by_ref().take(20).fold(0, |sum, digit| sum * 10 + digit);
+    let dropped = i32::try_from(digits.clone().count()).ok()?;
+    let amount = (amount + u128::from(digits.any(|digit| digit > 0))) << twos;
+    let tens = tens.saturating_add(3 + dropped - i32::try_from(fraction.len()).ok()?);
     let scale = 10u128.saturating_pow(tens.unsigned_abs());
     let thousandths = if tens < 0 { amount.div_ceil(scale) } else { amount.saturating_mul(scale) };
     Some(if text.starts_with('-') { 0 } else { thousandths.try_into().unwrap_or(u64::MAX) })
@@ -66,6 +69,10 @@ mod tests {
         let cases = [
             ("250m", 250),
             ("1.0001", 1001),
+            ("1.2999929000000000000000009922999299000000", 1300),
+            ("1.0000000000000000000000000000000000000000", 1000),
+            ("1.0000000000000000000000000000000000000001", 1001),
+            ("1000000000000000000000000000000000000000000e-42", 1000),
             (".5", 500),
             ("+2.", 2000),
             ("1e3", 1_000_000),
