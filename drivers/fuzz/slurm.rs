@@ -42,21 +42,24 @@ fn listing(text: &str) -> Option<SiteListing> {
 }
 
 /// As the reader does it, but for the calls.
-fn read_queue(listing: &SiteListing, rows: &str) -> Queue {
+fn read_queue(listing: &SiteListing, rows: &str) -> Option<Queue> {
     let (format, site) = (RowFormat::new(1), Site::new(listing, &sizes()));
     let heading = format.columns.replace([':', ','], "");
     let output = format!("{heading}\n{}\x1e1\n", rows.replace('\t', "\x1f").replace('\n', "\x1e1\n"));
-    let rows = format.rows(&output).unwrap();
+    let rows = format.rows(&output).ok()?;
     let demand = |text| Request::parse(text).map_or_else(Demand::unreadable, |own| Demand::new(&own, None, &site));
     let demands: Vec<Demand> = rows.iter().map(|row| demand(row.request)).collect();
     let queue = queue::build(&rows.iter().zip(&demands).collect::<Vec<_>>(), &Queue::default(), 10);
     assert!(queue.waiting.iter().all(|job| job.count > 0 && job.shape.nodes > 0), "{queue:?}");
-    queue
+    Some(queue)
 }
 
 #[test]
 fn squeue() {
-    assert!(read_queue(&listing(SITE).unwrap(), ROWS).waiting[0].shape.need.gpus > 0, "the example is understood");
+    assert!(
+        read_queue(&listing(SITE).unwrap(), ROWS).unwrap().waiting[0].shape.need.gpus > 0,
+        "the example is understood"
+    );
     fuzz(&[ROWS], |rows| drop(read_queue(&listing(SITE).unwrap(), rows)));
 }
 
