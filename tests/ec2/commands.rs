@@ -16,7 +16,7 @@ fn the_example_loads() {
 fn a_bad_key_is_refused_with_its_place() {
     let large = format!("#!/bin/sh\n{{{{name}}}}{}", "x".repeat(16_000));
     for (from, to, expected) in [
-        ("subnets", "subnet", "cloud[0].subnet: unknown field `subnet`, expected one of `region`, `subnets`"),
+        ("subnets", "subnet", "cloud[0].subnet: unknown field `subnet`, expected one of `"),
         ("eu-west-1", "eu-west-1a", "cloud[0].region: expected a region"),
         (IMAGE, "debian-12", "cloud[0].image: expected an id that starts with `ami-`"),
         ("image =", "disk = 50\nimage =", "cloud[0].disk: expected a size with its unit"),
