@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use crate::lab::Lab;
-use crate::support::{Daemon, assert_has, fails, nodetide, succeeds, wait_for};
+use crate::support::{Daemon, assert_has, fails, nodetide, succeeds, wait_for_output};
 use crate::world::Fault;
 
 #[test]
@@ -53,22 +53,17 @@ fn status_gives_a_reason_for_each_node_and_job_and_stays_short() {
     let lab = Lab::new();
     lab.world().waiting.push(("huge\u{1b}[2J".to_owned(), 64));
     lab.world().submit(50, 8);
-    let daemon = lab.start();
-    daemon.wait_for_status("a busy node", |status| status["nodes_busy"] == 1 && status["jobs_waiting"] == 50);
+    let _daemon = lab.start();
+    let settled = ["max_total_price", "it runs 1 job", "50 waiting", "and 30 more"];
+    let text = wait_for_output(&mut lab.command("status"), &settled);
 
     let detail: Value = serde_json::from_str(&succeeds(lab.command("status").arg("--json"))).unwrap();
     let (nodes, jobs) = (detail["nodes"].as_array().unwrap(), detail["jobs"].as_array().unwrap());
     assert_eq!((nodes.len(), jobs.len(), &detail["config_max_nodes"]), (1, 50, &3.into()));
     assert_ne!(jobs[0]["cause"]["kind"], jobs[1]["cause"]["kind"]);
 
-    let text = wait_for("the cap as a reason", || {
-        Some(succeeds(&mut lab.command("status"))).filter(|text| text.contains("max_total_price"))
-    });
     assert_has(&text, &[&nodes[0], &jobs[0]].map(|row| row["reason"].as_str().unwrap()));
-    assert_has(
-        &text,
-        &["1 of at most 3, 1 busy", "0.80 of at most 1.00", "and 30 more", nodes[0]["name"].as_str().unwrap()],
-    );
+    assert_has(&text, &["1 of at most 3, 1 busy", "0.80 of at most 1.00", nodes[0]["name"].as_str().unwrap()]);
     assert!(text.lines().count() < 40 && !text.contains("0 running") && !text.contains('\u{1b}'), "{text}");
     assert_has(&succeeds(lab.command("status").arg("--all")), &["job50"]);
 }

@@ -1,7 +1,7 @@
 //! Scripts that fail, hang or talk nonsense.
 
 use crate::lab::{Lab, is_alive};
-use crate::support::{Daemon, Signal, assert_has, fails, succeeds, wait_until};
+use crate::support::{Daemon, Signal, assert_has, fails, wait_for_output, wait_until};
 use crate::world::Fault;
 
 #[test]
@@ -94,10 +94,7 @@ fn a_bad_reply_is_named_in_status_and_nothing_is_bought_or_retired_on_it() {
         lab.world().submit(1, 8);
         lab.wait_for_polls();
 
-        assert_has(
-            &succeeds(&mut lab.command("status")),
-            &[&format!("`sh {verb}` gave a bad reply"), complaint, "(stale)"],
-        );
+        wait_for_output(&mut lab.command("status"), &[&format!("`sh {verb}` gave a bad reply"), complaint, "(stale)"]);
         assert_has(&daemon.log(), &[complaint]);
         let paid_for =
             |changes: &[(String, _)]| changes.iter().filter(|call| call.0 == "create" || call.0 == "destroy").count();

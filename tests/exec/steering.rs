@@ -8,7 +8,7 @@ use rustix::process::Signal;
 use serde_json::Value;
 
 use crate::lab::Lab;
-use crate::support::{Daemon, assert_has, fails, nodetide, succeeds, wait_for};
+use crate::support::{Daemon, assert_has, fails, nodetide, succeeds, wait_for_output};
 use crate::world::Fault;
 
 fn json(command: &mut Command) -> Value {
@@ -38,16 +38,14 @@ fn a_hold_and_a_pause_outlast_a_kill_and_down_leaves_the_held_node() {
 
     let _daemon = lab.start();
     lab.wait_for_polls();
-    assert_has(&succeeds(&mut lab.command("status")), &["paused until", "ready, held", "an operator has paused it"]);
+    wait_for_output(&mut lab.command("status"), &["paused until", "ready, held", "an operator has paused it"]);
     assert_has(&succeeds(lab.command("explain").arg(&node)), &["small in fake, 0.20 an hour", "node release"]);
     assert_has(&fails(&mut lab.command("down")), &["1 node still held"]);
     succeeds(lab.command("node").args(["release", &node]));
     assert_has(&succeeds(&mut lab.command("down")), &["the pool is empty"]);
     assert!(lab.world().instances.is_empty());
     assert_eq!(lab.world().created, 1);
-    let spend =
-        wait_for("the spend", || Some(succeeds(&mut lab.command("spend"))).filter(|text| text.contains("fake")));
-    assert_has(&spend, &["small"]);
+    wait_for_output(&mut lab.command("spend"), &["fake", "small"]);
     succeeds(&mut lab.command("resume"));
     lab.run_dry();
 }
@@ -92,9 +90,8 @@ fn a_jobs_name_stays_text() {
     let lab = Lab::new();
     let name = "=cmd|' /C calc'!A0\u{1b}[2J\u{9b}31m<b>&x=#";
     lab.world().waiting.push((name.to_owned(), 64));
-    let daemon = lab.start();
-    daemon.wait_for_status("the job", |status| status["jobs_waiting"] == 1);
-    wait_for("its reason", || succeeds(&mut lab.command("jobs")).contains("no size offers").then_some(()));
+    let _daemon = lab.start();
+    wait_for_output(&mut lab.command("jobs"), &["no size offers"]);
     for words in [&["jobs"][..], &["jobs", "--json"], &["status"], &["explain", name], &["explain", name, "--json"]] {
         let text = succeeds(lab.command(words[0]).args(&words[1..]));
         assert!(text.contains("=cmd|") && !text.contains(['\u{1b}', '\u{9b}']), "{text}");
@@ -116,7 +113,7 @@ fn a_spent_budget_reaches_the_webhook_whose_url_stays_secret_and_whose_silence_d
     lab.world().submit(1, 2);
     let daemon = Daemon::start(lab.command("run").env("NO_PROXY", "127.0.0.1"));
     daemon.wait_for_status("the budget", |status| status["spending"]["budget"]["is_limiting"] == true);
-    assert_has(&succeeds(&mut lab.command("status")), &["Budget   0.00", "the budget would not last", "incomplete"]);
+    wait_for_output(&mut lab.command("status"), &["Budget   0.00", "the budget would not last", "incomplete"]);
 
     let take_post = || {
         let mut request = BufReader::new(receiver.accept().unwrap().0);

@@ -72,6 +72,13 @@ pub fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {
     wait_for(what, || holds().then_some(()));
 }
 
+/// Repeats a command until it prints all of `parts`. A job's or node's reason may follow the counts by a moment.
+#[track_caller]
+pub fn wait_for_output(command: &mut Command, parts: &[&str]) -> String {
+    let what = format!("{parts:?} from {command:?}");
+    wait_for(&what, || Some(succeeds(command)).filter(|text| parts.iter().all(|part| text.contains(part))))
+}
+
 /// A `nodetide run`. Dropping it stops it, and shows its log if the test is failing.
 pub struct Daemon {
     child: Child,

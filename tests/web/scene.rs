@@ -109,7 +109,10 @@ impl Scene {
         let daemon = Daemon::start(self.command(&["run"]).env("NODETIDE__HTTP__LISTEN", address));
         crate::support::wait_until("the whole scene", || {
             let (_, status) = ask(&daemon, "GET /api/v1/status");
-            status["jobs_waiting"] == self.jobs && count_ready(&status) == self.nodes as u64
+            let (_, listed) = ask(&daemon, "GET /api/v1/jobs?state=waiting&limit=1");
+            status["jobs_waiting"] == self.jobs
+                && listed["total"] == self.jobs
+                && count_ready(&status) == self.nodes as u64
         });
         daemon
     }
