@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use nodetide_planner::{
-    BarCause, Cap, Job, JobReason, Money, NodeReason, Order, Pause, Resources, Running, Size, Time, counted,
+    BarCause, Cap, Job, JobReason, Money, NodeReason, Order, Pause, Resources, Running, Time, counted,
 };
 
 use crate::{NodeState, NodeView, Snapshot};
@@ -109,7 +109,7 @@ impl View<'_> {
 
     fn use_of(&self, cap: &Cap) -> String {
         let nodes = |counts: &dyn Fn(&NodeView) -> bool| {
-            counted(self.snapshot.nodes.iter().filter(|node| counts(node)).count() as u32, "node")
+            counted(self.snapshot.nodes.iter().filter(|node| counts(node)).count(), "node")
         };
         match cap {
             Cap::Nodes { .. } => format!("The pool has {}", nodes(&|_| true)),
@@ -120,12 +120,8 @@ impl View<'_> {
     }
 
     fn offer(&self, job: &Job) -> String {
-        let fits = |size: &&Size| {
-            size.capacity.holds(job.shape.need)
-                && (job.shape.spot || !size.spot)
-                && job.shape.constraint.as_ref().is_none_or(|needs| needs.is_met(&|feature| size.has_feature(feature)))
-        };
-        let cheapest = self.snapshot.rules.sizes.iter().filter(fits).min_by_key(|size| size.price);
+        let cheapest =
+            self.snapshot.rules.sizes.iter().filter(|size| size.fits(&job.shape)).min_by_key(|size| size.price);
         cheapest.map_or_else(String::new, |size| {
             format!("; the cheapest size that fits is {}, at {} an hour", size.name, size.price)
         })
@@ -166,7 +162,7 @@ impl View<'_> {
         let place = match running.on.as_slice() {
             [] => String::new(),
             [only] => format!(" on {only}"),
-            [first, others @ ..] => format!(" on {first} and {}", counted(others.len() as u32, "other node")),
+            [first, others @ ..] => format!(" on {first} and {}", counted(others.len(), "other node")),
         };
         let limit = running.job.limit.map_or("It has no time limit".to_owned(), |limit| {
             format!("Its limit of {} ends in {}", spoken(limit), spoken(running.started + limit - self.now))

@@ -6,7 +6,7 @@ use std::time::Duration;
 use rustc_hash::FxHashMap;
 
 use crate::history::{Flow, History, Uses};
-use crate::market::{Market, ShapeId, suits};
+use crate::market::{Market, ShapeId};
 use crate::outlook::Outlook;
 use crate::{Size, Time};
 
@@ -96,7 +96,7 @@ impl Forecast {
     pub fn is_guarded(&self, index: usize, market: &Market) -> bool {
         let loss = |size: &Size, expected: &Expected| {
             let shape = market.shape(expected.shape);
-            let slots = if suits(size, shape) { size.capacity.slots(shape.need) } else { 0 };
+            let slots = if size.suits(shape) { size.capacity.slots(shape.need) } else { 0 };
             if slots == 0 { 0.0 } else { expected.share * (-self.gain(expected, size.price.as_f64(), slots)).max(0.0) }
         };
         *self.guarded.borrow_mut().entry(index).or_insert_with(|| {

@@ -158,7 +158,7 @@ impl Market {
             }
             let most = &mut most_by_cloud[size.cloud];
             let is_beaten = (shape.is_solitary() && *most > 0) || !size.capacity.holds(shape.need * (*most + 1));
-            if is_beaten || !suits(size, shape) {
+            if is_beaten || !size.suits(shape) {
                 continue;
             }
             let slots = if shape.is_solitary() { 1 } else { size.capacity.slots(shape.need) };
@@ -180,16 +180,10 @@ impl Market {
         }
         let with_spot = Shape { spot: true, ..shape.clone() };
         match &shape.constraint {
-            Some(constraint) if !large_enough.any(|size| suits(size, &with_spot)) => {
+            Some(constraint) if !large_enough.any(|size| size.suits(&with_spot)) => {
                 JobReason::NoSizeMatches { features: constraint.to_smolstr() }
             }
             _ => JobReason::OnlySpotFits,
         }
     }
-}
-
-/// Everything but resources.
-pub(crate) fn suits(size: &Size, shape: &Shape) -> bool {
-    (shape.spot || !size.spot)
-        && shape.constraint.as_ref().is_none_or(|constraint| constraint.is_met(&|feature| size.has_feature(feature)))
 }

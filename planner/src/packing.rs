@@ -8,7 +8,7 @@ use std::collections::VecDeque;
 
 use rustc_hash::FxHashMap;
 
-use crate::market::{Fit, Market, ShapeId, suits};
+use crate::market::{Fit, Market, ShapeId};
 use crate::outlook::Outlook;
 use crate::usage::Usage;
 use crate::{Money, Resources, Shape, Size};
@@ -97,7 +97,7 @@ impl Pile<'_> {
         free.holds(self.shape.need)
             && !self.shape.is_solitary()
             && self.cloud.is_none_or(|cloud| cloud == size.cloud)
-            && suits(size, self.shape)
+            && size.suits(self.shape)
     }
 
     fn seats_in(&self, free: Resources) -> u32 {

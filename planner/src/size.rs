@@ -4,7 +4,7 @@ use rust_decimal::Decimal;
 use rust_decimal::prelude::{FromPrimitive, ToPrimitive};
 use serde::Serialize;
 
-use crate::{Money, Name, Resources};
+use crate::{Money, Name, Resources, Shape};
 
 /// Every size has this feature, followed by its name.
 pub const INSTANCE_TYPE_FEATURE: &str = "instancetype=";
@@ -29,6 +29,19 @@ pub struct Size {
 }
 
 impl Size {
+    /// In everything but resources.
+    pub fn suits(&self, shape: &Shape) -> bool {
+        (shape.spot || !self.spot)
+            && shape
+                .constraint
+                .as_ref()
+                .is_none_or(|constraint| constraint.is_met(&|feature| self.has_feature(feature)))
+    }
+
+    pub fn fits(&self, shape: &Shape) -> bool {
+        self.capacity.holds(shape.need) && self.suits(shape)
+    }
+
     pub fn has_feature(&self, feature: &str) -> bool {
         self.features.iter().any(|own| own == feature)
             || feature.strip_prefix(INSTANCE_TYPE_FEATURE) == Some(&self.name)

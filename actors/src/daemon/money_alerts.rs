@@ -73,8 +73,7 @@ impl Daemon {
             held.map(|(node, _)| node).partition(|node| self.now >= node.idle_since + patience);
         let next = short.iter().map(|node| node.idle_since + patience).min();
         let alert = long.first().map(|first| {
-            let (nodes, price) =
-                (counted(long.len() as u32, "node"), long.iter().map(|node| node.price).sum::<Money>());
+            let (nodes, price) = (counted(long.len(), "node"), long.iter().map(|node| node.price).sum::<Money>());
             let message =
                 format!("{nodes}, such as {}, held idle for over {}, at {price} an hour", first.name, spoken(patience));
             alert(AlertKind::HeldIdle, "pool", message)

@@ -101,7 +101,7 @@ impl Daemon {
     fn order_pool(&mut self, mode: Mode, force: bool) -> (Name, String) {
         self.outlets.recorder.memo.mode = mode;
         let free: Vec<usize> = (0..self.ledger.len()).filter(|&index| !self.ledger.entries[index].is_held()).collect();
-        let (going, held) = (counted(free.len() as u32, "node"), self.ledger.len() - free.len());
+        let (going, held) = (counted(free.len(), "node"), self.ledger.len() - free.len());
         if force {
             free.iter().for_each(|&index| self.give_order(index, Some(Order::Destroy), false));
         }

@@ -25,12 +25,6 @@ impl Host {
     }
 }
 
-fn suits(size: &Size, shape: &Shape) -> bool {
-    size.capacity.holds(shape.need)
-        && (shape.spot || !size.spot)
-        && shape.constraint.as_ref().is_none_or(|constraint| constraint.is_met(&|feature| size.has_feature(feature)))
-}
-
 #[derive(Default)]
 struct Line {
     turns: BTreeSet<Turn>,
@@ -113,8 +107,7 @@ impl Scheduler {
     }
 
     fn take_room(&mut self, shape: &Shape) -> Option<Vec<usize>> {
-        let is_suited =
-            |hosts: &&BTreeSet<usize>| hosts.first().is_some_and(|&host| suits(&self.hosts[host].size, shape));
+        let is_suited = |hosts: &&BTreeSet<usize>| hosts.first().is_some_and(|&host| self.hosts[host].size.fits(shape));
         let candidates = self.roomy.values().filter(is_suited).flatten().copied();
         let hosts: Vec<usize> =
             candidates.filter(|&host| self.hosts[host].takes(shape)).take(shape.nodes as usize).collect();

@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 
 use super::find::{Found, Lacking};
 use super::{Pass, close, retire};
-use crate::market::{ShapeId, suits};
+use crate::market::ShapeId;
 use crate::usage::{Limit, Usage};
 use crate::{Host, JobReason, Node, NodeReason, Stage};
 
@@ -179,7 +179,7 @@ impl<'a> Pass<'a> {
     fn would_hold(&self, node: &Node, row: u32) -> bool {
         let shape = self.market.shape(self.demand.shape(row));
         let size = node.size.map(|size| self.market.size(size));
-        !node.unusable && size.is_some_and(|size| size.capacity.holds(shape.need) && suits(size, shape))
+        !node.unusable && size.is_some_and(|size| size.fits(shape))
     }
 
     fn clear(&mut self, rows: &Range<u32>, limit: Limit, clearance: Clearance<'a>) {

@@ -22,17 +22,27 @@ impl Obstacle {
 }
 
 impl<'a> Pass<'a> {
-    pub(super) fn known_refusal(&self, rows: &Range<u32>) -> Option<JobReason> {
+    /// Refuses a job if an earlier one of its shape was. Behind a cap, this is all that most of the queue needs.
+    pub(super) fn refuse_again(&mut self, rows: &Range<u32>, copies: u32) -> bool {
         let refused = &self.contention.refused;
-        (rows.len() == 1 && !refused.is_empty()).then(|| refused.get(&self.demand.shape(rows.start)).cloned())?
+        let Some(reason) = refused.get(&self.demand.shape(rows.start)).filter(|_| rows.len() == 1) else {
+            return false;
+        };
+        self.plan.reasons[rows.start as usize] = reason.clone();
+        self.hold_back(rows, copies);
+        true
     }
 
-    pub(super) fn refuse(&mut self, rows: &Range<u32>, copies: u32, reason: JobReason) {
-        if !reason.is_hopeless() {
+    fn refuse(&mut self, rows: &Range<u32>, copies: u32, reason: JobReason) {
+        self.explain(rows, &reason);
+        self.hold_back(rows, copies);
+    }
+
+    fn hold_back(&mut self, rows: &Range<u32>, copies: u32) {
+        if !self.plan.reasons[rows.start as usize].is_hopeless() {
             let nodes = rows.clone().fold(0u32, |nodes, row| nodes.saturating_add(self.demand.row(row).shape.nodes));
             self.plan.held_back = self.plan.held_back.saturating_add(nodes.saturating_mul(copies));
         }
-        self.explain(rows, &reason);
     }
 
     /// What stops the nodes that one copy lacks from being bought now.

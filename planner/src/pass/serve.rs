@@ -72,8 +72,7 @@ impl Pass<'_> {
     /// Deals with some of the `left` copies of a job and returns how many, or `None` if `lacks` must be bought first.
     fn serve(&mut self, at: Position, left: u32, found: &mut Found, lacks: &mut Vec<Lack>) -> Option<u32> {
         let rows = &self.demand.jobs[at.job];
-        if let Some(reason) = self.known_refusal(rows) {
-            self.refuse(rows, left, reason);
+        if self.refuse_again(rows, left) {
             return Some(left);
         }
         self.find(rows, found);
