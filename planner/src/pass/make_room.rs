@@ -86,6 +86,7 @@ impl<'a> Pass<'a> {
     }
 
     /// The nodes that the job has room on are kept for it, unless they are so dear that the rest cannot be bought.
+    /// Then a wide job starts afresh, in any cloud.
     fn clearance(&mut self, rows: &Range<u32>, found: &Found, with_busy: bool) -> Option<Clearance<'a>> {
         let ours: Vec<usize> = self.found_nodes(found).filter(|&index| !self.claimed[index]).collect();
         let mut candidates = if with_busy { None } else { self.contention.idle.take() };
@@ -94,9 +95,15 @@ impl<'a> Pass<'a> {
             return Some(clearance);
         }
         let nodes = |row| (row, self.market.shape(self.demand.shape(row)).nodes);
-        let everything = Lacking { rows: rows.clone().map(nodes).collect(), cloud: found.lacking.cloud };
-        let is_wide = everything.rows.len() > 1 || everything.rows[0].1 > 1;
-        is_wide.then(|| self.choose(everything, Vec::new(), &mut None, with_busy, false))?
+        let everything: Vec<(u32, u32)> = rows.clone().map(nodes).collect();
+        if everything.len() == 1 && everything[0].1 == 1 {
+            return None;
+        }
+        let own = found.lacking.cloud;
+        let others = (0..self.rules.clouds.len()).map(Some).filter(|&cloud| own.is_some() && cloud != own);
+        let afresh =
+            |cloud| self.choose(Lacking { rows: everything.clone(), cloud }, Vec::new(), &mut None, with_busy, false);
+        std::iter::once(own).chain(others).find_map(afresh)
     }
 
     /// The fewest nodes, the easiest to empty first, that make room for what one copy lacks.

@@ -149,3 +149,15 @@ fn no_create_is_sent_while_the_pool_is_above_a_cap() {
     pool.add(0, Stage::Requested, 0);
     assert_eq!(pool.actions(&jobs(1, 1)), [None, Some(Action::Withdraw)]);
 }
+
+#[test]
+fn idle_nodes_too_dear_to_complete_a_wide_job_make_room_for_it_in_another_cloud() {
+    let sizes = vec![size("cheap", 4, 3.0), Size { cloud: 1, ..size("dear", 4, 5.0) }];
+    let mut pool = Pool::with(sizes, |rules| {
+        rules.clouds.push(CloudTerms::new("other"));
+        rules.limits.max_total_price = money(11.0);
+    });
+    pool.add(1, Stage::Closed, 0);
+    pool.add(1, Stage::Closed, 0);
+    assert_eq!(pool.actions(&[job("wide", 4, 3)]), [Some(Action::Destroy); 2]);
+}
