@@ -7,13 +7,12 @@ set -euo pipefail
 
 # Cargo calls this script again for each of the workspace's crates.
 if [[ -n ${FUZZ_LINK:-} ]]; then
-    exec "$@" --cfg fuzzing -C passes=sancov-module -C llvm-args=-sanitizer-coverage-level=4 \
-        -C llvm-args=-sanitizer-coverage-{inline-8bit-counters,pc-table,trace-compares} \
-        -C "link-args=$FUZZ_LINK -lstdc++ -lc"
+    exec "$@" --cfg fuzzing -Cpasses=sancov-module "-Clink-args=$FUZZ_LINK -lstdc++ -lc" \
+        -Cllvm-args=-sanitizer-coverage-{level=4,inline-8bit-counters,pc-table,trace-compares}
 fi
 
 cd "$(dirname "$0")/.."
-seconds=${1:-30} wanted=${2:-}
+seconds=${1:-30} wanted=${2:-.}
 installed=(/usr/lib/llvm-*/lib/clang/*/lib/linux/libclang_rt.fuzzer_no_main-"$(uname -m)".a)
 library=${LIBFUZZER:-${installed[-1]}}
 [[ -e $library ]] || { echo "$0: install libclang-rt-dev, or set LIBFUZZER" >&2; exit 2; }

@@ -5,6 +5,8 @@ use std::collections::HashMap;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 
+use crate::table::printable;
+
 const DEFAULTS: &str = "DEFAULT";
 const MOST_INTERPOLATIONS: u32 = 20;
 const MOST_LINES: usize = 10_000;
@@ -41,7 +43,7 @@ impl<'a> Ini<'a> {
             if let Some(entry) = ini.entries.last_mut().filter(|_| indent_of_key.is_some_and(|least| indent > least)) {
                 entry.value.extend(["\n", content]);
             } else if let Some((name, _)) = content.strip_prefix('[').and_then(|rest| rest.split_once(']')) {
-                ini.sections.push(name.split_whitespace().collect::<Vec<_>>().join(" "));
+                ini.sections.push(printable(&name.split_whitespace().collect::<Vec<_>>().join(" ")).into_owned());
                 indent_of_key = None;
             } else {
                 ini.add_entry(content, number).with_context(|| format!("{label}:{number}"))?;

@@ -118,6 +118,7 @@ fn the_cluster_is_slurm_unless_slurm_was_not_in_use() {
 fn refusals_name_the_place_and_no_value() {
     assert_eq!(refusal(""), "old.ini has no [Size NAME] section, and a config needs at least one size");
     assert_eq!(refusal("[Size a]\nprice = 1"), "old.ini: [Size a] has no `cores`");
+    assert_eq!(refusal("[Size \u{1b}c]"), "old.ini: [Size \u{fffd}c] has no `cores`");
     assert_eq!(refusal("[Size a]\ncores = hunter2"), "old.ini:2: [Size a] cores: expected a whole number above 0");
     assert_eq!(refusal("[Arvados]\ntoken =\nhunter2\n"), "old.ini:3: expected `key = value` or a section");
     assert_eq!(refusal("[Size a]\ncores = %(cores)s"), "old.ini:2: [Size a] cores: its %(key)s parts never end");

@@ -11,8 +11,20 @@ use super::document::Problem;
 pub fn read_table<T: DeserializeOwned>(key: &str, table: Table) -> Result<T, Problem> {
     serde_path_to_error::deserialize(table).map_err(|error| {
         let key = format!("{key}.{}", error.path());
-        Problem::new(key.trim_matches('.'), error.inner().message())
+        Problem::new(key.trim_matches('.'), in_plain_words(error.inner().message()))
     })
+}
+
+/// serde names what it expected by its type in Rust.
+fn in_plain_words(message: &str) -> String {
+    let plain = [
+        ("expected u32", "expected a whole number from 0 to 4294967295"),
+        ("expected a nonzero u32", "expected a whole number from 1 to 4294967295"),
+        ("expected f64", "expected a number"),
+        ("expected a sequence", "expected a list"),
+        ("expected a map", "expected a table"),
+    ];
+    plain.into_iter().fold(message.to_owned(), |message, (rust, words)| message.replace(rust, words))
 }
 
 pub struct Keys<'a> {

@@ -111,7 +111,11 @@ fn every_key_reaches_its_setting() {
 /// Text of [`SMALLEST`], what replaces it, and how the error goes on after the file's name.
 const MISTAKES: &[(&str, &str, &str)] = &[
     ("max_nodes = 4", "max_node = 4", ":3: limits.max_node: unknown field `max_node`, expected one of `max_nodes`"),
-    ("max_nodes = 4", "max_nodes = 2.6", ":3: limits.max_nodes: invalid type: floating point `2.6`"),
+    (
+        "max_nodes = 4",
+        "max_nodes = 2.6",
+        ":3: limits.max_nodes: invalid type: floating point `2.6`, expected a whole number",
+    ),
     ("max_nodes = 4", "max_nodes = -1", ":3: limits.max_nodes: invalid value"),
     ("max_nodes = 4", "max_nodes = 1000001", ":3: limits.max_nodes: must be at most 1000000"),
     ("max_nodes = 4", "\"a\\nb\" = 1", ":3: limits.a\u{fffd}b: unknown field"),

@@ -93,19 +93,20 @@ impl Header {
 
 fn layouts(line: &str, next_line: &str) -> impl Iterator<Item = Layout> {
     // sacct separates with `|` and quotes nothing, so a job's name may hold a lone quote.
-    let separated =
-        SEPARATORS.map(|separator| Layout::Separated { separator, quoting: separator != b'|' || line.contains('"') });
+    let separated = (SEPARATORS.into_iter().filter(|separator| line.as_bytes().contains(separator)))
+        .map(|separator| Layout::Separated { separator, quoting: separator != b'|' || line.contains('"') });
     let rule = next_line.trim_end().as_bytes();
     let is_rule = !rule.is_empty() && rule.iter().all(|byte| b"- ".contains(byte));
     let starts = (0..rule.len()).filter(|&at| rule[at] == b'-' && (at == 0 || rule[at - 1] == b' '));
-    separated.into_iter().chain(is_rule.then(|| Layout::Fixed(starts.collect()))).chain([Layout::Spaced])
+    separated.chain(is_rule.then(|| Layout::Fixed(starts.collect()))).chain([Layout::Spaced])
 }
 
 pub struct Records<'a> {
     text: &'a str,
     body_start: usize,
     layout: Layout,
-    reader: csv::Reader<&'a [u8]>,
+    /// If the cells are separated.
+    reader: Option<csv::Reader<&'a [u8]>>,
     cells: StringRecord,
     span: Range<usize>,
 }
@@ -116,11 +117,14 @@ impl<'a> Records<'a> {
     }
 
     fn new(text: &'a str, body_start: usize, layout: Layout) -> Self {
-        let mut builder = csv::ReaderBuilder::new();
-        if let Layout::Separated { separator, quoting } = layout {
-            builder.delimiter(separator).quoting(quoting);
-        }
-        let reader = builder.has_headers(false).flexible(true).from_reader(&text.as_bytes()[body_start..]);
+        let reader = match layout {
+            Layout::Separated { separator, quoting } => {
+                let mut builder = csv::ReaderBuilder::new();
+                builder.delimiter(separator).quoting(quoting).has_headers(false).flexible(true);
+                Some(builder.from_reader(&text.as_bytes()[body_start..]))
+            }
+            Layout::Fixed(_) | Layout::Spaced => None,
+        };
         Self { text, body_start, layout, reader, cells: StringRecord::new(), span: body_start..body_start }
     }
 
@@ -135,10 +139,10 @@ impl<'a> Records<'a> {
 
     pub fn advance(&mut self) -> bool {
         let start = self.span.end;
-        if let Layout::Separated { .. } = self.layout {
+        if let Some(reader) = &mut self.reader {
             // Text in memory, with rows of any width, leaves the reader nothing to fail on.
-            let has_row = self.reader.read_record(&mut self.cells).unwrap_or(false);
-            self.span = start..self.body_start + self.reader.position().byte() as usize;
+            let has_row = reader.read_record(&mut self.cells).unwrap_or(false);
+            self.span = start..self.body_start + reader.position().byte() as usize;
             return has_row;
         }
         let Some(line) = self.text[start..].split_inclusive('\n').next() else { return false };
