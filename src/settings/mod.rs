@@ -4,6 +4,7 @@ mod clouds;
 mod document;
 mod drivers;
 mod keys;
+mod origin;
 mod oversight;
 mod rules;
 mod tables;
@@ -11,11 +12,10 @@ mod tables;
 mod tests;
 mod values;
 
-use std::io::Read;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::Result;
 use nodetide_actors::Settings;
 use nodetide_drivers::api::RealSettings;
 use nodetide_drivers::local::Machine;
@@ -27,18 +27,13 @@ use tracing_subscriber::EnvFilter;
 use document::{Document, Problem, require};
 pub use drivers::{CloudDriver, ClusterDriver};
 use keys::read_table;
+use origin::Origin;
+pub use origin::read_text;
 pub use rules::DEFAULT_NODE_MEM_SCALING;
 use tables::{FileTable, HttpTable, LogTable};
 pub use values::LONGEST_DURATION;
 
 const DEFAULT_LISTEN: SocketAddr = SocketAddr::new(std::net::IpAddr::V4(Ipv4Addr::LOCALHOST), 8989);
-const LARGEST_FILE_MIB: u64 = 4;
-/// Sizes and caps come from the machine.
-const EMBEDDED: &str = r#"
-name = "local"
-cluster = { driver = "local" }
-cloud = [{ name = "local", driver = "local" }]
-"#;
 
 pub struct Config {
     /// `None` for the embedded defaults.
@@ -87,18 +82,6 @@ pub enum LogFormat {
     Json,
 }
 
-/// Where a config comes from.
-struct Origin {
-    file: Option<PathBuf>,
-    label: String,
-    text: String,
-    /// Relative paths start here.
-    folder: PathBuf,
-    /// Only for the embedded defaults.
-    machine: Option<Machine>,
-    overrides: config::Environment,
-}
-
 impl Config {
     /// Reads `file`, or with `None` takes the embedded defaults. Either way, `NODETIDE__` variables override keys.
     pub fn load(file: Option<&Path>) -> Result<Self> {
@@ -107,8 +90,7 @@ impl Config {
 
     /// Reads `text` as a file called `label` in the current folder, with no overrides.
     pub fn parse(label: &str, text: &str) -> Result<Self> {
-        let overrides = overrides().source(Some(config::Map::new()));
-        Self::from_origin(&Origin { overrides, ..Origin::of_file(label.as_ref(), text.to_owned())? })
+        Self::from_origin(&Origin::of_text(label, text, config::Map::new())?)
     }
 
     /// Reads no other key, so that a daemon can be reached while its config is half edited.
@@ -190,71 +172,6 @@ impl Config {
             warnings: doubts.iter().flatten().map(|doubt| document.describe(doubt)).collect(),
         })
     }
-}
-
-impl Origin {
-    fn read(file: Option<&Path>) -> Result<Self> {
-        let Some(file) = file else {
-            let (label, text) = ("the embedded config".to_owned(), EMBEDDED.to_owned());
-            let folder = std::env::current_dir().unwrap_or_default();
-            return Ok(Self {
-                file: None,
-                label,
-                text,
-                folder,
-                machine: Some(Machine::detect()),
-                overrides: overrides(),
-            });
-        };
-        Self::of_file(file, read_text(file)?)
-    }
-
-    fn of_file(file: &Path, text: String) -> Result<Self> {
-        let folder = std::path::absolute(file)?.parent().map(Path::to_owned).unwrap_or_default();
-        Ok(Self {
-            file: Some(file.to_owned()),
-            label: file.display().to_string(),
-            text,
-            folder,
-            machine: None,
-            overrides: overrides(),
-        })
-    }
-
-    fn document(&self) -> Result<Document<'_>> {
-        Document::parse(&self.label, &self.text, &self.overrides)
-    }
-
-    fn named_file(&self, document: &Document<'_>, key: &str, path: Option<&Path>) -> Option<NamedFile> {
-        path.map(|path| NamedFile { path: self.folder.join(path), place: document.place(key) })
-    }
-
-    fn state_dir(&self, written: Option<&Path>) -> Result<PathBuf, Problem> {
-        if written.is_some() || self.file.is_some() {
-            return Ok(self.folder.join(written.unwrap_or("state".as_ref())).components().collect());
-        }
-        let state_home = std::env::var_os("XDG_STATE_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
-        let state_home = state_home.or_else(|| Some(std::env::home_dir()?.join(".local/state")));
-        (state_home.map(|folder| folder.join("nodetide")))
-            .ok_or_else(|| Problem::new("state_dir", "there is no home folder to keep it in: set XDG_STATE_HOME"))
-    }
-}
-
-fn overrides() -> config::Environment {
-    config::Environment::with_prefix("NODETIDE").separator("__")
-}
-
-/// A small file that a person wrote.
-pub fn read_text(path: &Path) -> Result<String> {
-    let read = || {
-        let mut file = std::fs::File::open(path)?.take((LARGEST_FILE_MIB << 20) + 1);
-        let mut text = String::new();
-        let decoding = encoding_rs_io::DecodeReaderBytesBuilder::new().strip_bom(true).build(&mut file);
-        let decoded = { decoding }.read_to_string(&mut text);
-        ensure!(file.limit() > 0, "it is larger than {LARGEST_FILE_MIB} MiB");
-        Ok(decoded.map(|_| text)?)
-    };
-    read().with_context(|| format!("cannot read {}", path.display()))
 }
 
 fn http(table: &HttpTable, origin: &Origin, document: &Document<'_>) -> HttpSettings {

@@ -26,9 +26,7 @@ price = 0.096
 
 fn load(text: &str, variables: &[(&str, &str)]) -> Result<Config, String> {
     let variables = variables.iter().map(|&(name, value)| (name.to_owned(), value.to_owned())).collect();
-    let origin = Origin::of_file("/etc/n.toml".as_ref(), text.to_owned()).unwrap();
-    Config::from_origin(&Origin { overrides: overrides().source(Some(variables)), ..origin })
-        .map_err(|error| format!("{error:#}"))
+    Config::from_origin(&Origin::of_text("/etc/n.toml", text, variables).unwrap()).map_err(|error| format!("{error:#}"))
 }
 
 #[test]
@@ -192,7 +190,7 @@ fn a_config_past_a_limit_is_refused() {
     let error = load(SMALLEST, &[("NODETIDE__CLOUD__0__CATALOG", file.path().to_str().unwrap())]).err().unwrap();
     assert!(error.ends_with("all clouds together may have at most 100000 sizes"), "{error}");
 
-    file.as_file().set_len((LARGEST_FILE_MIB << 20) + 1).unwrap();
+    file.as_file().set_len((4 << 20) + 1).unwrap();
     assert!(format!("{:#}", Config::load(Some(file.path())).err().unwrap()).ends_with("larger than 4 MiB"));
 }
 
