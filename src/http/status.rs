@@ -175,7 +175,7 @@ impl Status {
             cloud_errors: counters.cloud_errors,
             boot_failures: counters.boot_failures,
             actor_exceptions: counters.actor_exceptions,
-            poller_restarts: counters.poller_restarts,
+            poller_restarts: snapshot.sources.iter().map(|source| source.restarts).sum(),
             sources: snapshot.sources.iter().map(|source| SourceRow::new(source, now)).collect(),
             alerts: snapshot.alerts.iter().map(AlertRow::new).collect(),
             reload_error: board.reload_error.borrow().clone(),
