@@ -16,7 +16,7 @@ use std::time::{Duration, Instant};
 
 use scene::Scene;
 use support::{Daemon, nodetide};
-use usage::{cpu_seconds, mebibytes};
+use usage::{cpu_seconds, mebibytes, uncache};
 
 const SETTLING: Duration = Duration::from_secs(15);
 const IDLING: Duration = Duration::from_secs(120);
@@ -51,6 +51,9 @@ fn main() {
 
 fn idle() {
     let (home, scene) = (tempfile::tempdir().unwrap(), with_default_pace(0, 0));
+    let resident = mebibytes(&Daemon::start(nodetide(home.path()).arg("run")), "VmRSS");
+    println!("just started, with the binary cached as it happens to be: {resident:.1} MiB resident");
+    uncache(nodetide(home.path()).get_program());
     let daemons = [("embedded pool", Daemon::start(nodetide(home.path()).arg("run"))), ("exec drivers", scene.start())];
     sleep(SETTLING);
     let before = daemons.each_ref().map(|(_, daemon)| cpu_seconds(daemon));

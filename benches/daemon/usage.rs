@@ -1,5 +1,10 @@
 //! What the daemon's process uses, without the scripts that it runs.
 
+use std::ffi::OsStr;
+use std::fs::File;
+
+use rustix::fs::{Advice, fadvise};
+
 use crate::support::Daemon;
 
 /// /proc counts in hundredths, which is too coarse for an idle process.
@@ -18,4 +23,11 @@ pub fn mebibytes(daemon: &Daemon, field: &str) -> f64 {
     let status = std::fs::read_to_string(format!("/proc/{}/status", daemon.id())).unwrap();
     let line = status.lines().find(|line| line.starts_with(field)).unwrap();
     line.split_whitespace().nth(1).unwrap().parse::<f64>().unwrap() / 1024.0
+}
+
+/// As after a boot. The kernel maps whatever cached code lies around the pages in use, and that counts as resident.
+pub fn uncache(program: &OsStr) {
+    let file = File::open(program).unwrap();
+    file.sync_all().unwrap();
+    fadvise(&file, 0, None, Advice::DontNeed).unwrap();
 }
