@@ -105,8 +105,10 @@ impl Daemon {
         }
     }
 
+    /// Of the queue that was last planned for, which is the one that readers get with its reasons.
     fn jobs_waiting(&self) -> u64 {
-        self.planner.queue().waiting.chunk_by(|a, b| a.id == b.id).map(|parts| u64::from(parts[0].count)).sum()
+        let waiting = self.last_plan.as_ref().map_or(&[][..], |plan| &plan.queue.waiting);
+        waiting.chunk_by(|a, b| a.id == b.id).map(|parts| u64::from(parts[0].count)).sum()
     }
 
     fn refusals(&self) -> Vec<RefusalView> {

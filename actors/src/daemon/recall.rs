@@ -128,7 +128,10 @@ impl Daemon {
         self.rules = Arc::new(settings.rules.clone());
         self.settings = Settings { dry_run: self.settings.dry_run, ..settings };
         self.rationing = Default::default();
-        self.last_plan = None;
+        // Readers keep its reasons until the next pass, but its purchases name the old sizes.
+        if let Some(plan) = &mut self.last_plan {
+            (plan.creates, plan.places) = Default::default();
+        }
         for index in 0..self.ledger.len() {
             self.ledger.entries[index].is_over_budget = false;
             let (cloud, entry) = (self.ledger.nodes[index].cloud, &self.ledger.entries[index]);
