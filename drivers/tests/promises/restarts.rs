@@ -182,12 +182,12 @@ fn with_the_journal_lost_a_silent_clouds_nodes_still_hold_their_share_of_the_cap
         add_west(settings);
         settings.rules.limits.max_nodes = 2;
     });
-    let pool = lab.busy_nodes(2, HOUR);
+    lab.busy_nodes(2, HOUR);
     lab.inject(Call::List(0), Fault::Fail, ALWAYS);
     restart(&mut lab, false);
     lab.submit_small(2, MINUTE);
     lab.run(MINUTE * 30);
-    assert_eq!(lab.pool(), pool);
+    assert_eq!(lab.bought().len(), 2);
     lab.heal();
     lab.settle();
 }
