@@ -38,6 +38,8 @@ pub fn draw(random: &mut Rng) -> Lab {
         }
     });
     lab.stride = SECOND * 10;
+    // With the longer, it is the watchdog that ends a hung poll.
+    lab.outside.timeout.set(if random.bool() { SECOND * 30 } else { MINUTE * 3 });
     lab.outside.is_watched.set(random.u32(0..4) == 0);
     lab.outside.world.act(|state| state.joins_drained = random.bool());
     lab
