@@ -14,6 +14,7 @@ import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -175,8 +176,10 @@ def main() -> None:
         scenes = [("list", time_listing, count) for count in NODES]
         scenes += [("create", time_creates, count) for count in CREATES if driver in KEYS]
         for verb, scene, count in scenes:
-            with tempfile.TemporaryDirectory() as folder:
-                print(f"{driver:10} {verb:6} {count:7,} nodes: {scene(Path(folder), driver, count)}", flush=True)
+            # A child's peak memory starts at its parent's, so each scene gets a fresh parent.
+            with tempfile.TemporaryDirectory() as folder, ProcessPoolExecutor(1) as parent:
+                use = parent.submit(scene, Path(folder), driver, count).result()
+                print(f"{driver:10} {verb:6} {count:7,} nodes: {use}", flush=True)
 
 
 if __name__ == "__main__":
