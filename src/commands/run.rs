@@ -15,8 +15,19 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    return_large_blocks();
     let mut config = Config::load(args.config.as_deref())?;
     config.settings.dry_run = args.dry_run;
     service::block_on(service::run(config))?;
     Ok(ExitCode::SUCCESS)
+}
+
+/// Once glibc has freed a large block it serves such blocks from its heap, where each listing of a long queue leaves
+/// a hole. That took half as much memory again.
+fn return_large_blocks() {
+    #[cfg(target_env = "gnu")]
+    // SAFETY: it only sets a parameter of the allocator, and no other thread exists yet.
+    unsafe {
+        libc::mallopt(libc::M_MMAP_THRESHOLD, 1 << 20);
+    }
 }
