@@ -76,7 +76,6 @@ pub struct Counters {
     pub boot_failures: u64,
     /// Panics of pollers and operations.
     pub actor_exceptions: u64,
-    pub poller_restarts: u64,
 }
 
 #[derive(Clone, Debug, Serialize)]

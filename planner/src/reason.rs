@@ -89,6 +89,8 @@ pub enum NodeReason {
     Booting,
     #[error("no job needs it any more")]
     Unwanted,
+    #[error("an operator paused buying before the cloud had accepted it")]
+    Paused,
     #[error("it runs {}", counted(*jobs, "job"))]
     Busy { jobs: u32 },
     #[error("it runs {}, and is opened only for jobs that cost less here than on a node of their own", counted(*jobs, "job"))]

@@ -155,7 +155,6 @@ impl Handler<Replaced> for Daemon {
     type Result = ();
 
     fn handle(&mut self, Replaced { source, cause, panicked }: Replaced, context: &mut Context<Self>) {
-        self.counters.poller_restarts += 1;
         self.counters.actor_exceptions += u64::from(panicked);
         self.outlets.recorder.announce(self.clock.now(), EventKind::PollerReplaced { source, cause });
         Handler::<Heard>::handle(self, Heard, context);

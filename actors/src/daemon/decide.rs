@@ -10,6 +10,7 @@ use crate::{Mode, NodeState, Phase, printable};
 impl Daemon {
     pub(super) fn decide(&mut self) {
         let now = self.now;
+        self.is_plan_fresh = false;
         if let Some(until) = self.agreement.holds_passes_until().filter(|&until| now < until) {
             return self.wake_at(until);
         }
@@ -29,7 +30,7 @@ impl Daemon {
             self.reserve(&plan);
         }
         self.ledger.sweep();
-        self.last_plan = Some(plan);
+        (self.last_plan, self.is_plan_fresh) = (Some(plan), true);
     }
 
     /// Every source has been tried, and the queue and the nodes agree unless one of them cannot be had.

@@ -95,7 +95,8 @@ impl Daemon {
         match (verb, progress) {
             (Verb::Create, Progress::Due) => {
                 let is_journalled = self.outlets.recorder.failure().is_none();
-                knows_cloud && knows_nodes && is_journalled && !entry.request.withdrawn && node.size.is_some()
+                let is_wanted = self.is_plan_fresh && !entry.request.withdrawn && node.size.is_some();
+                knows_cloud && knows_nodes && is_journalled && is_wanted
             }
             (Verb::Open, Progress::Due) => knows_nodes,
             (Verb::Drain, Progress::Due) => knows_nodes && knows_cloud,

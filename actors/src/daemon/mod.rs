@@ -141,6 +141,8 @@ pub(crate) struct Daemon {
     /// The cluster's word on what the sizes offer, as the planner has it.
     capacities: Option<Arc<[Resources]>>,
     last_plan: Option<Plan>,
+    /// It was made in this round, so it stands behind every create that is due.
+    is_plan_fresh: bool,
     ledger: Ledger,
     foreign: Vec<ForeignNode>,
     tombs: teardown::Tombs,
@@ -209,6 +211,7 @@ impl Daemon {
             has_strays: false,
             capacities: None,
             last_plan: None,
+            is_plan_fresh: false,
             ledger: Ledger::default(),
             foreign: Vec::new(),
             tombs: teardown::Tombs::default(),

@@ -174,3 +174,22 @@ fn stopped_and_half_deleted_instances_count_until_they_are_gone() {
         lab.settle();
     }
 }
+
+#[test]
+fn a_create_that_was_held_up_is_not_sent_under_a_cap_that_was_lowered_meanwhile() {
+    let mut lab = Lab::new();
+    lab.busy_nodes(1, HOUR * 2);
+    let throttled = Fault::Refuse { kind: RefusalKind::Throttled, size: None, retry_after: Some(MINUTE * 5) };
+    lab.inject(Call::Create(0), throttled, 1);
+    lab.submit_small(2, MINUTE);
+    lab.run(SECOND * 10);
+    lab.inject(Call::Nodes, Fault::Fail, ALWAYS);
+    lab.run(MINUTE * 10);
+    lab.reload(|settings| settings.rules.limits.max_nodes = 2).unwrap();
+    lab.plant("theirs-0-0", "theirs");
+    lab.submit(big_job(), MINUTE);
+    lab.run(MINUTE * 2);
+    lab.heal();
+    lab.run(MINUTE * 10);
+    assert!(lab.pool().len() <= 2);
+}

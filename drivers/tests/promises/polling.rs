@@ -40,7 +40,7 @@ fn assert_replaced(fault: &Fault) {
             let asked = lab.now();
             lab.block_on(lab.handle().ping()).unwrap();
             assert_eq!(lab.now(), asked, "the daemon was held up");
-            lab.snapshot().counters.poller_restarts == 2
+            lab.snapshot().sources.iter().any(|own| own.restarts == 2)
         });
         let snapshot = lab.snapshot();
         assert!(snapshot.sources.iter().all(|own| own.restarts == if own.name == source { 2 } else { 0 }));
@@ -77,7 +77,7 @@ fn a_poller_that_sleeps_longer_than_the_watchdog_is_healthy() {
         lab.run(MINUTE);
         assert!(!lab.is_stale("queue"));
     }
-    assert_eq!(lab.snapshot().counters.poller_restarts, 0);
+    assert!(lab.snapshot().sources.iter().all(|own| own.restarts == 0));
     assert_eq!(lab.gaps(Call::Queue)[..5], [MINUTE * 10; 5]);
 }
 

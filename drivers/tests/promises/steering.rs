@@ -157,3 +157,20 @@ fn explanations_name_the_boot_the_cap_the_size_and_the_refusal() {
     assert_says(&lab, "1", &["out of capacity", "The cloud said \"no\", and is asked again in"]);
     assert_eq!(explain(&lab.snapshot(), "3", lab.now()), None);
 }
+
+#[test]
+fn a_pause_also_stops_a_create_that_the_cloud_has_put_off() {
+    let lab = Lab::new();
+    lab.inject(
+        Call::Create(0),
+        Fault::Refuse { kind: RefusalKind::Throttled, size: None, retry_after: Some(MINUTE) },
+        1,
+    );
+    lab.submit_small(1, MINUTE);
+    lab.until("a create was sent", |lab| !lab.calls(Call::Create(0)).is_empty());
+    lab.steer(Steer::Pause).unwrap();
+    lab.run(MINUTE * 10);
+    assert_eq!((lab.bought().len(), lab.reason_for(0)), (0, Some(JobReason::Paused { pause: Pause::Operator })));
+    lab.steer(Steer::Resume).unwrap();
+    lab.settle();
+}

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use super::{Pass, retire};
 use crate::usage::Usage;
-use crate::{Action, Node, NodeReason, Order, Stage, Time, Verdict};
+use crate::{Action, Node, NodeReason, Order, Pause, Stage, Time, Verdict};
 
 /// A node that had jobs gets this many times `down_timeout` to come back.
 pub(crate) const PATIENCE_WITH_WORK: u32 = 6;
@@ -22,6 +22,9 @@ impl<'a> Pass<'a> {
             (Some(Order::Hold), _) => None,
             (Some(Order::Drain | Order::Destroy), _) => Some(NodeReason::Ordered),
             (None, Some(pause)) => Some(NodeReason::WindDown { pause }),
+            (None, None) if node.stage == Stage::Requested && self.world.pause == Some(Pause::Operator) => {
+                Some(NodeReason::Paused)
+            }
             (None, None) if node.rolled_back => Some(NodeReason::RolledBack),
             (None, None) => (node.outdated && !node.named).then_some(NodeReason::Outdated),
         }

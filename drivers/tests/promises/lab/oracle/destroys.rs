@@ -19,6 +19,7 @@ pub(super) struct Fate {
     /// For how long the listings have shown it down or not at all, and for how much of that not as one of many.
     absent_for: Duration,
     alone_for: Duration,
+    /// It has, and the last listing that had it said so.
     has_work: bool,
     is_excepted: bool,
     pub was_sent: bool,
@@ -63,9 +64,10 @@ impl Oracle {
         };
         let are_many = pool.iter().filter(is_missed).count() >= MANY;
         for node in pool {
-            let (has_work, gap) = (self.jobs_on(&node.name) > 0, (now - last.max(node.created)).min(LONGEST_BLINK));
+            let (is_busy, gap) = (self.jobs_on(&node.name) > 0, (now - last.max(node.created)).min(LONGEST_BLINK));
+            let shown = listing.iter().find(|own| own.name == node.name);
             let fate = &mut self.dossier(&node.name).fate;
-            if listing.iter().any(|own| own.name == node.name && own.state != ClusterNodeState::Down) {
+            if shown.is_some_and(|own| own.state != ClusterNodeState::Down) {
                 (fate.absent_for, fate.alone_for) = Default::default();
             } else {
                 fate.absent_for += gap;
@@ -75,7 +77,7 @@ impl Oracle {
                 true => fate.absent_for >= if_busy && fate.alone_for + LONGEST_BLINK >= if_busy,
                 false => fate.absent_for >= if_empty,
             };
-            fate.has_work = has_work;
+            fate.has_work = is_busy && shown.map_or(fate.has_work, |own| own.jobs > 0);
         }
     }
 
