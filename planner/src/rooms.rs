@@ -3,7 +3,7 @@
 use rustc_hash::FxHashMap;
 
 use crate::market::ShapeId;
-use crate::{Host, Name, Resources, Shape, Size};
+use crate::{Host, Name, Resources, Shape, Site, Size};
 
 /// Rooms are skipped this many at a time where none of them is large enough.
 const BLOCK: usize = 32;
@@ -21,6 +21,8 @@ pub(crate) enum Readiness {
 pub(crate) struct Room<'a> {
     pub host: Host,
     pub readiness: Readiness,
+    /// `None` if it is not ours.
+    pub site: Option<Site>,
     size: Option<&'a Size>,
     features: &'a [Name],
     pub free: Resources,
@@ -40,6 +42,7 @@ impl<'a> Room<'a> {
         Self {
             host,
             readiness,
+            site: size.map(|size| Site::undecided(size.cloud)),
             size,
             features: features.unwrap_or_default(),
             free,
@@ -75,8 +78,8 @@ pub(crate) struct Rooms<'a> {
     rooms: Vec<Room<'a>>,
     /// At least the most of each resource in each block.
     ceilings: Vec<Resources>,
-    /// No room before this accepts the shape: room only shrinks.
-    first_open: FxHashMap<ShapeId, usize>,
+    /// No room before this accepts the shape, anywhere or at one site: room only shrinks.
+    first_open: FxHashMap<(ShapeId, Option<Site>), usize>,
 }
 
 impl<'a> Rooms<'a> {
@@ -113,25 +116,22 @@ impl<'a> Rooms<'a> {
         }
     }
 
-    pub fn first(&mut self, id: ShapeId, shape: &Shape) -> Option<usize> {
+    pub fn first(&mut self, id: ShapeId, shape: &Shape, site: Option<Site>) -> Option<usize> {
         if self.rooms.is_empty() {
             return None;
         }
-        let found = self.search(self.first_open.get(&id).copied().unwrap_or(0), shape);
-        self.first_open.insert(id, found.unwrap_or(self.rooms.len()));
+        let found = self.search(self.first_open.get(&(id, site)).copied().unwrap_or(0), shape, site);
+        self.first_open.insert((id, site), found.unwrap_or(self.rooms.len()));
         found
     }
 
-    pub fn after(&mut self, index: usize, shape: &Shape) -> Option<usize> {
-        self.search(index + 1, shape)
-    }
-
-    fn search(&mut self, mut from: usize, shape: &Shape) -> Option<usize> {
+    pub fn search(&mut self, mut from: usize, shape: &Shape, site: Option<Site>) -> Option<usize> {
+        let will_do = |room: &Room<'_>| (site.is_none() || room.site == site) && room.accepts(shape);
         while from < self.rooms.len() {
             let block = from / BLOCK;
             let end = self.rooms.len().min((block + 1) * BLOCK);
             if self.ceilings[block].holds(shape.need) {
-                if let Some(offset) = self.rooms[from..end].iter().position(|room| room.accepts(shape)) {
+                if let Some(offset) = self.rooms[from..end].iter().position(will_do) {
                     return Some(from + offset);
                 }
                 let rooms = &self.rooms[block * BLOCK..end];

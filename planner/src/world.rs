@@ -30,7 +30,7 @@ pub struct World<'a> {
 }
 
 /// A cloud and a zone of it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Site {
     pub cloud: usize,
     pub zone: Option<u16>,

@@ -10,6 +10,9 @@ use rustc_hash::FxHashMap;
 /// A job's place in the queue: its priority, then its index.
 pub type Turn = (Reverse<i64>, usize);
 
+/// Hosts are filled by price, and then by their size's rank.
+type Tier = (Money, usize);
+
 pub struct Host {
     size: Arc<Size>,
     /// Which of equally priced sizes is filled first.
@@ -20,6 +23,10 @@ pub struct Host {
 }
 
 impl Host {
+    fn tier(&self) -> Tier {
+        (self.size.price, self.rank)
+    }
+
     fn takes(&self, shape: &Shape) -> bool {
         self.free.holds(shape.need) && !(shape.exclusive && self.jobs > 0)
     }
@@ -36,7 +43,7 @@ struct Line {
 pub struct Scheduler {
     hosts: Vec<Host>,
     /// Open hosts with a CPU to spare, size by size from the cheapest.
-    roomy: BTreeMap<(Money, usize), BTreeSet<usize>>,
+    roomy: BTreeMap<Tier, BTreeSet<usize>>,
     /// Hosts that gained room since the last pass.
     gained: Vec<usize>,
     lines: FxHashMap<Shape, Line>,
@@ -83,11 +90,13 @@ impl Scheduler {
         let first = |line: &Line, place| line.turns.first().map(|&turn| Reverse((turn, place)));
         let mut heads: BinaryHeap<_> =
             hopeful.iter().enumerate().filter_map(|(place, (_, line))| first(line, place)).collect();
-        let mut started = Vec::new();
+        // Room only shrinks during a pass, so each line searches on from where it last found some.
+        let (mut started, mut resume) = (Vec::new(), vec![(Tier::default(), 0); hopeful.len()]);
         while let Some(Reverse((turn, place))) = heads.pop() {
             let (shape, line) = &mut hopeful[place];
-            match self.take_room(shape) {
+            match self.take_room(shape, resume[place]) {
                 Some(hosts) => {
+                    resume[place] = (self.hosts[hosts[0]].tier(), hosts[0]);
                     line.turns.pop_first();
                     heads.extend(first(line, place));
                     started.push((turn, hosts));
@@ -106,9 +115,11 @@ impl Scheduler {
         self.gained.iter().any(|&host| self.hosts[host].is_open && self.hosts[host].takes(shape))
     }
 
-    fn take_room(&mut self, shape: &Shape) -> Option<Vec<usize>> {
-        let is_suited = |hosts: &&BTreeSet<usize>| hosts.first().is_some_and(|&host| self.hosts[host].size.fits(shape));
-        let candidates = self.roomy.values().filter(is_suited).flatten().copied();
+    fn take_room(&mut self, shape: &Shape, (first_tier, first_host): (Tier, usize)) -> Option<Vec<usize>> {
+        let is_suited = |hosts: &BTreeSet<usize>| hosts.first().is_some_and(|&host| self.hosts[host].size.fits(shape));
+        let tiers = self.roomy.range(first_tier..).filter(|(_, hosts)| is_suited(hosts));
+        let candidates =
+            tiers.flat_map(|(tier, hosts)| hosts.range(if *tier == first_tier { first_host } else { 0 }..)).copied();
         let hosts: Vec<usize> =
             candidates.filter(|&host| self.hosts[host].takes(shape)).take(shape.nodes as usize).collect();
         if hosts.len() < shape.nodes as usize {
@@ -125,7 +136,7 @@ impl Scheduler {
 
     fn index(&mut self, index: usize) {
         let host = &self.hosts[index];
-        let key = (host.size.price, host.rank);
+        let key = host.tier();
         let peers = self.roomy.entry(key).or_default();
         if host.is_open && host.free.millicpus > 0 {
             peers.insert(index);

@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::Pass;
 use crate::rooms::Readiness;
 use crate::usage::Usage;
-use crate::{Host, Site};
+use crate::{Money, Node, Site};
 
 #[derive(Clone, Default)]
 pub(super) struct Found {
@@ -44,14 +44,14 @@ impl Pass<'_> {
             let shape = self.market.shape(id);
             let of_other_rows = found.rooms.len();
             let mut lacking = shape.nodes;
-            let mut next = self.rooms.first(id, shape);
+            let mut next = self.rooms.first(id, shape, site);
             while let Some(room) = next {
                 let is_taken = found.rooms[..of_other_rows].iter().any(|&(_, taken)| taken == room);
-                if !is_taken && site.is_none_or(|site| self.site_of(room) == Some(site)) && self.may_use(row, room) {
+                if !is_taken && self.may_use(row, room) {
                     found.rooms.push((row, room));
                     lacking -= 1;
                 }
-                next = if lacking > 0 { self.rooms.after(room, shape) } else { None };
+                next = if lacking > 0 { self.rooms.search(room + 1, shape, site) } else { None };
             }
             if lacking > 0 {
                 found.lacking.rows.push((row, lacking));
@@ -74,21 +74,15 @@ impl Pass<'_> {
     }
 
     /// The daemon puts a pass's new nodes for wide jobs into one zone, which is not known yet.
-    fn site_of(&self, room: usize) -> Option<Site> {
-        match self.rooms.get(room).host {
-            Host::Ours(index) => Some(self.world.nodes[index as usize].site()),
-            Host::New(index) => Some(Site::undecided(self.rules.sizes[self.plan.creates[index as usize].size].cloud)),
-            Host::Foreign(_) => None,
-        }
+    fn sites(&mut self) -> Vec<Site> {
+        let (nodes, fresh) = (self.world.nodes, (0..self.rules.clouds.len()).map(Site::undecided));
+        let sites = self.sites.get_or_insert_with(|| nodes.iter().map(Node::site).chain(fresh).collect());
+        sites.iter().copied().collect()
     }
 
     /// A wide job's nodes come from one cloud and zone: where it can be completed, with the least left to buy.
     fn find_at_one_site(&mut self, rows: &Range<u32>) -> Found {
-        let fresh = (0..self.rules.clouds.len()).map(Site::undecided);
-        let mut sites: Vec<Site> = self.world.nodes.iter().map(|node| node.site()).chain(fresh).collect();
-        sites.sort_unstable();
-        sites.dedup();
-        let options = sites.into_iter().filter_map(|site| {
+        let options = self.sites().into_iter().filter_map(|site| {
             let mut found = Found::default();
             self.find_at(rows, Some(site), &mut found);
             if !found.lacking.rows.is_empty() && self.world.full_sites.contains(&site) {
@@ -98,7 +92,7 @@ impl Pass<'_> {
             let is_hopeless = is_blocked && self.first_limit(&Usage::empty(self.rules), &found.lacking).is_some();
             let cheapest =
                 |&(row, nodes): &(u32, u32)| Some(self.on_sale(row, found.lacking.cloud).next()?.price * nodes);
-            let price: crate::Money = found.lacking.rows.iter().filter_map(cheapest).sum();
+            let price: Money = found.lacking.rows.iter().filter_map(cheapest).sum();
             Some(((is_hopeless, is_blocked, price, std::cmp::Reverse(found.rooms.len())), found))
         });
         options.min_by_key(|(rank, _)| *rank).map(|(_, found)| found).unwrap_or_default()

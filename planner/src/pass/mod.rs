@@ -11,18 +11,21 @@ mod spare;
 mod thrift;
 mod turnover;
 
+use std::collections::BTreeSet;
+use std::time::Duration;
+
 use crate::demand::Demand;
 use crate::market::Market;
 use crate::rooms::{Readiness, Room, Rooms};
 use crate::stalls::Offer;
 use crate::usage::Usage;
 use crate::{
-    Action, Host, JobReason, Node, NodeReason, Order, Pause, Plan, Planner, Queue, Resources, Rules, Stage, Time,
+    Action, Host, JobReason, Node, NodeReason, Order, Pause, Plan, Planner, Queue, Resources, Rules, Site, Stage, Time,
     Verdict, World,
 };
 
 /// After a cap has stopped a job, all room is used for this long, however dear.
-const CONTENTION_LINGERS: std::time::Duration = std::time::Duration::from_mins(2);
+const CONTENTION_LINGERS: Duration = Duration::from_mins(2);
 
 pub(crate) struct Outcome {
     pub plan: Plan,
@@ -40,6 +43,8 @@ pub(crate) struct Pass<'a> {
     /// With what this pass has bought so far.
     usage: Usage<'a>,
     rooms: Rooms<'a>,
+    /// Where the pool has nodes or could buy them, once a wide job has asked.
+    sites: Option<BTreeSet<Site>>,
     /// For each of our nodes.
     room_of: Vec<Option<u32>>,
     verdicts: Vec<Option<Verdict>>,
@@ -69,6 +74,7 @@ impl<'a> Pass<'a> {
             world,
             usage: Usage::of(&planner.rules, world.nodes),
             rooms: Rooms::default(),
+            sites: None,
             room_of: vec![None; world.nodes.len()],
             verdicts: vec![None; world.nodes.len()],
             claimed: vec![false; world.nodes.len()],
@@ -191,7 +197,8 @@ impl<'a> Pass<'a> {
             Some(size) => Resources { scratch_mib: node.free.scratch_mib.min(size.capacity.scratch_mib), ..node.free },
             None => node.free,
         };
-        let room = Room::new(Host::Ours(index as u32), readiness, size, node.features.as_deref(), free, node.jobs);
+        let mut room = Room::new(Host::Ours(index as u32), readiness, size, node.features.as_deref(), free, node.jobs);
+        room.site = Some(node.site());
         (node.jobs == 0 || !self.planner.stalls.shuns(&node.name, node.free)).then_some(room)
     }
 }
