@@ -5,6 +5,9 @@
 set -euo pipefail
 cd "$(dirname "$0")/.."
 CARGO_BUILD_BUILD_DIR=$(cargo metadata --format-version 1 --no-deps | sed 's/.*"build_directory":"\([^"]*\)".*/\1/')
+# Cargo takes what it built from one git checkout for current in any other. So the commit goes into a harmless setting
+# of the planner, on which our other crates depend.
+units=$((0x$(git rev-parse HEAD | cut -c -7) + 256))
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 export CARGO_BUILD_BUILD_DIR CARGO_INCREMENTAL=0 CARGO_TARGET_DIR=$scratch/target
@@ -19,7 +22,8 @@ git -C clone -c user.name=test -c user.email=test@example.invalid -c commit.gpgS
 install_and_run() {
     cargo install --locked --debug --root "$@" \
         --config profile.dev.package.nodetide-actors.opt-level=0 \
-        --config profile.dev.package.nodetide-planner.opt-level=0
+        --config profile.dev.package.nodetide-planner.opt-level=0 \
+        --config "profile.dev.package.nodetide-planner.codegen-units=$units"
     # Nothing that was unpacked may be needed at run time.
     rm -rf crates
     "$1/bin/nodetide" demo | tee demo.txt
