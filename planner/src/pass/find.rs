@@ -1,5 +1,6 @@
 //! Looks for the rooms that one copy of a job would get, without taking them.
 
+use std::cmp::Reverse;
 use std::ops::Range;
 
 use super::Pass;
@@ -93,7 +94,9 @@ impl Pass<'_> {
             let cheapest =
                 |&(row, nodes): &(u32, u32)| Some(self.on_sale(row, found.lacking.cloud).next()?.price * nodes);
             let price: Money = found.lacking.rows.iter().filter_map(cheapest).sum();
-            Some(((is_hopeless, is_blocked, price, std::cmp::Reverse(found.rooms.len())), found))
+            // Under a cap it stays where it has a foothold, or it would give up each node that was emptied for it.
+            let rooms = Reverse(found.rooms.len());
+            Some(((is_hopeless, is_blocked.then_some(rooms), price, rooms), found))
         });
         options.min_by_key(|(rank, _)| *rank).map(|(_, found)| found).unwrap_or_default()
     }

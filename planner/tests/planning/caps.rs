@@ -161,3 +161,18 @@ fn idle_nodes_too_dear_to_complete_a_wide_job_make_room_for_it_in_another_cloud(
     pool.add(1, Stage::Closed, 0);
     assert_eq!(pool.actions(&[job("wide", 4, 3)]), [Some(Action::Destroy); 2]);
 }
+
+#[test]
+fn a_blocked_wide_job_keeps_the_node_that_it_has_though_another_cloud_is_cheaper() {
+    let sizes = vec![size("cheap", 2, 1.0), Size { cloud: 1, ..size("dear", 2, 2.0) }];
+    let mut pool = Pool::with(sizes, |rules| {
+        rules.clouds.push(CloudTerms::new("other"));
+        rules.limits.max_nodes = 3;
+    });
+    pool.add(1, Stage::Closed, 0);
+    pool.add(1, Stage::Open, 2);
+    pool.add(1, Stage::Open, 2);
+    pool.plan(&[job("wide", 2, 3)]);
+    pool.wait(MINUTE * 11);
+    assert_eq!(pool.actions(&[job("wide", 2, 3)]), [None, Some(Action::Drain), Some(Action::Drain)]);
+}
