@@ -36,6 +36,11 @@ impl Demand {
         &self.queue.waiting[row as usize]
     }
 
+    /// Whether the job of these rows needs several nodes at once.
+    pub fn is_wide(&self, rows: &Range<u32>) -> bool {
+        rows.len() > 1 || self.row(rows.start).shape.nodes > 1
+    }
+
     pub fn shape(&self, row: u32) -> ShapeId {
         self.shapes[row as usize]
     }

@@ -153,6 +153,9 @@ impl Daemon {
     /// Whether only listings can still say what became of this request.
     pub(super) fn awaits_listings(&self, index: usize) -> bool {
         let entry = &self.ledger.entries[index];
+        if entry.state != NodeState::Requested || entry.request.unknown_attempts == 0 {
+            return false;
+        }
         let is_sent_no_more = match entry.progress() {
             Some(Progress::Due) => entry.request.withdrawn || self.ledger.nodes[index].size.is_none(),
             Some(Progress::InFlight) => false,
@@ -161,7 +164,7 @@ impl Daemon {
         // A node that works in the cluster exists, whatever the cloud lists.
         let may_work =
             self.feeds.nodes.is_unknown(self.now) || entry.listed.is_some_and(|state| state != ClusterNodeState::Down);
-        entry.state == NodeState::Requested && entry.request.unknown_attempts > 0 && is_sent_no_more && !may_work
+        is_sent_no_more && !may_work
     }
 
     pub(super) fn miss_request(&mut self, index: usize, began: Time) {

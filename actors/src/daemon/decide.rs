@@ -44,7 +44,6 @@ impl Daemon {
     fn make_plan(&mut self) -> Option<Plan> {
         let now = self.now;
         let are_nodes_unknown = self.feeds.nodes.is_unknown(now);
-
         self.take_capacities();
         self.ledger.derive_stages();
         let limits = self.ration();

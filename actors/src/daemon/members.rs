@@ -106,9 +106,12 @@ impl Daemon {
             if let Some(index) = self.ledger.find(&node.name) {
                 paired[index] = Some(node);
             } else if !self.tombs.haunts(&node.name, began, self.now) {
-                let ClusterNode { name, state, jobs, free, features, .. } = node.clone();
-                self.has_strays |= state != ClusterNodeState::Down && naming::is_named_for(&self.settings.owner, &name);
-                foreign.extend((state == ClusterNodeState::Open).then_some(ForeignNode { name, jobs, free, features }));
+                self.has_strays |=
+                    node.state != ClusterNodeState::Down && naming::is_named_for(&self.settings.owner, &node.name);
+                if node.state == ClusterNodeState::Open {
+                    let ClusterNode { name, jobs, free, features, .. } = node.clone();
+                    foreign.push(ForeignNode { name, jobs, free, features });
+                }
             }
         }
         has_room_shrunk |= foreign != self.foreign;

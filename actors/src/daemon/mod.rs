@@ -155,7 +155,6 @@ pub(crate) struct Daemon {
     queue_changed: Time,
     /// The last plan waits for a listing of the nodes begun at or after this.
     relist: Time,
-
     was_source_troubled: bool,
     has_outage_ended: bool,
     in_flight: BTreeMap<Lane, usize>,
@@ -221,7 +220,6 @@ impl Daemon {
             room_shrank_unseen: false,
             queue_changed: Time::default(),
             relist: Time::NEVER,
-
             was_source_troubled: false,
             has_outage_ended: false,
             in_flight: BTreeMap::new(),

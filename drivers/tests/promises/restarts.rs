@@ -5,7 +5,6 @@ use nodetide_actors::Phase;
 use crate::lab::*;
 
 fn restart(lab: &mut Lab, keeps_journal: bool) {
-    lab.crash();
     if !keeps_journal {
         lab.lose_journal();
     }

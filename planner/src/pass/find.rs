@@ -27,8 +27,7 @@ pub(super) struct Lacking {
 impl Pass<'_> {
     pub(super) fn find(&mut self, rows: &Range<u32>, found: &mut Found) {
         self.find_at(rows, None, found);
-        let is_wide = rows.len() > 1 || self.demand.row(rows.start).shape.nodes > 1;
-        if is_wide && (self.world.has_zones || self.rules.clouds.len() > 1) {
+        if self.demand.is_wide(rows) && (self.world.has_zones || self.rules.clouds.len() > 1) {
             let starts_anyway = found.rooms.iter().all(|&(_, room)| self.rooms.get(room).readiness == Readiness::Open);
             if !(starts_anyway && found.lacking.rows.is_empty()) {
                 *found = self.find_at_one_site(rows);

@@ -94,11 +94,11 @@ impl<'a> Pass<'a> {
             self.contention.idle = candidates.filter(|_| !with_busy);
             return Some(clearance);
         }
-        let nodes = |row| (row, self.market.shape(self.demand.shape(row)).nodes);
-        let everything: Vec<(u32, u32)> = rows.clone().map(nodes).collect();
-        if everything.len() == 1 && everything[0].1 == 1 {
+        if !self.demand.is_wide(rows) {
             return None;
         }
+        let nodes = |row| (row, self.market.shape(self.demand.shape(row)).nodes);
+        let everything: Vec<(u32, u32)> = rows.clone().map(nodes).collect();
         let own = found.lacking.cloud;
         let others = (0..self.rules.clouds.len()).map(Some).filter(|&cloud| own.is_some() && cloud != own);
         let afresh =
