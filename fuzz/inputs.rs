@@ -8,8 +8,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use nodetide_actors::Settings;
-use nodetide_drivers::sim::{self, Ending};
-use nodetide_drivers::user_data::Template;
+use nodetide_sim::{self as sim, Ending};
+use nodetide_pool::user_data::Template;
 use nodetide_planner::{Money, Queue, Size, quote};
 
 use crate::jobs::Frame;

@@ -23,6 +23,7 @@ install_and_run() {
     cargo install --locked --debug --root "$@" \
         --config profile.dev.package.nodetide-actors.opt-level=0 \
         --config profile.dev.package.nodetide-planner.opt-level=0 \
+        --config profile.dev.package.nodetide-pool.opt-level=0 \
         --config "profile.dev.package.nodetide-planner.codegen-units=$units"
     # Nothing that was unpacked may be needed at run time.
     rm -rf crates
@@ -43,7 +44,7 @@ done
 grep -qx '\[profile.release\]' crates/nodetide/Cargo.toml
 
 # The unpacked libraries stand in for the registry's.
-for part in actors drivers planner; do
+for part in actors drivers local planner pool sim; do
     printf '[patch.crates-io.nodetide-%s]\npath = "../nodetide-%s"\n' $part $part
 done >>crates/nodetide/Cargo.toml
 cargo update --manifest-path crates/nodetide/Cargo.toml --workspace --offline

@@ -12,7 +12,8 @@ use crate::operation::Drivers;
 use crate::poller::{Pollable, Request, Source};
 use crate::recorder::Recorder;
 use crate::watchdog::Watchdog;
-use crate::{Changes, Clock, Cloud, Cluster, Event, Journal, JournalError, Settings, Snapshot, Steer, SteerError};
+use crate::{Clock, Event, Journal, JournalError, Settings, Snapshot, Steer, SteerError};
+use nodetide_pool::{Changes, Cloud, Cluster};
 
 /// A subscriber that falls further behind than this is told that it missed some.
 const EVENT_BACKLOG: usize = 256;

@@ -4,7 +4,8 @@ use nodetide_planner::{Name, Node, NodeReason, Order, Stage, Time};
 use rustc_hash::FxHashMap;
 
 use crate::backoff::Backoff;
-use crate::{ClusterNodeState, NodeState};
+use crate::{NodeState};
+use nodetide_pool::{ClusterNodeState};
 
 /// After this many failures in a row an operation is called stuck, and alerts.
 pub(crate) const STUCK_AFTER: u32 = 5;
@@ -85,7 +86,7 @@ pub(crate) struct Request {
     pub refused: bool,
     /// No job counts on it now.
     pub withdrawn: bool,
-    /// See [`Batch::together`](crate::Batch::together).
+    /// See [`Batch::together`](nodetide_pool::Batch::together).
     pub together: bool,
 }
 

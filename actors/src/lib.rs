@@ -1,12 +1,9 @@
-//! The pollers, the daemon, its operations and the watchdog, and the traits through which they reach the world.
+//! The pollers, the daemon, its operations and the watchdog.
 
 mod backoff;
 mod calendar;
 mod clock;
-mod cloud;
-mod cluster;
 mod daemon;
-mod driver;
 mod event;
 mod explain;
 mod handle;
@@ -24,9 +21,6 @@ mod watchdog;
 
 pub use calendar::{Calendar, Per};
 pub use clock::Clock;
-pub use cloud::*;
-pub use cluster::{Cluster, ClusterNode, ClusterNodeState, Opening};
-pub use driver::{Changes, DriverError, DriverResult};
 pub use event::{Alert, AlertKind, Event, EventKind, NodeState};
 pub use explain::{explain, spoken};
 pub use handle::{DaemonError, Handle, Parts, start};

@@ -5,10 +5,10 @@ use std::rc::Rc;
 use actix::{Message, Recipient};
 use nodetide_planner::Name;
 
-use crate::driver::within;
+use nodetide_pool::within;
 use crate::ledger::Verb;
 use crate::watchdog::panic_message;
-use crate::{Batch, Cloud, Cluster, Created, DriverError, DriverResult, Instance, InstanceRef, Opening};
+use nodetide_pool::{Batch, Cloud, Cluster, Created, DriverError, DriverResult, Instance, InstanceRef, Opening};
 
 pub(crate) enum Operation {
     Create { cloud: usize, batch: Box<Batch> },

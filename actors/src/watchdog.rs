@@ -7,7 +7,8 @@ use nodetide_planner::Name;
 use tokio::task::{AbortHandle, JoinError};
 
 use crate::poller::Pollable;
-use crate::{Clock, DriverError};
+use crate::{Clock};
+use nodetide_pool::{DriverError};
 
 #[derive(Message)]
 #[rtype("()")]

@@ -2,7 +2,7 @@
 
 use super::errors;
 use super::model::Reservation;
-use crate::api::Reply;
+use crate::clouds::api::Reply;
 use crate::fuzz::fuzz;
 
 #[test]

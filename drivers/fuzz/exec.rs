@@ -1,6 +1,6 @@
 //! A fuzz target for a script's replies.
 
-use nodetide_actors::{ClusterNode, Instance};
+use nodetide_pool::{ClusterNode, Instance};
 
 use super::cloud::{CreateReply, Listed};
 use super::cluster::{ListedNode, QueueReply};

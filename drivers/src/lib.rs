@@ -1,21 +1,13 @@
 //! A folder per cloud and per cluster. Drivers translate; they have no sizing or retry policy of their own.
 
-pub mod api;
-pub mod azure;
-pub mod ec2;
+pub mod clouds;
+pub mod clusters;
 pub mod exec;
 #[cfg(test)]
 #[path = "../fuzz/harness.rs"]
 mod fuzz;
-pub mod gce;
-pub mod kubernetes;
 mod limits;
-pub mod local;
-pub mod openstack;
 pub mod process;
-pub mod sim;
-pub mod slurm;
-pub mod user_data;
 mod wording;
 
 use nodetide_planner::Time;

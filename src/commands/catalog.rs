@@ -3,7 +3,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
-use nodetide_drivers::api::{Architecture, Gibibytes, LOCAL_DISK_FEATURE, Launch, Offer};
+use nodetide_drivers::clouds::api::{Architecture, Gibibytes, LOCAL_DISK_FEATURE, Launch, Offer};
 use nodetide_planner::{Money, Name, Resources, Size, counted};
 
 use crate::service;

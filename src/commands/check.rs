@@ -4,8 +4,8 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use nodetide_actors::{CLUSTER_TAG, Cloud, Cluster, DriverError, DriverResult, Instance};
-use nodetide_drivers::local::Access;
+use nodetide_pool::{CLUSTER_TAG, Cloud, Cluster, DriverError, DriverResult, Instance};
+use nodetide_local::Access;
 use nodetide_planner::counted;
 
 use crate::http::Tokens;

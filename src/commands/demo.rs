@@ -9,7 +9,7 @@ use std::{env, fmt, fs};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use futures_util::future::{select_all, try_join_all};
 use nodetide_actors::{Event, EventKind, Handle, NodeState};
-use nodetide_drivers::local::{JobSpec, LocalQueue, Piece};
+use nodetide_local::{JobSpec, LocalQueue, Piece};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::broadcast;
 

@@ -10,7 +10,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 use indicatif::{ProgressBar, ProgressStyle};
 use nodetide_actors::Settings;
-use nodetide_drivers::sim;
+use nodetide_sim as sim;
 use nodetide_planner::Money;
 use serde::Serialize;
 

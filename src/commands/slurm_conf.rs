@@ -4,7 +4,7 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use nodetide_drivers::slurm::{ConfOptions, slurm_conf};
+use nodetide_drivers::clusters::slurm::{ConfOptions, slurm_conf};
 
 use crate::settings::Config;
 

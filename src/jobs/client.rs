@@ -4,7 +4,7 @@ use std::io;
 
 use anyhow::{Context, Result};
 use futures_util::stream;
-use nodetide_drivers::local::{JobId, JobSpec, Steer};
+use nodetide_local::{JobId, JobSpec, Steer};
 use reqwest::{Body, Method, Response};
 use tokio::io::{AsyncRead, AsyncReadExt};
 

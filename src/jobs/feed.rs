@@ -4,7 +4,7 @@ use std::mem::{Discriminant, discriminant};
 use std::time::Duration;
 
 use nodetide_actors::Handle;
-use nodetide_drivers::local::{Follower, JobError, JobId, LocalQueue, Piece, Stream};
+use nodetide_local::{Follower, JobError, JobId, LocalQueue, Piece, Stream};
 use nodetide_planner::JobReason;
 use serde::{Deserialize, Serialize};
 use tokio::time::{Instant, timeout_at};

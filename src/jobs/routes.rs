@@ -12,7 +12,7 @@ use axum::{Json, Router, middleware};
 use bytesize::ByteSize;
 use futures_util::{StreamExt, stream};
 use nodetide_actors::Handle;
-use nodetide_drivers::local::{Input, JobError, JobId, JobSpec, LocalQueue, Steer};
+use nodetide_local::{Input, JobError, JobId, JobSpec, LocalQueue, Steer};
 
 use super::{Feed, View};
 use crate::http::limit_body;

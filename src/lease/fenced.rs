@@ -2,8 +2,8 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use nodetide_actors::{Batch, Changes, Cloud, Created, DriverResult, Instance, InstanceRef};
-use nodetide_drivers::kubernetes::Tenure;
+use nodetide_pool::{Batch, Changes, Cloud, Created, DriverResult, Instance, InstanceRef};
+use nodetide_drivers::clusters::kubernetes::Tenure;
 use nodetide_planner::Name;
 
 /// A cloud in which nothing is created or destroyed without the Lease.

@@ -9,7 +9,7 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Error, Result, anyhow};
-use nodetide_drivers::kubernetes::{Lease, Standing, Tenure};
+use nodetide_drivers::clusters::kubernetes::{Lease, Standing, Tenure};
 use nodetide_planner::Name;
 
 use crate::service::{fresh_seed, make_state_dir};

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::path::Path;
 
 use anyhow::{Context, Result};
-use nodetide_drivers::sim::History;
+use nodetide_sim::History;
 use nodetide_planner::Time;
 
 use crate::trace::ORIGIN;

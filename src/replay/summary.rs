@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use nodetide_drivers::sim::{Ending, JobRun, NodeLife, Replay};
+use nodetide_sim::{Ending, JobRun, NodeLife, Replay};
 use nodetide_planner::{JobReason, Money, Name, Resources, Rules, Time};
 use serde::Serialize;
 

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use nodetide_drivers::sim::{JobRun, Replay};
+use nodetide_sim::{JobRun, Replay};
 use nodetide_planner::{Money, Resources, Time};
 
 use super::steps::Steps;

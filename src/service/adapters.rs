@@ -6,10 +6,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use nodetide_actors::{
-    Batch, Changes, Cloud, Cluster, ClusterNode, Created, DriverError, DriverResult, Instance, InstanceRef, Opening,
-};
-use nodetide_drivers::local::Access;
+use nodetide_pool::{Batch, Changes, Cloud, Cluster, ClusterNode, Created, DriverError, DriverResult, Instance, InstanceRef, Opening};
+use nodetide_local::Access;
 use nodetide_planner::{Name, Queue, Resources};
 
 fn read_only() -> DriverError {

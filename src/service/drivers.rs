@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use anyhow::{Context, Result};
-use nodetide_actors::{Cloud, Cluster};
-use nodetide_drivers::api::{Provider, RealCloud};
+use nodetide_pool::{Cloud, Cluster};
+use nodetide_drivers::clouds::api::{Provider, RealCloud};
 use nodetide_drivers::exec::{ExecCloud, ExecCluster};
-use nodetide_drivers::kubernetes::{KubernetesCluster, Tenure};
-use nodetide_drivers::local::{Access, LocalCloud, LocalQueue};
-use nodetide_drivers::slurm::SlurmCluster;
+use nodetide_drivers::clusters::kubernetes::{KubernetesCluster, Tenure};
+use nodetide_local::{Access, LocalCloud, LocalQueue};
+use nodetide_drivers::clusters::slurm::SlurmCluster;
 use nodetide_planner::Name;
 
 use super::adapters::{ConfiguredCluster, ReadOnlyCloud};

@@ -12,8 +12,8 @@ use std::sync::Arc;
 
 use anyhow::{Result, bail};
 use nodetide_actors::{Clock, Handle, Journal, NoJournal, Parts, Phase, Snapshot};
-use nodetide_drivers::kubernetes::Tenure;
-use nodetide_drivers::local::{Access, LocalQueue};
+use nodetide_drivers::clusters::kubernetes::Tenure;
+use nodetide_local::{Access, LocalQueue};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::sync::{oneshot, watch};
 

@@ -5,8 +5,8 @@ use std::num::NonZeroU32;
 use std::time::Duration;
 
 use nodetide_actors::CloudSettings;
-use nodetide_drivers::api::RealSettings;
-use nodetide_drivers::kubernetes::marks_as_features;
+use nodetide_drivers::clouds::api::RealSettings;
+use nodetide_drivers::clusters::kubernetes::marks_as_features;
 use nodetide_planner::{CloudTerms, Resources, Size, usable_memory_mib};
 
 use super::document::{Problem, require};

@@ -6,16 +6,16 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
-use nodetide_drivers::api::{Account, CommonSettings, Launch, RealSettings};
-use nodetide_drivers::azure::AzureSettings;
-use nodetide_drivers::ec2::Ec2Settings;
+use nodetide_drivers::clouds::api::{Account, CommonSettings, Launch, RealSettings};
+use nodetide_drivers::clouds::azure::AzureSettings;
+use nodetide_drivers::clouds::ec2::Ec2Settings;
 use nodetide_drivers::exec::ExecSettings;
-use nodetide_drivers::gce::GceSettings;
-use nodetide_drivers::kubernetes::{KubernetesSettings, marks_as_features};
-use nodetide_drivers::local::{LocalCloudSettings, LocalQueueSettings};
-use nodetide_drivers::openstack::OpenStackSettings;
-use nodetide_drivers::slurm::SlurmSettings;
-use nodetide_drivers::user_data::Template;
+use nodetide_drivers::clouds::gce::GceSettings;
+use nodetide_drivers::clusters::kubernetes::{KubernetesSettings, marks_as_features};
+use nodetide_local::{LocalCloudSettings, LocalQueueSettings};
+use nodetide_drivers::clouds::openstack::OpenStackSettings;
+use nodetide_drivers::clusters::slurm::SlurmSettings;
+use nodetide_pool::user_data::Template;
 use serde::de::DeserializeOwned;
 use toml::Table;
 

@@ -17,8 +17,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use nodetide_actors::Settings;
-use nodetide_drivers::api::RealSettings;
-use nodetide_drivers::local::Machine;
+use nodetide_drivers::clouds::api::RealSettings;
+use nodetide_local::Machine;
 use nodetide_planner::{Name, Rules, Scaling};
 use serde::Deserialize;
 use tracing::level_filters::LevelFilter;

@@ -4,7 +4,7 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use nodetide_drivers::local::Machine;
+use nodetide_local::Machine;
 
 use super::NamedFile;
 use super::document::{Document, Problem};

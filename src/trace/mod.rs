@@ -12,7 +12,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
-use nodetide_drivers::sim::Submission;
+use nodetide_sim::Submission;
 use nodetide_planner::{Job, Name, Resources, Size, Time};
 use rustc_hash::FxHashMap;
 

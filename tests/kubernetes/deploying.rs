@@ -7,7 +7,7 @@ use std::process::Command;
 use std::time::Duration;
 
 use nodetide::settings::Config;
-use nodetide_drivers::user_data::Template;
+use nodetide_pool::user_data::Template;
 use reqwest::Method;
 use rustix::process::{Pid, kill_process};
 use serde_json::json;

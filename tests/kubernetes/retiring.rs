@@ -2,8 +2,8 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use nodetide_actors::{Cluster, ClusterNodeState, Opening};
-use nodetide_drivers::kubernetes::{KubernetesCluster, KubernetesSettings};
+use nodetide_pool::{Cluster, ClusterNodeState, Opening};
+use nodetide_drivers::clusters::kubernetes::{KubernetesCluster, KubernetesSettings};
 use nodetide_planner::{Money, Name};
 use serde_json::{Value, json};
 

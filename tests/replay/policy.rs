@@ -6,7 +6,7 @@ use fastrand::Rng;
 use nodetide::replay::Summary;
 use nodetide::trace::ORIGIN;
 use nodetide_actors::{CloudSettings, Polling, Settings};
-use nodetide_drivers::sim::{Ending, History, Replay, Submission, replay};
+use nodetide_sim::{Ending, History, Replay, Submission, replay};
 use nodetide_planner::{CloudTerms, Job, Limits, Money, Resources, Rules, Scaling, Shape, Time};
 
 use crate::SAMPLE_CATALOG;

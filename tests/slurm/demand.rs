@@ -3,7 +3,7 @@
 use std::fmt::Write;
 use std::fs;
 
-use nodetide_actors::{Cluster, ClusterNodeState};
+use nodetide_pool::{Cluster, ClusterNodeState};
 use nodetide_planner::{Job, Resources};
 
 use crate::lab::{ACCOUNTING, Folder, Lab, STATIC_NODE, block_on, record, source};

@@ -6,9 +6,9 @@ use std::process::Command;
 use std::{env, fs};
 
 use nodetide::settings::Config;
-use nodetide_actors::{Cluster, ClusterNode, Opening};
-use nodetide_drivers::slurm::{SlurmCluster, SlurmSettings};
-use nodetide_drivers::user_data::Template;
+use nodetide_pool::{Cluster, ClusterNode, Opening};
+use nodetide_drivers::clusters::slurm::{SlurmCluster, SlurmSettings};
+use nodetide_pool::user_data::Template;
 use nodetide_planner::{Name, Size};
 use tempfile::TempDir;
 

@@ -1,7 +1,7 @@
 //! The driver's changes to nodes, on a real Slurm.
 
-use nodetide_actors::Cluster;
-use nodetide_actors::ClusterNodeState::{Drained, Held, Open};
+use nodetide_pool::Cluster;
+use nodetide_pool::ClusterNodeState::{Drained, Held, Open};
 use nodetide_planner::{Name, Resources};
 
 use crate::lab::{BEGIN, Lab, STATIC_NODE, block_on};

@@ -9,10 +9,8 @@ use rustc_hash::FxHashMap;
 use super::Daemon;
 use crate::backoff::{Backoff, FIRST_RETRY};
 use crate::ledger::{Entry, Progress, Task, Verb};
-use crate::{
-    BATCH_TAG, Batch, CLUSTER_TAG, ClusterNodeState, Created, DriverResult, NodeState, OWNER_TAG, PRICE_TAG, Refusal,
-    RefusalKind, SIZE_TAG, Tags, VERSION_TAG, ZONE_TAG, naming,
-};
+use crate::{NodeState, naming};
+use nodetide_pool::{BATCH_TAG, Batch, CLUSTER_TAG, ClusterNodeState, Created, DriverResult, OWNER_TAG, PRICE_TAG, Refusal, RefusalKind, SIZE_TAG, Tags, VERSION_TAG, ZONE_TAG};
 
 /// Listings begun after `listing_lag` that must lack an unknown create before it no longer counts. It has no id to
 /// look up, and one listing may be wrongly empty.

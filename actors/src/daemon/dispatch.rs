@@ -10,7 +10,8 @@ use super::{CloudState, Daemon};
 use crate::backoff::FIRST_RETRY;
 use crate::ledger::{Progress, Task, Verb};
 use crate::operation::{Answer, Lane, NodeLane, Operation};
-use crate::{InstanceRef, naming};
+use crate::{naming};
+use nodetide_pool::{InstanceRef};
 
 const CLUSTER_CALLS_PER_LANE: usize = 4;
 const SWEEP_PERIOD: Duration = Duration::from_hours(1);

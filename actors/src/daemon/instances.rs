@@ -6,10 +6,8 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::Daemon;
 use crate::backoff::FIRST_RETRY;
 use crate::ledger::Entry;
-use crate::{
-    CLUSTER_TAG, DriverResult, Instance, InstanceState, NodeState, OWNER_TAG, PRICE_TAG, SIZE_TAG, VERSION_TAG,
-    ZONE_TAG, naming,
-};
+use crate::{NodeState, naming};
+use nodetide_pool::{CLUSTER_TAG, DriverResult, Instance, InstanceState, OWNER_TAG, PRICE_TAG, SIZE_TAG, VERSION_TAG, ZONE_TAG};
 
 #[derive(PartialEq, Eq)]
 enum Whose {

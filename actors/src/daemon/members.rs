@@ -6,7 +6,8 @@ use nodetide_planner::{ForeignNode, Queue, Time};
 
 use super::Daemon;
 use crate::ledger::{Progress, Task, Verb};
-use crate::{ClusterNode, ClusterNodeState, DaemonError, NodeState, Opening, naming};
+use crate::{DaemonError, NodeState, naming};
+use nodetide_pool::{ClusterNode, ClusterNodeState, Opening};
 
 /// The queue and the nodes are two listings, not one picture. Bought on a mismatch, a node is wasted: a job that has
 /// started may still be listed as waiting, or the room that a job has left may not be listed yet. So a change in one

@@ -37,10 +37,8 @@ use crate::poller::{Post, Slot};
 use crate::recorder::Recorder;
 use crate::supply::{SizeKey, Supply};
 use crate::watchdog::Watchdog;
-use crate::{
-    Alert, Clock, ClusterNode, Counters, DaemonError, EventKind, Instance, NodeRecord, NodeState, Opening, Phase,
-    Sample, Settings, Snapshot,
-};
+use crate::{Alert, Clock, Counters, DaemonError, EventKind, NodeRecord, NodeState, Phase, Sample, Settings, Snapshot};
+use nodetide_pool::{ClusterNode, Instance, Opening};
 
 /// The daemon's end of a poller.
 pub(crate) struct Feed<T> {

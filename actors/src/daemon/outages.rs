@@ -5,7 +5,8 @@ use rustc_hash::FxHashSet;
 
 use super::Daemon;
 use crate::ledger::Outage;
-use crate::{ClusterNode, ClusterNodeState, NodeState};
+use crate::{NodeState};
+use nodetide_pool::{ClusterNode, ClusterNodeState};
 
 /// This many nodes down at once point to the controller or the network. So does half of a pool of two or more.
 const MANY: usize = 3;

@@ -5,7 +5,7 @@ use nodetide_planner::{Name, Order, Stage, counted};
 
 use super::Daemon;
 use crate::backoff::Backoff;
-use crate::driver::within;
+use nodetide_pool::within;
 use crate::{EventKind, Mode, NodeState, Phase, Steer, SteerError};
 
 impl Message for Steer {

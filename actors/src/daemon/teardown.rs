@@ -8,7 +8,8 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::Daemon;
 use crate::backoff::{Backoff, FIRST_RETRY};
 use crate::ledger::{Progress, Task, Verb};
-use crate::{ClusterNode, ClusterNodeState, DriverResult, NodeState};
+use crate::{NodeState};
+use nodetide_pool::{ClusterNode, ClusterNodeState, DriverResult};
 
 /// A killed controller, or a restarted agent, can bring back the record of a node that has gone.
 const TOMB_LIFE: Duration = Duration::from_hours(1);

@@ -8,7 +8,8 @@ use tokio::sync::Notify;
 
 use super::pace::{Rhythm, Wish};
 use crate::backoff::Backoff;
-use crate::{DriverError, Polling, SourceHealth};
+use crate::{Polling, SourceHealth};
+use nodetide_pool::{DriverError};
 
 pub(crate) struct Listing<T> {
     /// When its request began: it shows nothing older.

@@ -5,9 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use nodetide_actors::{
-    Batch, Cloud, Created, DriverResult, Instance, InstanceRef, InstanceState, Refusal, RefusalKind, Tags,
-};
+use nodetide_pool::{Batch, Cloud, Created, DriverResult, Instance, InstanceRef, InstanceState, Refusal, RefusalKind, Tags};
 use nodetide_planner::{Name, Size};
 use rustc_hash::FxHashSet;
 use serde::Deserialize;
@@ -17,7 +15,7 @@ use super::ExecSettings;
 use super::fields::{Amount, Id, distinct};
 use super::script::{Done, Script};
 use crate::time;
-use crate::user_data::{Template, TemplateError};
+use nodetide_pool::user_data::{Template, TemplateError};
 
 pub struct ExecCloud {
     script: Script,

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use nodetide_actors::{Cluster, ClusterNode, ClusterNodeState, DriverResult, Opening};
+use nodetide_pool::{Cluster, ClusterNode, ClusterNodeState, DriverResult, Opening};
 use nodetide_planner::{Constraint, Job, Name, Queue, Resources, Running, Shape};
 use rustc_hash::FxHashMap;
 use serde::Deserialize;

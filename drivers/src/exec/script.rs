@@ -3,7 +3,7 @@
 use std::fmt::Display;
 use std::time::Duration;
 
-use nodetide_actors::{DriverError, DriverResult};
+use nodetide_pool::{DriverError, DriverResult};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;

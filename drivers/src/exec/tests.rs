@@ -1,11 +1,11 @@
 use std::sync::Arc;
 
-use nodetide_actors::{Batch, Cloud, Cluster, ClusterNodeState, Created, InstanceState, Refusal, RefusalKind};
+use nodetide_pool::{Batch, Cloud, Cluster, ClusterNodeState, Created, InstanceState, Refusal, RefusalKind};
 use nodetide_planner::{Constraint, Job, Resources, Shape, Size, Time};
 use proptest::prelude::*;
 
 use super::*;
-use crate::user_data::Template;
+use nodetide_pool::user_data::Template;
 
 const INSTANCE: &str =
     r#"{"id": 7, "name": "n", "size": "s", "owner": "o", "state": "stopped", "created": "1970-01-01T01:00:02+01:00"}"#;

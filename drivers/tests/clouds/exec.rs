@@ -7,7 +7,7 @@ use std::rc::Rc;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use nodetide_actors::{Cloud, RefusalKind};
+use nodetide_pool::{Cloud, RefusalKind};
 use nodetide_drivers::exec::{ExecCloud, ExecSettings};
 use nodetide_planner::{Name, Resources, Size};
 use serde_json::{Value, json};

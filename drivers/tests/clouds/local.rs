@@ -4,8 +4,8 @@ use std::cell::RefCell;
 use std::fs;
 use std::rc::Rc;
 
-use nodetide_actors::{Cloud, InstanceRef, RefusalKind};
-use nodetide_drivers::local::{Access, LocalCloud};
+use nodetide_pool::{Cloud, InstanceRef, RefusalKind};
+use nodetide_local::{Access, LocalCloud};
 use nodetide_planner::{Name, Resources, Size};
 use serde_json::json;
 use tempfile::TempDir;

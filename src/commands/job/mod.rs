@@ -4,7 +4,7 @@ use std::io;
 use std::process::ExitCode;
 
 use anyhow::{Result, bail};
-use nodetide_drivers::local::{JobId, Steer};
+use nodetide_local::{JobId, Steer};
 use tokio::io::{AsyncWrite, AsyncWriteExt};
 
 use super::reach::Reach;

@@ -9,7 +9,7 @@ use std::{env, future};
 
 use anyhow::{Context, Result, ensure};
 use bytesize::{ByteSize, MIB};
-use nodetide_drivers::local::{JobId, JobSpec, Steer};
+use nodetide_local::{JobId, JobSpec, Steer};
 use tokio::signal::unix::{SignalKind, signal};
 
 use super::{is_broken_pipe, show};

@@ -12,7 +12,7 @@ use sha2::{Digest, Sha256};
 
 pub(super) use charts::charts;
 
-const STYLE: &str = concat!(include_str!("../../../templates/shared.css"), include_str!("page.css"));
+const STYLE: &str = concat!(include_str!("../../replay/templates/shared.css"), include_str!("page.css"));
 const SCRIPT: &str = concat!(
     include_str!("text.js"),
     include_str!("daemon.js"),

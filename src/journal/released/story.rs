@@ -7,10 +7,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use nodetide_actors::{
-    Batch, Changes, Cloud, Cluster, ClusterNode, Created, DriverResult, Instance, InstanceRef, Opening, Refusal,
-    RefusalKind, Steer,
-};
+use nodetide_actors::{Steer};
+use nodetide_pool::{Batch, Changes, Cloud, Cluster, ClusterNode, Created, DriverResult, Instance, InstanceRef, Opening, Refusal, RefusalKind};
 use nodetide_planner::{Name, Queue};
 use tempfile::TempDir;
 

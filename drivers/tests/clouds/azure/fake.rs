@@ -2,8 +2,8 @@
 
 use std::path::Path;
 
-use nodetide_actors::{RefusalKind, Tags};
-use nodetide_drivers::azure::AzureSettings;
+use nodetide_pool::{RefusalKind, Tags};
+use nodetide_drivers::clouds::azure::AzureSettings;
 use nodetide_planner::{Name, Resources, Size};
 use serde_json::{Value, json};
 

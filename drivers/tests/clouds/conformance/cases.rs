@@ -4,9 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use nodetide_actors::{
-    Batch, CLUSTER_TAG, Cloud, Created, DriverResult, Instance, InstanceRef, InstanceState, OWNER_TAG, RefusalKind,
-};
+use nodetide_pool::{Batch, CLUSTER_TAG, Cloud, Created, DriverResult, Instance, InstanceRef, InstanceState, OWNER_TAG, RefusalKind};
 use nodetide_planner::Name;
 
 use super::{Subject, Trouble};

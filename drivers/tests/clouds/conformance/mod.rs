@@ -4,7 +4,7 @@ pub mod cases;
 
 use std::rc::Rc;
 
-use nodetide_actors::{Cloud, RefusalKind, Tags};
+use nodetide_pool::{Cloud, RefusalKind, Tags};
 use nodetide_planner::{Name, Size};
 
 /// It lasts until [`Subject::heal`], unless it says otherwise.

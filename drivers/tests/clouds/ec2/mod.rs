@@ -5,9 +5,9 @@ mod particulars;
 
 use std::rc::Rc;
 
-use nodetide_actors::{Cloud, RefusalKind, Tags};
-use nodetide_drivers::api::RealSettings;
-use nodetide_drivers::ec2::Ec2Settings;
+use nodetide_pool::{Cloud, RefusalKind, Tags};
+use nodetide_drivers::clouds::api::RealSettings;
+use nodetide_drivers::clouds::ec2::Ec2Settings;
 use nodetide_planner::{Name, Resources, Size};
 use serde_json::{Value, json};
 use tempfile::NamedTempFile;

@@ -3,7 +3,7 @@
 use std::os::unix::fs::PermissionsExt;
 
 use base64::Engine;
-use nodetide_actors::{Batch, Cloud, InstanceRef, RefusalKind};
+use nodetide_pool::{Batch, Cloud, InstanceRef, RefusalKind};
 use nodetide_planner::{Name, Size};
 use serde_json::json;
 

@@ -2,8 +2,8 @@
 
 use std::path::Path;
 
-use nodetide_actors::{RefusalKind, Tags};
-use nodetide_drivers::gce::GceSettings;
+use nodetide_pool::{RefusalKind, Tags};
+use nodetide_drivers::clouds::gce::GceSettings;
 use nodetide_planner::{Name, Resources, Size};
 use serde_json::{Value, json};
 

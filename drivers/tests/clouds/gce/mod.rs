@@ -3,8 +3,8 @@
 mod catalog;
 mod fake;
 
-use nodetide_actors::{Batch, RefusalKind};
-use nodetide_drivers::api::{Architecture, Offer};
+use nodetide_pool::{Batch, RefusalKind};
+use nodetide_drivers::clouds::api::{Architecture, Offer};
 use nodetide_planner::{Resources, Size};
 use serde_json::{Value, json};
 

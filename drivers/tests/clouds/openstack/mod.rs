@@ -3,7 +3,7 @@
 mod fake;
 mod real;
 
-use nodetide_actors::{Batch, InstanceState, RefusalKind};
+use nodetide_pool::{Batch, InstanceState, RefusalKind};
 use nodetide_planner::Size;
 use serde_json::json;
 

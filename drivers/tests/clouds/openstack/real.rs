@@ -6,9 +6,9 @@ use std::process::Stdio;
 use std::rc::Rc;
 use std::time::Duration;
 
-use nodetide_actors::{Batch, InstanceRef, InstanceState, RefusalKind};
-use nodetide_drivers::api::Provider;
-use nodetide_drivers::openstack::OpenStackSettings;
+use nodetide_pool::{Batch, InstanceRef, InstanceState, RefusalKind};
+use nodetide_drivers::clouds::api::Provider;
+use nodetide_drivers::clouds::openstack::OpenStackSettings;
 use nodetide_planner::{Resources, Size};
 use serde_json::{Value, json};
 

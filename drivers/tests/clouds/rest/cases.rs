@@ -3,8 +3,8 @@
 use std::io::Write;
 use std::time::Instant;
 
-use nodetide_actors::{Batch, CLUSTER_TAG, Created, InstanceRef, RefusalKind};
-use nodetide_drivers::api::Provider;
+use nodetide_pool::{Batch, CLUSTER_TAG, Created, InstanceRef, RefusalKind};
+use nodetide_drivers::clouds::api::Provider;
 use nodetide_planner::{Resources, Size};
 use serde_json::{Value, json};
 

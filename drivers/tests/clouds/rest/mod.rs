@@ -12,8 +12,8 @@ use std::sync::{Arc, Mutex, MutexGuard};
 
 use axum::Router;
 use axum::response::{Html, IntoResponse, Response};
-use nodetide_actors::{Batch, Cloud, RefusalKind, Tags};
-use nodetide_drivers::api::{Account, Provider, RealSettings};
+use nodetide_pool::{Batch, Cloud, RefusalKind, Tags};
+use nodetide_drivers::clouds::api::{Account, Provider, RealSettings};
 use nodetide_planner::{Name, Size};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};

@@ -1,0 +1,136 @@
+//! Requests to Nova, and the two questions for Glance and Neutron.
+
+use std::collections::BTreeMap;
+use std::rc::Rc;
+
+use nodetide_pool::RefusalKind;
+use reqwest::{Method, RequestBuilder, Url};
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use super::keystone::{Keystone, versioned};
+use super::settings::{OpenStackSettings, is_uuid};
+use crate::clouds::api::{Api, Call, Fault, Launch, Page, Reply, all_pages, below, refusal_by_status};
+
+// OpenStack documents no rates. These spare a site's controller, which is often a single machine.
+pub const CREATE: Call = Call::new("create", 100, 20.0);
+pub const DELETE: Call = Call::new("delete", 100, 20.0);
+pub const READ: Call = Call::new("read", 200, 50.0);
+pub const LOGIN: Call = Call::new("login", 20, 5.0);
+pub const CALLS: [Call; 4] = [CREATE, DELETE, READ, LOGIN];
+
+/// Stein's: the first that takes a volume's type.
+const VERSION: &str = "compute 2.67";
+/// Also Stein's. It lists stubs for an unreachable cell's servers, which 2.67 leaves out. It would not do for reading
+/// one server: it calls one gone as soon as its delete is queued.
+const LISTING_VERSION: &str = "compute 2.69";
+
+pub struct Collection {
+    service: &'static str,
+    version: &'static str,
+    name: &'static str,
+}
+
+pub const IMAGES: Collection = Collection { service: "image", version: "v2", name: "images" };
+pub const NETWORKS: Collection = Collection { service: "network", version: "v2.0", name: "networks" };
+
+pub struct Services {
+    pub api: Api,
+    keystone: Rc<Keystone>,
+    overrides: BTreeMap<&'static str, Option<Url>>,
+}
+
+pub trait Identified: DeserializeOwned {
+    fn id(&self) -> &str;
+}
+
+#[derive(Deserialize)]
+struct Listing<T> {
+    #[serde(alias = "flavors")]
+    servers: Vec<T>,
+    #[serde(default, alias = "flavors_links")]
+    servers_links: Vec<Link>,
+}
+
+#[derive(Deserialize)]
+struct Link {
+    rel: String,
+}
+
+/// Nova names the error by its body's only key, and tells a lack of quota from a lack of rights only in words.
+fn read_error(reply: &Reply) -> Fault {
+    let body: BTreeMap<String, Value> = reply.json().unwrap_or_default();
+    let found = body.iter().find_map(|(code, error)| Some((code, error["message"].as_str()?)));
+    let Some((code, message)) = found else {
+        return Fault { refusal: refusal_by_status(reply.status), ..Fault::default() };
+    };
+    let says = |words| message.to_lowercase().contains(words);
+    let refusal = match reply.status {
+        403 | 413 if says("quota") || says("exceed") => Some(RefusalKind::Quota),
+        400 if says("availability zone") || says("no more") => Some(RefusalKind::Capacity),
+        409 => Some(RefusalKind::Invalid),
+        status => refusal_by_status(status),
+    };
+    Fault::coded(refusal, code, message)
+}
+
+impl Services {
+    pub fn new(settings: &OpenStackSettings, launch: &Launch) -> Result<Self, Fault> {
+        let keystone = Rc::new(Keystone::new(settings, launch)?);
+        let api = Api::new(&keystone.url, &keystone.common, keystone.clone(), read_error)?;
+        let overrides = [
+            ("compute", &launch.common.endpoint),
+            ("image", &settings.image_endpoint),
+            ("network", &settings.network_endpoint),
+        ];
+        Ok(Self { api, keystone, overrides: overrides.map(|(service, url)| (service, url.clone())).into() })
+    }
+
+    async fn url(&self, service: &str, version: &str, path: &str) -> Result<Url, Fault> {
+        let endpoint = match &self.overrides[service] {
+            Some(url) => url.clone(),
+            None => self.keystone.endpoint(service).await?,
+        };
+        Ok(below(&versioned(&endpoint, version), path))
+    }
+
+    pub async fn nova(&self, method: Method, path: &str) -> Result<RequestBuilder, Fault> {
+        self.nova_at(VERSION, method, path).await
+    }
+
+    async fn nova_at(&self, version: &str, method: Method, path: &str) -> Result<RequestBuilder, Fault> {
+        Ok(self.api.request(method, self.url("compute", "v2.1", path).await?).header("openstack-api-version", version))
+    }
+
+    /// Goes by the last id and not by Nova's link, which behind a proxy often names an inner host.
+    pub async fn all<T: Identified>(&self, path: &str, query: &[(&str, &str)]) -> Result<Vec<T>, Fault> {
+        all_pages(async |marker| {
+            let request = self.nova_at(LISTING_VERSION, Method::GET, path).await?;
+            let request = request.query(query).query(&[("marker", marker)]);
+            let Listing::<T> { servers: items, servers_links } = self.api.json(READ, request).await?;
+            let has_more = servers_links.iter().any(|link| link.rel == "next");
+            Ok(Page { next: items.last().filter(|_| has_more).map(|last| last.id().to_owned()), items })
+        })
+        .await
+    }
+
+    /// The id of the one image or network that has this name or id.
+    pub async fn id_of(
+        &self,
+        Collection { service, version, name }: Collection,
+        wanted: &str,
+    ) -> Result<String, Fault> {
+        let request = self.api.request(Method::GET, self.url(service, version, name).await?);
+        let listing: Value =
+            self.api.json(READ, request.query(&[(if is_uuid(wanted) { "id" } else { "name" }, wanted)])).await?;
+        let ids: Vec<_> =
+            listing[name].as_array().into_iter().flatten().filter_map(|found| found["id"].as_str()).collect();
+        let invalid = |problem| Fault::refused(RefusalKind::Invalid, format_args!("{service} {wanted}: {problem}"));
+        match ids[..] {
+            [id] => Ok(id.to_owned()),
+            [] => Err(invalid("there is none")),
+            _ => Err(invalid("several have that name, so give its id")),
+        }
+    }
+}

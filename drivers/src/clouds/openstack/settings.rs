@@ -1,0 +1,90 @@
+//! The keys of an `openstack` cloud.
+
+use std::path::PathBuf;
+use std::rc::Rc;
+
+use nodetide_planner::Size;
+use reqwest::Url;
+use serde::Deserialize;
+
+use super::OpenStack;
+use super::services::{CALLS, Services};
+use crate::clouds::api::{Account, BadKey, Call, CommonSettings, Fault, Launch, Provider, user_data_fits};
+
+/// 65,535 in base64.
+const LARGEST_USER_DATA: usize = 49_149;
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct OpenStackSettings {
+    /// Its name or id. Credentials for any other are refused, since there our servers would seem to have gone.
+    pub(super) project: String,
+    pub(super) region: String,
+    /// An entry of `clouds.yaml`.
+    pub(super) cloud: Option<String>,
+    pub(super) clouds_file: Option<PathBuf>,
+    /// A name or an id.
+    pub(super) network: String,
+    #[serde(default)]
+    pub(super) security_groups: Vec<String>,
+    pub(super) key_name: Option<String>,
+    #[serde(default)]
+    pub(super) config_drive: bool,
+    #[serde(default, deserialize_with = "CommonSettings::url")]
+    pub(super) image_endpoint: Option<Url>,
+    #[serde(default, deserialize_with = "CommonSettings::url")]
+    pub(super) network_endpoint: Option<Url>,
+}
+
+pub(super) fn is_uuid(text: &str) -> bool {
+    uuid::Uuid::try_parse(text).is_ok()
+}
+
+impl Account for OpenStackSettings {
+    fn place(&self, _: &Launch) -> String {
+        format!("openstack {} {} {}", self.project, self.region, self.cloud.as_deref().unwrap_or_default())
+            .trim_end()
+            .to_owned()
+    }
+
+    fn calls(&self) -> &'static [Call] {
+        &CALLS
+    }
+
+    fn validate(&self, launch: &Launch, _: &str, sizes: &[Size]) -> Result<(), BadKey> {
+        let common = &launch.common;
+        BadKey::unless(!common.public_ip, "public_ip", "floating addresses are not supported: use a routed `network`")?;
+        BadKey::unless(
+            common.placement_group.as_deref().is_none_or(is_uuid),
+            "placement_group",
+            "expected a server group's id",
+        )?;
+        BadKey::unless(
+            self.clouds_file.is_none() || self.cloud.is_some(),
+            "clouds_file",
+            "needs `cloud`, to name its entry",
+        )?;
+        if let Some(size) = sizes.iter().find(|size| size.spot) {
+            return Err(BadKey {
+                key: "driver",
+                message: format!("size {} is spot, which OpenStack does not have", size.name),
+            });
+        }
+        for (key, value) in &common.tags {
+            let is_plain = key.chars().all(|c| c.is_ascii_alphanumeric() || "-_:. ".contains(c));
+            let rule = format_args!(
+                "`{key}`: a key has up to 255 letters, digits and any of `-_:. `, and a value 255 characters"
+            );
+            BadKey::unless(is_plain && (1..=255).contains(&key.len()) && value.chars().count() <= 255, "tags", rule)?;
+        }
+        user_data_fits(launch, sizes, LARGEST_USER_DATA)
+    }
+
+    fn connect(&self, launch: &Launch) -> Result<Rc<dyn Provider>, Fault> {
+        Ok(Rc::new(OpenStack {
+            services: Services::new(self, launch)?,
+            settings: self.clone(),
+            launch: launch.clone(),
+        }))
+    }
+}

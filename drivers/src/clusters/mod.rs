@@ -1,0 +1,4 @@
+//! The batch schedulers.
+
+pub mod kubernetes;
+pub mod slurm;

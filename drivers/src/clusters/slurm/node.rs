@@ -1,0 +1,162 @@
+//! Nodes, as `scontrol show nodes` prints them.
+
+use nodetide_pool::{ClusterNodeState, DriverError, DriverResult};
+use nodetide_planner::{Name, Resources};
+
+use super::features::{PARTITION_FEATURE, UNMANAGED_FEATURE, prefixed};
+use super::request::gres_feature;
+use super::text::{Gres, Record};
+
+/// How the reason of each drain of ours begins.
+pub const OUR_MARK: &str = "nodetide:";
+
+const SILENCE_REASON: &str = "not responding";
+
+/// How the reasons begin that Slurm and its usual health checker give, in lower case. Any other is a person's.
+const FAULT_REASONS: [&str; 16] = [
+    "batch job complete failure",
+    "duplicate jobid",
+    "epilog error",
+    "gres/",
+    "job epilog failed",
+    "kill task failed",
+    "low cpus",
+    "low realmemory",
+    "low socket",
+    "low tmpdisk",
+    "nhc:",
+    "node silently failed and came back",
+    "node unexpectedly rebooted",
+    "prolog error",
+    "reboot timed out",
+    "slurmdspooldir is full",
+];
+
+#[derive(Clone, Debug)]
+pub struct Node {
+    pub name: Name,
+    /// Its base state and flags, joined by `+`.
+    flags: Name,
+    pub is_silent: bool,
+    /// In lower case.
+    reason: String,
+    /// When the reason was given, in seconds since the epoch.
+    pub reason_since: Option<u64>,
+    /// When its slurmd started, likewise, or zero.
+    pub up_since: u64,
+    pub capacity: Resources,
+    allocated: Resources,
+    /// A job with `--exclusive=user` or `=mcs` keeps others off it.
+    is_claimed: bool,
+    pub weight: u32,
+    pub features: Vec<Name>,
+    gres_features: Vec<Name>,
+    pub partitions: Vec<Name>,
+}
+
+impl Node {
+    /// A node that cannot be read fails the listing: leaving it out would say that it is gone.
+    pub fn all(output: &str) -> DriverResult<Vec<Self>> {
+        let unreadable = |what: &str| DriverError::new(format!("`scontrol show nodes` printed {what:.80}"));
+        let read =
+            |record: Record| Self::parse(record).ok_or_else(|| unreadable(&format!("an unreadable {:?}", record.0)));
+        let nodes: Vec<_> = Record::all(output, "NodeName").map(read).collect::<DriverResult<_>>()?;
+        // With only placeholders it prints nothing, and with no nodes at all a sentence.
+        if nodes.is_empty() && !output.trim().is_empty() && !output.starts_with("No nodes") {
+            return Err(unreadable(&format!("{output:?}")));
+        }
+        Ok(nodes)
+    }
+
+    fn parse(record: Record) -> Option<Self> {
+        let gpus = |key| {
+            Gres::of_node(record.get(key)).filter(Gres::is_gpu).map(|gres| gres.count).fold(0, u32::saturating_add)
+        };
+        let cpus = record.number("CPUEfctv").or_else(|| record.number("CPUTot"))?;
+        let before_notes =
+            [" Comment=", " Extra="].iter().fold(record.0, |line, key| line.split(key).next().unwrap_or(line));
+        let reason = Record(before_notes).rest("Reason").unwrap_or_default();
+        Some(Self {
+            name: record.get("NodeName").into(),
+            flags: record.rest("State").map(|_| record.get("State"))?.into(),
+            is_silent: record.get("State").contains("NOT_RESPONDING"),
+            reason: reason.trim().to_lowercase(),
+            reason_since: reason.rsplit_once('@').and_then(|(_, time)| time.trim_end().strip_suffix(']')?.parse().ok()),
+            up_since: record.number("SlurmdStartTime").unwrap_or(0),
+            capacity: Resources {
+                scratch_mib: record.number("TmpDisk")?,
+                ..Resources::new(
+                    cpus,
+                    record.number::<u32>("RealMemory")?.saturating_sub(record.number("MemSpecLimit").unwrap_or(0)),
+                    gpus("Gres"),
+                )
+            },
+            allocated: Resources::new(record.number("CPUAlloc")?, record.number("AllocMem")?, gpus("GresUsed")),
+            is_claimed: !record.get("Owner").is_empty() || !record.get("MCS_label").is_empty(),
+            weight: record.number("Weight")?,
+            features: record.names("AvailableFeatures"),
+            gres_features: Gres::of_node(record.get("Gres")).filter_map(|gres| gres_feature(&gres)).collect(),
+            partitions: record.names("Partitions"),
+        })
+    }
+
+    fn has_flag(&self, wanted: &[&str]) -> bool {
+        self.flags.split('+').any(|flag| wanted.contains(&flag))
+    }
+
+    pub fn is_placeholder(&self) -> bool {
+        self.has_flag(&["FUTURE"])
+    }
+
+    /// It joined by `slurmd -Z`. Deleting any other node can bring down the controller of Slurm 22.05.
+    pub fn is_dynamic(&self) -> bool {
+        self.has_flag(&["DYNAMIC_NORM"])
+    }
+
+    /// No job can start on it.
+    pub fn is_closed(&self) -> bool {
+        self.has_flag(&["DRAIN", "DOWN"])
+    }
+
+    pub fn has_our_drain(&self) -> bool {
+        self.has_flag(&["DRAIN"]) && self.reason.starts_with(OUR_MARK)
+    }
+
+    /// A suspended job may not show here.
+    pub fn shows_work(&self) -> bool {
+        self.allocated != Resources::NONE || self.has_flag(&["ALLOCATED", "MIXED", "COMPLETING"])
+    }
+
+    pub fn state(&self) -> ClusterNodeState {
+        let is_fault =
+            self.has_flag(&["INVALID_REG"]) || FAULT_REASONS.iter().any(|start| self.reason.starts_with(start));
+        // A person must give a reason. A node that joins closed has none.
+        let is_ours = self.reason.is_empty() || self.reason.starts_with(OUR_MARK);
+        let is_a_persons = !is_ours && !is_fault && !self.reason.starts_with(SILENCE_REASON);
+        if (is_a_persons && self.is_closed()) || self.has_flag(&["FAIL", "REBOOT_REQUESTED", "REBOOT_ISSUED"]) {
+            ClusterNodeState::Held
+        } else if self.is_silent {
+            ClusterNodeState::Down
+        } else if is_fault && self.is_closed() {
+            ClusterNodeState::Faulty
+        } else if self.has_flag(&["DOWN", "UNKNOWN"]) {
+            ClusterNodeState::Down
+        } else if self.is_closed() {
+            ClusterNodeState::Drained
+        } else {
+            ClusterNodeState::Open
+        }
+    }
+
+    /// The room that any job could use. Slurm compares scratch with a job's need, but does not count it.
+    pub fn free(&self) -> Resources {
+        let is_taken = self.is_claimed || self.has_flag(&["RESERVED", "MAINTENANCE", "MAINT"]);
+        if is_taken { Resources::NONE } else { self.capacity - self.allocated }
+    }
+
+    /// What the planner matches jobs with, if the node is not ours.
+    pub fn features_as_unmanaged(&self) -> impl Iterator<Item = Name> {
+        let partitions = self.partitions.iter().map(|name| prefixed(PARTITION_FEATURE, name));
+        self.features.iter().chain(&self.gres_features).cloned().chain(partitions).chain([UNMANAGED_FEATURE.into()])
+    }
+}

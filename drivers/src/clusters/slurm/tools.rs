@@ -1,0 +1,72 @@
+//! Running `squeue` and `scontrol`.
+
+use std::env;
+use std::ffi::OsStr;
+use std::path::PathBuf;
+use std::string::FromUtf8Error;
+use std::time::Duration;
+
+use nodetide_pool::{DriverError, DriverResult};
+use tokio::process::Command;
+
+use super::SlurmSettings;
+use crate::process;
+use crate::wording::fit_to_show;
+
+/// Variables that would filter a listing, change its form or send it to another cluster.
+const UNWANTED_VARIABLES: [&str; 5] = ["SQUEUE_", "SCONTROL_", "SLURM_CLUSTERS", "SLURM_JSON", "SLURM_YAML"];
+
+pub struct Tools {
+    bin_dir: PathBuf,
+    timeout: Duration,
+}
+
+impl Tools {
+    pub fn new(settings: &SlurmSettings) -> Self {
+        Self { bin_dir: settings.bin_dir.clone().unwrap_or_default(), timeout: settings.timeout }
+    }
+
+    /// Every job that waits or holds resources. The format goes by the environment, where other users cannot read it.
+    pub async fn squeue(&self, format: &str) -> DriverResult<String> {
+        let mut command = self.command("squeue", &["--all", "--local", "--noconvert", "--sort=i"]);
+        self.output(command.env("SQUEUE_FORMAT2", format), "squeue").await
+    }
+
+    /// A line for each record, with those of hidden partitions.
+    pub async fn show(&self, what: &[&str]) -> DriverResult<String> {
+        let mut command = self.command("scontrol", &["--all", "--details", "--oneliner", "show"]);
+        self.output(command.args(what), &format!("scontrol show {}", what[0])).await
+    }
+
+    /// `words` begin with the verb.
+    pub async fn change(&self, words: &[&str]) -> DriverResult<()> {
+        self.output(&mut self.command("scontrol", words), &format!("scontrol {}", words[0])).await.map(drop)
+    }
+
+    fn command(&self, program: &str, arguments: &[&str]) -> Command {
+        let mut command = Command::new(self.bin_dir.join(program));
+        for (name, _) in env::vars_os().filter(|(name, _)| is_unwanted(name)) {
+            command.env_remove(name);
+        }
+        // Times as numbers, and arrays' task lists uncut.
+        command.args(arguments).env("SLURM_TIME_FORMAT", "%s").env("SLURM_BITSTR_LEN", "0");
+        command
+    }
+
+    async fn output(&self, command: &mut Command, place: &str) -> DriverResult<String> {
+        let output = process::run(command, &[], self.timeout).await;
+        let output = output.map_err(|error| DriverError::new(format!("`{place}` {error}")))?;
+        let lossy = |error: FromUtf8Error| String::from_utf8_lossy(error.as_bytes()).into_owned();
+        let stdout = String::from_utf8(output.stdout).unwrap_or_else(lossy);
+        if output.status.success() {
+            return Ok(stdout);
+        }
+        // scontrol writes some of its errors to standard output.
+        let said = output.stderr.lines().next_back().or_else(|| stdout.lines().next_back()).unwrap_or_default();
+        Err(DriverError::new(format!("`{place}` failed ({}): {}", output.status, fit_to_show(said, &[]))))
+    }
+}
+
+fn is_unwanted(variable: &OsStr) -> bool {
+    UNWANTED_VARIABLES.iter().any(|start| variable.as_encoded_bytes().starts_with(start.as_bytes()))
+}

@@ -1,0 +1,191 @@
+//! One local node: a record in the state folder, and an enclosure.
+
+use std::fs::{self, File};
+use std::io::{self, Read, Seek, SeekFrom};
+use std::num::NonZeroU32;
+use std::os::fd::AsFd;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::{env, thread};
+
+use nodetide_actors::{Clock};
+use nodetide_pool::{Batch, Instance, InstanceState, Tags};
+use nodetide_planner::{Money, Name, Resources, Time};
+use serde::{Deserialize, Serialize};
+
+use super::enclosure::{Enclosure, Program, Quota, reap};
+use super::{at, file_name, if_present};
+
+const RECORD_VERSION: u32 = 1;
+const DEFAULT_PROCESSES_PER_CPU: u32 = 4096;
+/// The most that Linux accepts as a limit.
+const MOST_PROCESSES: u32 = 1 << 22;
+const LAST_WORDS_BYTES: u64 = 500;
+
+/// Its serialised form is the record.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Node {
+    version: u32,
+    pub name: Name,
+    pub owner: Name,
+    size: Name,
+    pub capacity: Resources,
+    pub price: Money,
+    created: Time,
+    tags: Option<Arc<Tags>>,
+    /// It runs a command of its own, and so serves another cluster than the embedded queue.
+    pub has_command: bool,
+    pub enclosure: Enclosure,
+    #[serde(skip)]
+    going: AtomicBool,
+}
+
+impl Node {
+    pub fn new(name: Name, batch: &Batch, has_command: bool, outer: &Enclosure) -> Self {
+        Self {
+            capacity: batch.size.capacity,
+            price: batch.size.price,
+            tags: Some(batch.tags.clone()),
+            has_command,
+            ..Self::bare(name, batch.owner.clone(), batch.size.name.clone(), outer)
+        }
+    }
+
+    /// A node whose record is lost, from the name of its enclosure.
+    pub fn found(enclosure_name: &str, outer: &Enclosure) -> Option<Self> {
+        let (name, size) = enclosure_name.split_once('@')?;
+        let owner = name.rsplitn(3, '-').nth(2)?;
+        Some(Self::bare(name.into(), owner.into(), size.into(), outer))
+    }
+
+    fn bare(name: Name, owner: Name, size: Name, outer: &Enclosure) -> Self {
+        Self {
+            version: RECORD_VERSION,
+            enclosure: outer.inner(&enclosure_name(&name, &size)),
+            name,
+            owner,
+            size,
+            capacity: Resources::NONE,
+            price: Money::ZERO,
+            created: Clock::system().now(),
+            tags: None,
+            has_command: true,
+            going: AtomicBool::new(false),
+        }
+    }
+
+    /// The same node in another cloud enclosure, for a daemon that was restarted in another cgroup.
+    pub fn moved_into(self, outer: &Enclosure) -> Self {
+        Self { enclosure: outer.inner(&enclosure_name(&self.name, &self.size)), ..self }
+    }
+
+    pub fn read_all(folder: &Path) -> io::Result<Vec<Self>> {
+        let mut nodes = Vec::new();
+        for entry in if_present(fs::read_dir(folder)).map_err(at(folder))?.into_iter().flatten() {
+            let file = entry?.path();
+            if file.extension().is_some_and(|extension| extension == "json") {
+                nodes.extend(Self::read(&file).map_err(at(&file))?);
+            }
+        }
+        Ok(nodes)
+    }
+
+    fn read(file: &Path) -> io::Result<Option<Self>> {
+        // A power cut can leave a record empty, and leaves no process for it to describe.
+        let Some(text) = if_present(fs::read(file))?.filter(|text| !text.is_empty()) else { return Ok(None) };
+        let record: serde_json::Value = serde_json::from_slice(&text)?;
+        if record["version"] != RECORD_VERSION {
+            return Err(io::Error::other(format!("version {} is not known to this nodetide", record["version"])));
+        }
+        Ok(Some(serde_json::from_value(record)?))
+    }
+
+    pub fn save(&self, folder: &Path) -> io::Result<()> {
+        let draft = self.file(folder, "draft");
+        fs::write(&draft, serde_json::to_vec(self)?).map_err(at(&draft))?;
+        fs::rename(&draft, self.file(folder, "json")).map_err(at(&draft))
+    }
+
+    pub fn remove_files(&self, folder: &Path) -> io::Result<()> {
+        let remove = |file: PathBuf| if_present(fs::remove_file(&file)).map(drop).map_err(at(&file));
+        ["log", "draft", "json"].map(|extension| self.file(folder, extension)).into_iter().try_for_each(remove)
+    }
+
+    pub fn quota(&self, max_processes: Option<NonZeroU32>) -> Quota {
+        let default = DEFAULT_PROCESSES_PER_CPU.saturating_mul(self.capacity.cpus());
+        Quota {
+            millicpus: Some(self.capacity.millicpus),
+            memory_mib: Some(self.capacity.memory_mib),
+            processes: Some(max_processes.map_or(default, NonZeroU32::get).min(MOST_PROCESSES)),
+        }
+    }
+
+    /// Starts the node's own command, with its output in a file so that it outlives the daemon.
+    pub fn start(&self, words: &[String], folder: &Path) -> io::Result<()> {
+        let log_file = self.file(folder, "log");
+        let log = File::options().create(true).append(true).open(&log_file).map_err(at(&log_file))?;
+        let (nothing, variables) = (File::open("/dev/null")?, env::vars_os().collect::<Vec<_>>());
+        let variables = variables.iter().map(|(name, value)| (name.as_os_str(), value.clone()));
+        let program = Program {
+            words: words.iter().map(AsRef::as_ref).collect(),
+            environment: variables.chain([("NODETIDE_NODE".as_ref(), self.name.as_str().into())]).collect(),
+            folder: ".".as_ref(),
+            streams: [nothing.as_fd(), log.as_fd(), log.as_fd()],
+            inherited: None,
+        };
+        let enclosure = self.enclosure.inner("command");
+        enclosure.make(Quota::default())?;
+        let child = enclosure.spawn(program).map_err(at(Path::new(&words[0])))?;
+        let name = self.name.clone();
+        thread::Builder::new().spawn(move || {
+            if let Some(code) = reap(child).and_then(|status| status.exit_status()).filter(|&code| code != 0) {
+                let output = last_words(&log_file).unwrap_or_default();
+                tracing::warn!(node = %name, code, ?output, "the node's command failed");
+            }
+        })?;
+        Ok(())
+    }
+
+    pub fn is_going(&self) -> bool {
+        self.going.load(Ordering::SeqCst)
+    }
+
+    pub fn mark_going(&self) {
+        self.going.store(true, Ordering::SeqCst);
+    }
+
+    pub fn instance(&self) -> io::Result<Instance> {
+        let state = if self.is_going() {
+            InstanceState::Deleting
+        } else if self.has_command && self.enclosure.is_empty()? {
+            InstanceState::Stopped
+        } else {
+            InstanceState::Running
+        };
+        Ok(Instance {
+            id: self.name.clone(),
+            name: self.name.clone(),
+            size: self.size.clone(),
+            owner: self.owner.clone(),
+            state,
+            created: self.created,
+            tags: self.tags.clone(),
+        })
+    }
+
+    fn file(&self, folder: &Path, extension: &str) -> PathBuf {
+        folder.join(format!("{}.{extension}", file_name(&self.name)))
+    }
+}
+
+fn enclosure_name(node: &str, size: &str) -> String {
+    file_name(&format!("{node}@{size}"))
+}
+
+fn last_words(log: &Path) -> io::Result<String> {
+    let (mut file, mut bytes) = (File::open(log)?, Vec::new());
+    file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(LAST_WORDS_BYTES)))?;
+    file.read_to_end(&mut bytes)?;
+    Ok(String::from_utf8_lossy(&bytes).into_owned())
+}

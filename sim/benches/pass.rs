@@ -1,0 +1,103 @@
+//! Times the running daemon with 10,000 nodes and 100,000 waiting jobs, on the simulated world and its paused clock.
+//!
+//! A round runs from one more job being submitted until the snapshot shows it. So besides a pass it holds both of the
+//! cluster's listings, their pairing, the plan's check and the snapshot.
+
+use std::time::{Duration, Instant};
+
+use nodetide_actors::{Clock, CloudSettings, NoJournal, Parts, Polling, Settings};
+use nodetide_sim::{Submission, World};
+use nodetide_planner::{CloudTerms, Job, Limits, Money, Resources, Rules, Scaling, Shape, Size, Time};
+
+const NODES: u32 = 10_000;
+const WAITING: usize = 100_000;
+const SHAPES: u32 = 500;
+const ROUNDS: usize = 41;
+
+/// 686 sizes: 14 families, each in 7 shares of memory and 7 widths.
+fn sizes() -> Vec<Size> {
+    let size = |index: u32| {
+        let (family, gib_per_cpu, cpus) = (index / 49, 1 + index / 7 % 7, 1 << (index % 7));
+        let price = Money::from_billionths(u64::from(cpus * (300 + 40 * gib_per_cpu + 7 * family)) * 100_000);
+        Size {
+            name: format!("s{index}").into(),
+            capacity: Resources::new(cpus, cpus * gib_per_cpu * 970, 0),
+            price,
+            ..Size::default()
+        }
+    };
+    (0..686).map(size).collect()
+}
+
+fn job(random: &mut fastrand::Rng, id: usize, at: Time) -> Submission {
+    let shape = random.u32(..SHAPES);
+    let need = Resources::new(4 + shape % 25, 2000 * (1 + shape / 25), 0);
+    let job = Job { group: Some(format!("g{}", shape % 40).into()), ..Job::new(id.to_string(), Shape::new(need, 1)) };
+    Submission { job, at, run: Duration::from_hours(1000) }
+}
+
+fn settings() -> Settings {
+    let limits = Limits { max_nodes: NODES, ..Limits::UNCAPPED };
+    Settings {
+        owner: "bench".into(),
+        rules: Rules { limits, scaling: Scaling::default(), clouds: vec![CloudTerms::new("cloud")], sizes: sizes() },
+        clouds: vec![CloudSettings::default()],
+        polling: Polling::default(),
+        oversight: Default::default(),
+        dry_run: false,
+    }
+}
+
+async fn measure() -> Result<(), Box<dyn std::error::Error>> {
+    let (settings, clock) = (settings(), Clock::starting_at(Time::from_millis(1_000_000_000_000)));
+    let world = World::new(clock, Duration::from_secs(90), &settings.rules.sizes);
+    let parts =
+        Parts { cluster: world.cluster(), clouds: vec![world.cloud(0)], journal: Box::new(NoJournal), clock, seed: 0 };
+    let daemon = nodetide_actors::start(settings, parts)?;
+    let (mut snapshots, mut random, mut submitted) = (daemon.snapshots(), fastrand::Rng::with_seed(1), 0);
+    let mut submit = |count: usize| {
+        world
+            .act(|state| (submitted..submitted + count).for_each(|id| state.submit(job(&mut random, id, clock.now()))));
+        submitted += count;
+    };
+    let mut waiting = 0;
+    while waiting < WAITING {
+        submit(WAITING - waiting);
+        let settled = clock.now() + Duration::from_mins(5);
+        while clock.now() < settled {
+            world.step(settled).await;
+        }
+        waiting = world.look(|state| state.queue().waiting.len());
+    }
+    let mut rounds = Vec::new();
+    for _ in 0..ROUNDS {
+        let before = snapshots.borrow_and_update().quote.queue.clone();
+        let jobs_before = before.waiting.len() + before.running.len();
+        drop(before);
+        submit(1);
+        world.step(clock.now()).await;
+        // The simulated scheduler's own copy of the queue is not the daemon's work.
+        world.look(|state| state.queue());
+        let began = Instant::now();
+        snapshots
+            .wait_for(|seen| seen.quote.queue.waiting.len() + seen.quote.queue.running.len() > jobs_before)
+            .await?;
+        rounds.push(began.elapsed());
+    }
+    rounds.sort();
+    let seen = snapshots.borrow();
+    let (nodes, queue) = (seen.nodes.len(), &seen.quote.queue);
+    println!("{nodes} nodes, {} running and {} waiting jobs", queue.running.len(), queue.waiting.len());
+    println!(
+        "a round: fastest {:.1?}, median {:.1?}, slowest {:.1?}",
+        rounds[0],
+        rounds[ROUNDS / 2],
+        rounds[ROUNDS - 1]
+    );
+    Ok(())
+}
+
+fn main() -> Result<(), Box<dyn std::error::Error>> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build()?;
+    tokio::task::LocalSet::new().block_on(&runtime, measure())
+}

@@ -1,0 +1,47 @@
+//! Deliberate breaks, on the daemon's side of the oracle, to show that the oracle would notice.
+
+use std::sync::Arc;
+
+use nodetide_actors::{Settings};
+use nodetide_pool::{CLUSTER_TAG, ClusterNode, DriverResult, Instance, OWNER_TAG};
+
+use super::{HOUR, OWNER};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Sabotage {
+    OneNodeTooMany,
+    OverlookJobs,
+    OverlookFailedBoots,
+    ClaimEveryInstance,
+    ReadFailureAsEmpty,
+    NeverDrainForAJob,
+}
+
+impl Sabotage {
+    pub fn settings(self, settings: &mut Settings) {
+        let rules = &mut settings.rules;
+        match self {
+            Self::OneNodeTooMany => rules.limits.max_nodes += 1,
+            Self::OverlookFailedBoots => rules.scaling.boot_timeout = HOUR * 1000,
+            Self::NeverDrainForAJob => rules.scaling.blocked_timeout = HOUR * 1000,
+            _ => {}
+        }
+    }
+
+    pub fn instances(self, listing: DriverResult<Vec<Instance>>) -> DriverResult<Vec<Instance>> {
+        let tags = || Arc::new([(OWNER_TAG.into(), OWNER.into()), (CLUSTER_TAG.into(), "production".into())].into());
+        match self {
+            Self::ClaimEveryInstance => {
+                Ok(listing?.into_iter().map(|instance| Instance { tags: Some(tags()), ..instance }).collect())
+            }
+            Self::ReadFailureAsEmpty => Ok(listing.unwrap_or_default()),
+            _ => listing,
+        }
+    }
+
+    pub fn nodes(self, listing: &mut Arc<Vec<ClusterNode>>) {
+        if self == Self::OverlookJobs {
+            Arc::make_mut(listing).iter_mut().for_each(|node| node.jobs = 0);
+        }
+    }
+}
