@@ -8,9 +8,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use nodetide_actors::Settings;
-use nodetide_sim::{self as sim, Ending};
-use nodetide_pool::user_data::Template;
 use nodetide_planner::{Money, Queue, Size, quote};
+use nodetide_pool::user_data::Template;
+use nodetide_sim::{self as sim, Ending};
 
 use crate::jobs::Frame;
 use crate::settings::Config;

@@ -3,9 +3,9 @@
 use nodetide_planner::{Name, Node, NodeReason, Order, Stage, Time};
 use rustc_hash::FxHashMap;
 
+use crate::NodeState;
 use crate::backoff::Backoff;
-use crate::{NodeState};
-use nodetide_pool::{ClusterNodeState};
+use nodetide_pool::ClusterNodeState;
 
 /// After this many failures in a row an operation is called stuck, and alerts.
 pub(crate) const STUCK_AFTER: u32 = 5;

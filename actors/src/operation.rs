@@ -5,9 +5,9 @@ use std::rc::Rc;
 use actix::{Message, Recipient};
 use nodetide_planner::Name;
 
-use nodetide_pool::within;
 use crate::ledger::Verb;
 use crate::watchdog::panic_message;
+use nodetide_pool::within;
 use nodetide_pool::{Batch, Cloud, Cluster, Created, DriverError, DriverResult, Instance, InstanceRef, Opening};
 
 pub(crate) enum Operation {

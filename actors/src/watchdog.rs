@@ -6,9 +6,9 @@ use actix::{Actor, ActorContext, ActorFutureExt, AsyncContext, Context, Handler,
 use nodetide_planner::Name;
 use tokio::task::{AbortHandle, JoinError};
 
+use crate::Clock;
 use crate::poller::Pollable;
-use crate::{Clock};
-use nodetide_pool::{DriverError};
+use nodetide_pool::DriverError;
 
 #[derive(Message)]
 #[rtype("()")]

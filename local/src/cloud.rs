@@ -9,8 +9,10 @@ use std::{fs, io};
 
 use async_trait::async_trait;
 use futures_util::future::join_all;
-use nodetide_pool::{Batch, Changes, Cloud, Created, DriverError, DriverResult, Instance, InstanceRef, Refusal, RefusalKind};
 use nodetide_planner::{Name, Size};
+use nodetide_pool::{
+    Batch, Changes, Cloud, Created, DriverError, DriverResult, Instance, InstanceRef, Refusal, RefusalKind,
+};
 use tokio::sync::watch;
 
 use super::enclosure::{Enclosure, Quota};

@@ -9,9 +9,9 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::{env, thread};
 
-use nodetide_actors::{Clock};
-use nodetide_pool::{Batch, Instance, InstanceState, Tags};
+use nodetide_actors::Clock;
 use nodetide_planner::{Money, Name, Resources, Time};
+use nodetide_pool::{Batch, Instance, InstanceState, Tags};
 use serde::{Deserialize, Serialize};
 
 use super::enclosure::{Enclosure, Program, Quota, reap};

@@ -27,13 +27,15 @@ pub struct Job {
     pub limit: Option<Duration>,
     /// The user or pipeline step. Run times are learnt per group.
     pub group: Option<Name>,
+    /// Who pays: a Slurm account or a Kubernetes namespace.
+    pub account: Option<Name>,
     /// Why the scheduler would not start it even on an empty node. Nothing is bought for such a job.
     pub held: Option<Name>,
 }
 
 impl Job {
     pub fn new(id: impl Into<Name>, shape: Shape) -> Self {
-        Self { id: id.into(), shape, count: 1, priority: 0, limit: None, group: None, held: None }
+        Self { id: id.into(), shape, count: 1, priority: 0, limit: None, group: None, account: None, held: None }
     }
 }
 

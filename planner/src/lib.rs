@@ -34,7 +34,7 @@ pub use planner::{Planner, quote};
 pub use reason::{Cap, JobReason, NodeReason};
 pub use resources::Resources;
 pub use rules::{CloudTerms, Limits, Rules, Scaling};
-pub use size::{GPU_TYPE_FEATURE, INSTANCE_TYPE_FEATURE, Size, usable_memory_mib};
+pub use size::{GPU_TYPE_FEATURE, INSTANCE_TYPE_FEATURE, Size, ZONE_FEATURE, usable_memory_mib};
 pub use time::Time;
 pub use wording::{counted, with_thousands};
 pub use world::{Bar, BarCause, ForeignNode, Node, Order, Pause, Site, Stage, World};

@@ -10,6 +10,8 @@ use crate::{Money, Name, Resources, Shape};
 pub const INSTANCE_TYPE_FEATURE: &str = "instancetype=";
 /// A size with a `gpu_type` has this feature, followed by the type.
 pub const GPU_TYPE_FEATURE: &str = "gputype=";
+/// A node in a zone has this feature, followed by the zone's name.
+pub const ZONE_FEATURE: &str = "zone=";
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
 pub struct Size {

@@ -77,6 +77,18 @@ pub struct ClusterNode {
     pub features: Option<Arc<[Name]>>,
     /// A waiting job or a reservation names it, so it stays open.
     pub named: bool,
+    /// What it offers to jobs when it is empty, if the scheduler says. A reservation takes `free` away, but not this.
+    pub allocatable: Option<Resources>,
+    /// The id or name of its instance, by which it is paired when its own name is not one of ours.
+    pub instance: Option<Name>,
+    /// The scheduler's or a person's words for why it is held, faulty or down.
+    pub reason: Option<Name>,
+}
+
+impl ClusterNode {
+    pub fn new(name: Name, state: ClusterNodeState, jobs: u32, free: Resources) -> Self {
+        Self { name, state, jobs, free, features: None, named: false, allocatable: None, instance: None, reason: None }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

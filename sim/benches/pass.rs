@@ -6,8 +6,8 @@
 use std::time::{Duration, Instant};
 
 use nodetide_actors::{Clock, CloudSettings, NoJournal, Parts, Polling, Settings};
-use nodetide_sim::{Submission, World};
 use nodetide_planner::{CloudTerms, Job, Limits, Money, Resources, Rules, Scaling, Shape, Size, Time};
+use nodetide_sim::{Submission, World};
 
 const NODES: u32 = 10_000;
 const WAITING: usize = 100_000;

@@ -5,8 +5,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use nodetide_pool::{Batch, Changes, Cloud, Cluster, ClusterNode, Created, DriverResult, Instance, InstanceRef, Opening};
 use nodetide_planner::{Name, Queue};
+use nodetide_pool::{
+    Batch, Changes, Cloud, Cluster, ClusterNode, Created, DriverResult, Instance, InstanceRef, Opening,
+};
 use rustc_hash::FxHashSet;
 
 use super::world::World;

@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BinaryHeap};
 use std::sync::Arc;
 use std::time::Duration;
 
-use nodetide_pool::{Batch, ClusterNode, ClusterNodeState, Instance, InstanceState};
 use nodetide_planner::{Job, Name, Queue, Running, Size, Time};
+use nodetide_pool::{Batch, ClusterNode, ClusterNodeState, Instance, InstanceState};
 use rustc_hash::FxHashMap;
 
 use super::history::{History, JobRun, NodeLife, Start, Submission, Switch};
@@ -300,7 +300,7 @@ impl State {
 
     fn list(&mut self, node: usize) {
         let (host, name) = (self.scheduler.host(node), self.history.nodes[node].name.clone());
-        let entry = |state| ClusterNode { name, state, jobs: host.jobs, free: host.free, features: None, named: false };
+        let entry = |state| ClusterNode::new(name, state, host.jobs, host.free);
         self.nodes.set(node, self.state_of(node).map(entry));
         self.cluster_changed = true;
     }

@@ -1,8 +1,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use nodetide_pool::Batch;
 use nodetide_planner::{Job, Money, Name, Resources, Shape, Size, Time};
+use nodetide_pool::Batch;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 

@@ -4,9 +4,9 @@ use std::cell::RefCell;
 use std::rc::Rc;
 use std::time::Duration;
 
-use nodetide_actors::{Clock};
-use nodetide_pool::{Cloud, Cluster};
+use nodetide_actors::Clock;
 use nodetide_planner::{Size, Time};
+use nodetide_pool::{Cloud, Cluster};
 use tokio::sync::{Notify, watch};
 
 use super::drivers::{SimCloud, SimCluster};

@@ -4,9 +4,9 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use nodetide_pool::{CLUSTER_TAG, Cloud, Cluster, DriverError, DriverResult, Instance};
 use nodetide_local::Access;
 use nodetide_planner::counted;
+use nodetide_pool::{CLUSTER_TAG, Cloud, Cluster, DriverError, DriverResult, Instance};
 
 use crate::http::Tokens;
 use crate::service::{self, Drivers, Webhook};

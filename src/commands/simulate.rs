@@ -10,8 +10,8 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 use indicatif::{ProgressBar, ProgressStyle};
 use nodetide_actors::Settings;
-use nodetide_sim as sim;
 use nodetide_planner::Money;
+use nodetide_sim as sim;
 use serde::Serialize;
 
 use super::plan::{Pool, print};

@@ -5,9 +5,9 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use nodetide_actors::{Clock, Handle, Parts, Settings};
+use nodetide_planner::{Job, Money, Resources, Shape, Time};
 use nodetide_pool::{Cloud, Cluster};
 use nodetide_sim::{History, Submission, World};
-use nodetide_planner::{Job, Money, Resources, Shape, Time};
 use tempfile::TempDir;
 use tokio::runtime::Runtime;
 use tokio::task::LocalSet;

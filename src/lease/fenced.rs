@@ -2,9 +2,9 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use nodetide_pool::{Batch, Changes, Cloud, Created, DriverResult, Instance, InstanceRef};
 use nodetide_drivers::clusters::kubernetes::Tenure;
 use nodetide_planner::Name;
+use nodetide_pool::{Batch, Changes, Cloud, Created, DriverResult, Instance, InstanceRef};
 
 /// A cloud in which nothing is created or destroyed without the Lease.
 pub struct FencedCloud(pub Rc<dyn Cloud>, pub Tenure);

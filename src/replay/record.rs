@@ -4,8 +4,8 @@ use std::borrow::Cow;
 use std::path::Path;
 
 use anyhow::{Context, Result};
-use nodetide_sim::History;
 use nodetide_planner::Time;
+use nodetide_sim::History;
 
 use crate::trace::ORIGIN;
 

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use nodetide_sim::{Ending, JobRun, NodeLife, Replay};
 use nodetide_planner::{JobReason, Money, Name, Resources, Rules, Time};
+use nodetide_sim::{Ending, JobRun, NodeLife, Replay};
 use serde::Serialize;
 
 use super::steps::Steps;

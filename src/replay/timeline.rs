@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-use nodetide_sim::{JobRun, Replay};
 use nodetide_planner::{Money, Resources, Time};
+use nodetide_sim::{JobRun, Replay};
 
 use super::steps::Steps;
 use super::summary::{job_steps, node_steps, price_steps, running};

@@ -6,9 +6,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use nodetide_pool::{Batch, Changes, Cloud, Cluster, ClusterNode, Created, DriverError, DriverResult, Instance, InstanceRef, Opening};
 use nodetide_local::Access;
 use nodetide_planner::{Name, Queue, Resources};
+use nodetide_pool::{
+    Batch, Changes, Cloud, Cluster, ClusterNode, Created, DriverError, DriverResult, Instance, InstanceRef, Opening,
+};
 
 fn read_only() -> DriverError {
     DriverError::new("a dry run changes nothing")

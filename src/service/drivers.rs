@@ -4,13 +4,13 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use anyhow::{Context, Result};
-use nodetide_pool::{Cloud, Cluster};
 use nodetide_drivers::clouds::api::{Provider, RealCloud};
-use nodetide_drivers::exec::{ExecCloud, ExecCluster};
 use nodetide_drivers::clusters::kubernetes::{KubernetesCluster, Tenure};
-use nodetide_local::{Access, LocalCloud, LocalQueue};
 use nodetide_drivers::clusters::slurm::SlurmCluster;
+use nodetide_drivers::exec::{ExecCloud, ExecCluster};
+use nodetide_local::{Access, LocalCloud, LocalQueue};
 use nodetide_planner::Name;
+use nodetide_pool::{Cloud, Cluster};
 
 use super::adapters::{ConfiguredCluster, ReadOnlyCloud};
 use crate::lease::FencedCloud;

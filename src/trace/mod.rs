@@ -12,8 +12,8 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
-use nodetide_sim::Submission;
 use nodetide_planner::{Job, Name, Resources, Size, Time};
+use nodetide_sim::Submission;
 use rustc_hash::FxHashMap;
 
 use crate::table::{self, FileLimits, Table};

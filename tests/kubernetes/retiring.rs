@@ -2,9 +2,9 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use nodetide_pool::{Cluster, ClusterNodeState, Opening};
 use nodetide_drivers::clusters::kubernetes::{KubernetesCluster, KubernetesSettings};
 use nodetide_planner::{Money, Name};
+use nodetide_pool::{Cluster, ClusterNodeState, Opening};
 use serde_json::{Value, json};
 
 use crate::lab::api::{NODES, PODS, name, pod, pods};

@@ -4,9 +4,9 @@ use std::fs;
 use std::path::Path;
 
 use nodetide::service::block_on;
-use nodetide_pool::{Batch, Cloud, Cluster, InstanceRef, InstanceState, Opening, RefusalKind};
 use nodetide_local::{Access, JobSpec, LocalCloud, LocalCloudSettings, LocalQueue, OsText, Piece};
 use nodetide_planner::{Money, Resources, Size};
+use nodetide_pool::{Batch, Cloud, Cluster, InstanceRef, InstanceState, Opening, RefusalKind};
 
 use crate::pool::{is_locked, on_every_kind_of_node};
 use crate::support::{assert_has, wait_until};

@@ -6,8 +6,8 @@ use fastrand::Rng;
 use nodetide::replay::Summary;
 use nodetide::trace::ORIGIN;
 use nodetide_actors::{CloudSettings, Polling, Settings};
-use nodetide_sim::{Ending, History, Replay, Submission, replay};
 use nodetide_planner::{CloudTerms, Job, Limits, Money, Resources, Rules, Scaling, Shape, Time};
+use nodetide_sim::{Ending, History, Replay, Submission, replay};
 
 use crate::SAMPLE_CATALOG;
 

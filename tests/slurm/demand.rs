@@ -3,8 +3,8 @@
 use std::fmt::Write;
 use std::fs;
 
-use nodetide_pool::{Cluster, ClusterNodeState};
 use nodetide_planner::{Job, Resources};
+use nodetide_pool::{Cluster, ClusterNodeState};
 
 use crate::lab::{ACCOUNTING, Folder, Lab, STATIC_NODE, block_on, record, source};
 

@@ -6,10 +6,10 @@ use std::process::Command;
 use std::{env, fs};
 
 use nodetide::settings::Config;
-use nodetide_pool::{Cluster, ClusterNode, Opening};
 use nodetide_drivers::clusters::slurm::{SlurmCluster, SlurmSettings};
-use nodetide_pool::user_data::Template;
 use nodetide_planner::{Name, Size};
+use nodetide_pool::user_data::Template;
+use nodetide_pool::{Cluster, ClusterNode, Opening};
 use tempfile::TempDir;
 
 use crate::support::{Daemon, nodetide, succeeds, wait_for, wait_until};

@@ -1,8 +1,8 @@
 //! The driver's changes to nodes, on a real Slurm.
 
+use nodetide_planner::{Name, Resources};
 use nodetide_pool::Cluster;
 use nodetide_pool::ClusterNodeState::{Drained, Held, Open};
-use nodetide_planner::{Name, Resources};
 
 use crate::lab::{BEGIN, Lab, STATIC_NODE, block_on};
 use crate::support::{assert_has, wait_until};

@@ -10,7 +10,10 @@ use super::Daemon;
 use crate::backoff::{Backoff, FIRST_RETRY};
 use crate::ledger::{Entry, Progress, Task, Verb};
 use crate::{NodeState, naming};
-use nodetide_pool::{BATCH_TAG, Batch, CLUSTER_TAG, ClusterNodeState, Created, DriverResult, OWNER_TAG, PRICE_TAG, Refusal, RefusalKind, SIZE_TAG, Tags, VERSION_TAG, ZONE_TAG};
+use nodetide_pool::{
+    BATCH_TAG, Batch, CLUSTER_TAG, ClusterNodeState, Created, DriverResult, OWNER_TAG, PRICE_TAG, Refusal, RefusalKind,
+    SIZE_TAG, Tags, VERSION_TAG, ZONE_TAG,
+};
 
 /// Listings begun after `listing_lag` that must lack an unknown create before it no longer counts. It has no id to
 /// look up, and one listing may be wrongly empty.

@@ -9,9 +9,9 @@ use nodetide_planner::Name;
 use super::{CloudState, Daemon};
 use crate::backoff::FIRST_RETRY;
 use crate::ledger::{Progress, Task, Verb};
+use crate::naming;
 use crate::operation::{Answer, Lane, NodeLane, Operation};
-use crate::{naming};
-use nodetide_pool::{InstanceRef};
+use nodetide_pool::InstanceRef;
 
 const CLUSTER_CALLS_PER_LANE: usize = 4;
 const SWEEP_PERIOD: Duration = Duration::from_hours(1);

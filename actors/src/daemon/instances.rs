@@ -7,7 +7,9 @@ use super::Daemon;
 use crate::backoff::FIRST_RETRY;
 use crate::ledger::Entry;
 use crate::{NodeState, naming};
-use nodetide_pool::{CLUSTER_TAG, DriverResult, Instance, InstanceState, OWNER_TAG, PRICE_TAG, SIZE_TAG, VERSION_TAG, ZONE_TAG};
+use nodetide_pool::{
+    CLUSTER_TAG, DriverResult, Instance, InstanceState, OWNER_TAG, PRICE_TAG, SIZE_TAG, VERSION_TAG, ZONE_TAG,
+};
 
 #[derive(PartialEq, Eq)]
 enum Whose {

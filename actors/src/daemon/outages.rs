@@ -4,8 +4,8 @@ use nodetide_planner::{Name, Queue, Time};
 use rustc_hash::FxHashSet;
 
 use super::Daemon;
+use crate::NodeState;
 use crate::ledger::Outage;
-use crate::{NodeState};
 use nodetide_pool::{ClusterNode, ClusterNodeState};
 
 /// This many nodes down at once point to the controller or the network. So does half of a pool of two or more.

@@ -5,8 +5,8 @@ use nodetide_planner::{Name, Order, Stage, counted};
 
 use super::Daemon;
 use crate::backoff::Backoff;
-use nodetide_pool::within;
 use crate::{EventKind, Mode, NodeState, Phase, Steer, SteerError};
+use nodetide_pool::within;
 
 impl Message for Steer {
     type Result = Result<String, SteerError>;

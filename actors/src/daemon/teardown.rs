@@ -6,9 +6,9 @@ use nodetide_planner::{Name, NodeReason, Order, Stage, Time};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Daemon;
+use crate::NodeState;
 use crate::backoff::{Backoff, FIRST_RETRY};
 use crate::ledger::{Progress, Task, Verb};
-use crate::{NodeState};
 use nodetide_pool::{ClusterNode, ClusterNodeState, DriverResult};
 
 /// A killed controller, or a restarted agent, can bring back the record of a node that has gone.

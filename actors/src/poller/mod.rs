@@ -15,8 +15,8 @@ use tokio::task::JoinHandle;
 use self::pace::Duty;
 pub(crate) use self::pace::{Rhythm, Wish};
 pub(crate) use self::post::{Listing, Post, Slot};
+use crate::Clock;
 use nodetide_pool::within;
-use crate::{Clock};
 use nodetide_pool::{Changes, DriverError, DriverResult};
 
 const LONGEST_HOLD_UP: Duration = Duration::from_secs(10);

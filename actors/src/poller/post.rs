@@ -9,7 +9,7 @@ use tokio::sync::Notify;
 use super::pace::{Rhythm, Wish};
 use crate::backoff::Backoff;
 use crate::{Polling, SourceHealth};
-use nodetide_pool::{DriverError};
+use nodetide_pool::DriverError;
 
 pub(crate) struct Listing<T> {
     /// When its request began: it shows nothing older.

@@ -5,8 +5,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use nodetide_pool::{Batch, Cloud, Created, DriverResult, Instance, InstanceRef, InstanceState, Refusal, RefusalKind, Tags};
 use nodetide_planner::{Name, Size};
+use nodetide_pool::{
+    Batch, Cloud, Created, DriverResult, Instance, InstanceRef, InstanceState, Refusal, RefusalKind, Tags,
+};
 use rustc_hash::FxHashSet;
 use serde::Deserialize;
 use serde_json::{Value, json};

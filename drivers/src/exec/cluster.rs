@@ -6,8 +6,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use nodetide_pool::{Cluster, ClusterNode, ClusterNodeState, DriverResult, Opening};
 use nodetide_planner::{Constraint, Job, Name, Queue, Resources, Running, Shape};
+use nodetide_pool::{Cluster, ClusterNode, ClusterNodeState, DriverResult, Opening};
 use rustc_hash::FxHashMap;
 use serde::Deserialize;
 use serde_json::json;
@@ -151,7 +151,7 @@ impl From<ListedNode> for ClusterNode {
             scratch_mib: u32::MAX,
             pods: 0,
         };
-        Self { name, state, jobs, free, features: None, named: false }
+        Self { name, state, jobs, free, features: None, named: false, allocatable: None, instance: None, reason: None }
     }
 }
 

@@ -1,7 +1,7 @@
 use std::sync::Arc;
 
-use nodetide_pool::{Batch, Cloud, Cluster, ClusterNodeState, Created, InstanceState, Refusal, RefusalKind};
 use nodetide_planner::{Constraint, Job, Resources, Shape, Size, Time};
+use nodetide_pool::{Batch, Cloud, Cluster, ClusterNodeState, Created, InstanceState, Refusal, RefusalKind};
 use proptest::prelude::*;
 
 use super::*;

@@ -9,8 +9,8 @@ use axum::response::Redirect;
 use axum::routing::get;
 use futures_util::stream;
 use http::{Method, StatusCode};
-use nodetide_pool::RefusalKind;
 use nodetide_drivers::clouds::api::{Anonymous, Api, Call, Fault, Reply};
+use nodetide_pool::RefusalKind;
 use serde_json::json;
 
 use crate::support::serve;

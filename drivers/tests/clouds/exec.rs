@@ -7,9 +7,9 @@ use std::rc::Rc;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use nodetide_pool::{Cloud, RefusalKind};
 use nodetide_drivers::exec::{ExecCloud, ExecSettings};
 use nodetide_planner::{Name, Resources, Size};
+use nodetide_pool::{Cloud, RefusalKind};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 

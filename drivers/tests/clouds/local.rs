@@ -4,9 +4,9 @@ use std::cell::RefCell;
 use std::fs;
 use std::rc::Rc;
 
-use nodetide_pool::{Cloud, InstanceRef, RefusalKind};
 use nodetide_local::{Access, LocalCloud};
 use nodetide_planner::{Name, Resources, Size};
+use nodetide_pool::{Cloud, InstanceRef, RefusalKind};
 use serde_json::json;
 use tempfile::TempDir;
 

@@ -5,10 +5,10 @@ use std::sync::Arc;
 use axum::Router;
 use axum::body::Body;
 use axum::response::Response;
-use nodetide_pool::{BATCH_TAG, Batch, CLUSTER_TAG, OWNER_TAG, PRICE_TAG, SIZE_TAG, Tags, VERSION_TAG, ZONE_TAG};
 use nodetide_drivers::clouds::api::{Account, Launch, RealSettings};
-use nodetide_pool::user_data::Template;
 use nodetide_planner::{Name, Size};
+use nodetide_pool::user_data::Template;
+use nodetide_pool::{BATCH_TAG, Batch, CLUSTER_TAG, OWNER_TAG, PRICE_TAG, SIZE_TAG, Tags, VERSION_TAG, ZONE_TAG};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 

@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use nodetide_pool::{ClusterNode, ClusterNodeState};
 use nodetide_planner::{Name, Queue, Resources, Running, Time};
+use nodetide_pool::{ClusterNode, ClusterNodeState};
 
 use super::JobId;
 use super::job::{Job, Order};
@@ -184,6 +184,9 @@ impl Board {
             free: seat.free,
             features: None,
             named: false,
+            allocatable: None,
+            instance: None,
+            reason: None,
         };
         self.seats.iter().map(listed).collect()
     }

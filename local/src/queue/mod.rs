@@ -23,8 +23,8 @@ use std::time::Duration;
 use std::{io, thread};
 
 use async_trait::async_trait;
-use nodetide_pool::{Changes, Cluster, ClusterNode, DriverError, DriverResult, Opening};
 use nodetide_planner::{Name, Queue};
+use nodetide_pool::{Changes, Cluster, ClusterNode, DriverError, DriverResult, Opening};
 use serde::{Deserialize, Serialize};
 use tokio::sync::{oneshot, watch};
 use tokio::time::timeout;

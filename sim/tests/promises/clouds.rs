@@ -1,8 +1,8 @@
 //! Several clouds, zones, new images and spot.
 
-use nodetide_actors::{Settings};
-use nodetide_pool::{VERSION_TAG, ZONE_TAG};
+use nodetide_actors::Settings;
 use nodetide_planner::{Job, Name, Shape, Size};
+use nodetide_pool::{VERSION_TAG, ZONE_TAG};
 
 use crate::lab::*;
 

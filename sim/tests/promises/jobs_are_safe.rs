@@ -1,7 +1,7 @@
 //! Promise 2: we kill no job.
 
-use nodetide_pool::InstanceState;
 use nodetide_planner::{Job, Shape, Size};
+use nodetide_pool::InstanceState;
 
 use crate::lab::*;
 

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use nodetide_sim::{NodeLife, Submission, replay};
 use nodetide_planner::{Job, Time};
+use nodetide_sim::{NodeLife, Submission, replay};
 
 use crate::lab::*;
 

@@ -7,9 +7,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use nodetide_actors::{Steer};
-use nodetide_pool::{Batch, Changes, Cloud, Cluster, ClusterNode, Created, DriverResult, Instance, InstanceRef, Opening, Refusal, RefusalKind};
+use nodetide_actors::Steer;
 use nodetide_planner::{Name, Queue};
+use nodetide_pool::{
+    Batch, Changes, Cloud, Cluster, ClusterNode, Created, DriverResult, Instance, InstanceRef, Opening, Refusal,
+    RefusalKind,
+};
 use tempfile::TempDir;
 
 use crate::journal::simulated::{HOUR, MARCH, MINUTE, Simulation, submission};

@@ -3,8 +3,8 @@
 use std::fmt::Display;
 use std::time::Duration;
 
-use nodetide_pool::{Created, DriverError, Refusal, RefusalKind};
 use nodetide_planner::Name;
+use nodetide_pool::{Created, DriverError, Refusal, RefusalKind};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, thiserror::Error)]
 #[error("{message}")]

@@ -3,8 +3,8 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use nodetide_pool::{Instance, InstanceState, OWNER_TAG, RefusalKind, SIZE_TAG, Tags};
 use nodetide_planner::{Name, Size};
+use nodetide_pool::{Instance, InstanceState, OWNER_TAG, RefusalKind, SIZE_TAG, Tags};
 use reqwest::Url;
 use reqwest::header::HeaderValue;
 use serde_json::Value;

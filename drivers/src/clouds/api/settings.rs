@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use bytesize::{ByteSize, GIB};
-use nodetide_pool::{Batch, RefusalKind};
 use nodetide_planner::{Money, Name, Size};
+use nodetide_pool::{Batch, RefusalKind};
 use reqwest::Url;
 use serde::de::Error;
 use serde::{Deserialize, Deserializer};

@@ -3,8 +3,8 @@
 use std::cell::{OnceCell, RefCell};
 
 use futures_util::{StreamExt, stream};
-use nodetide_pool::{Batch, Cloud, Created, DriverResult, Instance, InstanceRef, InstanceState, RefusalKind};
 use nodetide_planner::Name;
+use nodetide_pool::{Batch, Cloud, Created, DriverResult, Instance, InstanceRef, InstanceState, RefusalKind};
 use reqwest::Url;
 use rustc_hash::FxHashMap;
 use tokio::time::{Instant, timeout_at};

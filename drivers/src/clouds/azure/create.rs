@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use nodetide_pool::{Batch, Created, DriverResult, Instance};
 use nodetide_planner::{Money, Name};
+use nodetide_pool::{Batch, Created, DriverResult, Instance};
 use reqwest::Method;
 use reqwest::header::IF_NONE_MATCH;
 use serde::Deserialize;

@@ -13,8 +13,8 @@ use std::cell::Cell;
 use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
-use nodetide_pool::{Batch, CLUSTER_TAG, Cloud, Created, DriverResult, Instance, InstanceRef, OWNER_TAG};
 use nodetide_planner::{Name, Size};
+use nodetide_pool::{Batch, CLUSTER_TAG, Cloud, Created, DriverResult, Instance, InstanceRef, OWNER_TAG};
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde::de::IgnoredAny;
 

@@ -1,8 +1,8 @@
 //! What is read of machines, and of their disks, interfaces and addresses.
 
 use jiff::Timestamp;
-use nodetide_pool::{Instance, InstanceState, RefusalKind, Tags};
 use nodetide_planner::Name;
+use nodetide_pool::{Instance, InstanceState, RefusalKind, Tags};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 

@@ -1,7 +1,7 @@
 //! One user data for all instances of a launch, from which each learns its own name.
 
-use nodetide_pool::RefusalKind;
 use nodetide_planner::Size;
+use nodetide_pool::RefusalKind;
 
 use super::Ec2Settings;
 use super::indexes::{WIDEST_SPAN, is_unbroken};

@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use nodetide_pool::{Batch, CLUSTER_TAG, OWNER_TAG, Tags};
 use nodetide_planner::{Name, Size};
+use nodetide_pool::{Batch, CLUSTER_TAG, OWNER_TAG, Tags};
 
 use super::Ec2;
 use super::model::{Done, Image, InstanceType};

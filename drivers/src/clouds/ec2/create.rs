@@ -7,8 +7,8 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use futures_util::future::join_all;
-use nodetide_pool::{BATCH_TAG, Batch, InstanceState, OWNER_TAG, RefusalKind};
 use nodetide_planner::Name;
+use nodetide_pool::{BATCH_TAG, Batch, InstanceState, OWNER_TAG, RefusalKind};
 use rustc_hash::FxHashMap;
 use sha2::{Digest, Sha256};
 use tokio::time::Instant;

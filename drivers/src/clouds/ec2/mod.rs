@@ -20,8 +20,8 @@ use std::cell::RefCell;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use nodetide_pool::{Batch, Cloud, Created, DriverResult, Instance, InstanceRef, OWNER_TAG};
 use nodetide_planner::{Name, Size};
+use nodetide_pool::{Batch, Cloud, Created, DriverResult, Instance, InstanceRef, OWNER_TAG};
 use reqwest::Url;
 use rustc_hash::FxHashSet;
 use tokio::sync::OnceCell;

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use nodetide_pool::{BATCH_TAG, Instance, InstanceState, OWNER_TAG, SIZE_TAG, Tags};
 use nodetide_planner::Name;
+use nodetide_pool::{BATCH_TAG, Instance, InstanceState, OWNER_TAG, SIZE_TAG, Tags};
 use serde::Deserialize;
 
 use super::errors::late_failure;

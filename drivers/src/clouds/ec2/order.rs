@@ -2,8 +2,8 @@
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
-use nodetide_pool::{Batch, RefusalKind};
 use nodetide_planner::Size;
+use nodetide_pool::{Batch, RefusalKind};
 
 use super::indexes::{INDEXES_TAG, encode};
 use super::model::Image;

@@ -1,8 +1,8 @@
 //! Terminating instances, and deleting what outlived them.
 
 use jiff::{SignedDuration, Timestamp};
-use nodetide_pool::{BATCH_TAG, CLUSTER_TAG, InstanceState, OWNER_TAG, RefusalKind};
 use nodetide_planner::Name;
+use nodetide_pool::{BATCH_TAG, CLUSTER_TAG, InstanceState, OWNER_TAG, RefusalKind};
 use rustc_hash::FxHashSet;
 use serde::Deserialize;
 

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use jiff::Timestamp;
-use nodetide_pool::{Instance, InstanceState};
 use nodetide_planner::Name;
+use nodetide_pool::{Instance, InstanceState};
 use reqwest::{Method, RequestBuilder, Url};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
@@ -14,7 +14,9 @@ use super::credentials::Google;
 use super::errors::{self, Errors};
 use super::labels::{self, Labels};
 use super::settings::{GceSettings, region, region_of};
-use crate::clouds::api::{Api, Call, Fault, Launch, Page, Progress, all_pages, below, tagged_instance, unless_gone, url_or};
+use crate::clouds::api::{
+    Api, Call, Fault, Launch, Page, Progress, all_pages, below, tagged_instance, unless_gone, url_or,
+};
 
 // Each group's default quota is 1,500 in any one minute: a burst and a minute's refill stay below that.
 pub const WRITE: Call = Call::new("write", 1000, 8.0);

@@ -1,7 +1,7 @@
 //! Inserts a batch: in bulk if its nodes have the same user data, and else one by one.
 
-use nodetide_pool::{BATCH_TAG, Batch, Created, DriverResult, Instance, RefusalKind};
 use nodetide_planner::{Name, Size};
+use nodetide_pool::{BATCH_TAG, Batch, Created, DriverResult, Instance, RefusalKind};
 use reqwest::{Method, Url};
 use serde_json::{Map, Value, json};
 use sha2::{Digest, Sha256};

@@ -12,8 +12,8 @@ mod settings;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use nodetide_pool::{Batch, CLUSTER_TAG, Cloud, Created, DriverResult, Instance, InstanceRef, OWNER_TAG};
 use nodetide_planner::{Name, Size};
+use nodetide_pool::{Batch, CLUSTER_TAG, Cloud, Created, DriverResult, Instance, InstanceRef, OWNER_TAG};
 use reqwest::Method;
 use serde::de::IgnoredAny;
 

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use futures_util::future::try_join4;
-use nodetide_pool::{BATCH_TAG, Batch, Created, DriverResult, Instance, OWNER_TAG, RefusalKind};
 use nodetide_planner::Name;
+use nodetide_pool::{BATCH_TAG, Batch, Created, DriverResult, Instance, OWNER_TAG, RefusalKind};
 use reqwest::Method;
 use serde::Deserialize;
 use serde_json::{Value, json};

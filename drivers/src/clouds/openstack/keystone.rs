@@ -14,7 +14,9 @@ use serde::Deserialize;
 use super::login::Login;
 use super::services::LOGIN;
 use super::settings::OpenStackSettings;
-use crate::clouds::api::{Anonymous, Api, CommonSettings, Credentials, Expiring, Fault, Launch, Reply, below, secret_header};
+use crate::clouds::api::{
+    Anonymous, Api, CommonSettings, Credentials, Expiring, Fault, Launch, Reply, below, secret_header,
+};
 
 pub struct Keystone {
     api: Api,

@@ -11,8 +11,8 @@ mod settings;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use nodetide_pool::{Batch, Cloud, Created, DriverResult, Instance, InstanceRef};
 use nodetide_planner::{Name, Size};
+use nodetide_pool::{Batch, Cloud, Created, DriverResult, Instance, InstanceRef};
 
 use self::services::Services;
 pub use self::settings::OpenStackSettings;

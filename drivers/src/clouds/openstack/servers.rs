@@ -1,8 +1,8 @@
 //! Reads and deletes servers. Our tags are a server's metadata, and two of them also Nova tags, which can be searched.
 
 use jiff::Timestamp;
-use nodetide_pool::{Instance, InstanceState, RefusalKind, Tags};
 use nodetide_planner::Name;
+use nodetide_pool::{Instance, InstanceState, RefusalKind, Tags};
 use reqwest::Method;
 use serde::Deserialize;
 use serde_json::json;

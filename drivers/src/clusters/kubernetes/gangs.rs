@@ -1,7 +1,7 @@
 //! The waiting pods of an all-or-nothing Job, as one job of several nodes.
 
-use nodetide_pool::ClusterNodeState;
 use nodetide_planner::{Job, Name, Resources, Shape};
+use nodetide_pool::ClusterNodeState;
 
 use super::classes::Class;
 use super::hosts::Host;

@@ -1,7 +1,7 @@
 //! Each node with the pods on it.
 
-use nodetide_pool::{ClusterNode, ClusterNodeState};
 use nodetide_planner::{Name, Resources};
+use nodetide_pool::{ClusterNode, ClusterNodeState};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::objects::{ById, Cordon, DaemonSet, Node, Pod, Role};
@@ -141,6 +141,9 @@ impl Host<'_> {
             free: self.free,
             features: Some(features.into()),
             named: self.node.is_kept,
+            allocatable: None,
+            instance: None,
+            reason: None,
         }
     }
 }

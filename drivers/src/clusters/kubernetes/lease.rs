@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use http::Method;
 use jiff::Timestamp;
-use nodetide_pool::{DriverError, DriverResult};
 use nodetide_planner::Name;
+use nodetide_pool::{DriverError, DriverResult};
 use serde::de::IgnoredAny;
 use serde_json::json;
 use tokio::sync::watch;

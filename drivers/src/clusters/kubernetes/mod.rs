@@ -35,9 +35,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use nodetide_actors::{Snapshot};
-use nodetide_pool::{Changes, Cluster, ClusterNode, DriverResult, Opening};
+use nodetide_actors::Snapshot;
 use nodetide_planner::{Name, Queue, Resources, Size};
+use nodetide_pool::{Changes, Cluster, ClusterNode, DriverResult, Opening};
 use serde::de::IgnoredAny;
 use tokio::sync::watch;
 use tokio::task::{JoinHandle, spawn_local};

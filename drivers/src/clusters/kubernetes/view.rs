@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use nodetide_pool::ClusterNode;
 use nodetide_planner::{Job, Name, Queue, Resources, Size};
+use nodetide_pool::ClusterNode;
 
 use super::classes::Classes;
 use super::gangs::{self, Pool};

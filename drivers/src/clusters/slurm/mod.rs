@@ -32,8 +32,8 @@ use std::sync::Arc;
 use std::time::{Duration, UNIX_EPOCH};
 
 use async_trait::async_trait;
-use nodetide_pool::{Cluster, ClusterNode, DriverError, DriverResult, Opening};
 use nodetide_planner::{Name, Queue, Size};
+use nodetide_pool::{Cluster, ClusterNode, DriverError, DriverResult, Opening};
 use serde::Deserialize;
 
 pub use conf::{ConfError, ConfOptions, slurm_conf};

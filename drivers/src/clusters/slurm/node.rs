@@ -1,7 +1,7 @@
 //! Nodes, as `scontrol show nodes` prints them.
 
-use nodetide_pool::{ClusterNodeState, DriverError, DriverResult};
 use nodetide_planner::{Name, Resources};
+use nodetide_pool::{ClusterNodeState, DriverError, DriverResult};
 
 use super::features::{PARTITION_FEATURE, UNMANAGED_FEATURE, prefixed};
 use super::request::gres_feature;

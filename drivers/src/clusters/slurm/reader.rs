@@ -7,8 +7,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::join_all;
-use nodetide_pool::{ClusterNode, DriverResult};
 use nodetide_planner::{Name, Queue, Size};
+use nodetide_pool::{ClusterNode, DriverResult};
 use rustc_hash::{FxHashMap, FxHashSet};
 use tokio::time::Instant;
 
@@ -108,6 +108,9 @@ impl Reader {
                 free: node.free(),
                 features: Some(node.features_as_unmanaged().collect()),
                 named: last.named.contains(&node.name) || site.reservations.nodes.contains(&node.name),
+                allocatable: None,
+                instance: None,
+                reason: None,
             }
         };
         Ok(nodes.iter().map(describe).collect())

@@ -3,8 +3,8 @@
 //! Job names are never asked for, but users write other fields too. So each row ends with a random mark that they
 //! cannot know, and whatever a row holds can spoil only that row.
 
-use nodetide_pool::{DriverError, DriverResult};
 use nodetide_planner::Name;
+use nodetide_pool::{DriverError, DriverResult};
 
 use super::hostlist;
 use super::request::REQUEST_COLUMNS;

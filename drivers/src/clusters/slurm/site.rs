@@ -1,8 +1,8 @@
 //! What changes seldom: partitions, reservations, licences and accounting limits.
 
 use futures_util::future::try_join5;
-use nodetide_pool::DriverResult;
 use nodetide_planner::{Name, Size};
+use nodetide_pool::DriverResult;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::accounting::Accounting;

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use futures_util::future::try_join;
-use nodetide_pool::{ClusterNodeState, DriverError, DriverResult, Opening};
 use nodetide_planner::{Money, Name, counted};
+use nodetide_pool::{ClusterNodeState, DriverError, DriverResult, Opening};
 use rustc_hash::{FxHashMap, FxHashSet};
 use tokio::time::{Instant, sleep};
 

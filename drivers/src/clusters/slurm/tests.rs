@@ -1,7 +1,7 @@
 //! Output that a real Slurm is hard to coax into. tests/slurm has recordings and the real thing.
 
-use nodetide_pool::ClusterNodeState::{Down, Drained, Faulty, Held, Open};
 use nodetide_planner::Resources;
+use nodetide_pool::ClusterNodeState::{Down, Drained, Faulty, Held, Open};
 use proptest::prelude::*;
 
 use super::accounting::Accounting;

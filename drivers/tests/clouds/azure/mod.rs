@@ -3,8 +3,8 @@
 mod catalog;
 mod fake;
 
-use nodetide_pool::{Batch, InstanceState, RefusalKind};
 use nodetide_drivers::clouds::api::{Architecture, Offer};
+use nodetide_pool::{Batch, InstanceState, RefusalKind};
 use serde_json::{Value, json};
 
 use self::fake::{Azure, GROUP, WORKLOAD_TOKEN};

@@ -4,8 +4,10 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use nodetide_pool::{Batch, CLUSTER_TAG, Cloud, Created, DriverResult, Instance, InstanceRef, InstanceState, OWNER_TAG, RefusalKind};
 use nodetide_planner::Name;
+use nodetide_pool::{
+    Batch, CLUSTER_TAG, Cloud, Created, DriverResult, Instance, InstanceRef, InstanceState, OWNER_TAG, RefusalKind,
+};
 
 use super::{Subject, Trouble};
 use crate::support::{self, CLUSTER, OWNER};

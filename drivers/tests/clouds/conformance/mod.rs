@@ -4,8 +4,8 @@ pub mod cases;
 
 use std::rc::Rc;
 
-use nodetide_pool::{Cloud, RefusalKind, Tags};
 use nodetide_planner::{Name, Size};
+use nodetide_pool::{Cloud, RefusalKind, Tags};
 
 /// It lasts until [`Subject::heal`], unless it says otherwise.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -5,10 +5,10 @@ mod particulars;
 
 use std::rc::Rc;
 
-use nodetide_pool::{Cloud, RefusalKind, Tags};
 use nodetide_drivers::clouds::api::RealSettings;
 use nodetide_drivers::clouds::ec2::Ec2Settings;
 use nodetide_planner::{Name, Resources, Size};
+use nodetide_pool::{Cloud, RefusalKind, Tags};
 use serde_json::{Value, json};
 use tempfile::NamedTempFile;
 

@@ -3,8 +3,8 @@
 use std::os::unix::fs::PermissionsExt;
 
 use base64::Engine;
-use nodetide_pool::{Batch, Cloud, InstanceRef, RefusalKind};
 use nodetide_planner::{Name, Size};
+use nodetide_pool::{Batch, Cloud, InstanceRef, RefusalKind};
 use serde_json::json;
 
 use super::fake::Form;

@@ -2,9 +2,9 @@
 
 use std::path::Path;
 
-use nodetide_pool::{RefusalKind, Tags};
 use nodetide_drivers::clouds::gce::GceSettings;
 use nodetide_planner::{Name, Resources, Size};
+use nodetide_pool::{RefusalKind, Tags};
 use serde_json::{Value, json};
 
 use super::catalog;

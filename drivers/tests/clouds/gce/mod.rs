@@ -3,9 +3,9 @@
 mod catalog;
 mod fake;
 
-use nodetide_pool::{Batch, RefusalKind};
 use nodetide_drivers::clouds::api::{Architecture, Offer};
 use nodetide_planner::{Resources, Size};
+use nodetide_pool::{Batch, RefusalKind};
 use serde_json::{Value, json};
 
 use self::fake::{Google, WORKLOAD_TOKEN};

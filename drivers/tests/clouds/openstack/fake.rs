@@ -2,9 +2,9 @@
 
 use std::path::Path;
 
-use nodetide_pool::{RefusalKind, Tags};
 use nodetide_drivers::clouds::openstack::OpenStackSettings;
 use nodetide_planner::{Name, Resources, Size};
+use nodetide_pool::{RefusalKind, Tags};
 use serde_json::{Value, json};
 
 use crate::rest::{Attachment, Dialect, Life, Machine, Reply, Request, World};

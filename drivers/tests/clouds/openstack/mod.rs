@@ -3,8 +3,8 @@
 mod fake;
 mod real;
 
-use nodetide_pool::{Batch, InstanceState, RefusalKind};
 use nodetide_planner::Size;
+use nodetide_pool::{Batch, InstanceState, RefusalKind};
 use serde_json::json;
 
 use self::fake::{Nova, PASSWORD};

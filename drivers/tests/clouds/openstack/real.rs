@@ -6,10 +6,10 @@ use std::process::Stdio;
 use std::rc::Rc;
 use std::time::Duration;
 
-use nodetide_pool::{Batch, InstanceRef, InstanceState, RefusalKind};
 use nodetide_drivers::clouds::api::Provider;
 use nodetide_drivers::clouds::openstack::OpenStackSettings;
 use nodetide_planner::{Resources, Size};
+use nodetide_pool::{Batch, InstanceRef, InstanceState, RefusalKind};
 use serde_json::{Value, json};
 
 use crate::isolation;

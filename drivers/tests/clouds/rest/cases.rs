@@ -3,9 +3,9 @@
 use std::io::Write;
 use std::time::Instant;
 
-use nodetide_pool::{Batch, CLUSTER_TAG, Created, InstanceRef, RefusalKind};
 use nodetide_drivers::clouds::api::Provider;
 use nodetide_planner::{Resources, Size};
+use nodetide_pool::{Batch, CLUSTER_TAG, Created, InstanceRef, RefusalKind};
 use serde_json::{Value, json};
 
 use super::{Dialect, Fake};

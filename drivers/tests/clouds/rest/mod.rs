@@ -12,9 +12,9 @@ use std::sync::{Arc, Mutex, MutexGuard};
 
 use axum::Router;
 use axum::response::{Html, IntoResponse, Response};
-use nodetide_pool::{Batch, Cloud, RefusalKind, Tags};
 use nodetide_drivers::clouds::api::{Account, Provider, RealSettings};
 use nodetide_planner::{Name, Size};
+use nodetide_pool::{Batch, Cloud, RefusalKind, Tags};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use tempfile::TempDir;

@@ -4,8 +4,8 @@ use std::cell::{Ref, RefCell};
 
 use std::time::Duration;
 
-use nodetide_pool::{Batch, DriverError, DriverResult, Instance, RefusalKind};
 use nodetide_planner::{Name, Time};
+use nodetide_pool::{Batch, DriverError, DriverResult, Instance, RefusalKind};
 
 use super::Outside;
 use super::oracle::{Promise, Ticket};

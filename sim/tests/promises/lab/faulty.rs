@@ -6,8 +6,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use nodetide_pool::{Batch, Changes, Cloud, Cluster, ClusterNode, Created, DriverError, DriverResult, Instance, InstanceRef, InstanceState, Opening, Refusal, RefusalKind};
 use nodetide_planner::{Name, Queue};
+use nodetide_pool::{
+    Batch, Changes, Cloud, Cluster, ClusterNode, Created, DriverError, DriverResult, Instance, InstanceRef,
+    InstanceState, Opening, Refusal, RefusalKind,
+};
 
 use super::faults::LateEffect;
 use super::oracle::Ticket;

@@ -3,10 +3,10 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use nodetide_actors::{AlertKind};
+use nodetide_actors::AlertKind;
+use nodetide_planner::{JobReason, Name};
 use nodetide_pool::{ClusterNode, ClusterNodeState};
 use nodetide_sim::{JobRun, NodeLife};
-use nodetide_planner::{JobReason, Name};
 
 use super::faults::Logged;
 use super::{BEGINNING, Call, Lab, is_ours};

@@ -4,8 +4,8 @@ mod demand;
 mod nodes;
 mod watching;
 
-use nodetide_pool::ClusterNode;
 use nodetide_planner::{Job, Resources, Size};
+use nodetide_pool::ClusterNode;
 use serde_json::{Value, json};
 
 use super::KubernetesSettings;

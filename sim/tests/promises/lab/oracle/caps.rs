@@ -1,8 +1,8 @@
 //! The caps. The pool grows only by creates, so a check after each covers every instant.
 
+use nodetide_planner::{Money, Rules, Size, Time};
 use nodetide_pool::Instance;
 use nodetide_sim::NodeLife;
-use nodetide_planner::{Money, Rules, Size, Time};
 
 use super::{Call, Oracle, Promise};
 

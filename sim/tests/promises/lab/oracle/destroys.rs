@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
+use nodetide_planner::{Name, Time};
 use nodetide_pool::{ClusterNode, ClusterNodeState};
 use nodetide_sim::NodeLife;
-use nodetide_planner::{Name, Time};
 
 use super::{Call, Oracle, Promise};
 

@@ -13,9 +13,9 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use nodetide_actors::{Clock, Settings};
+use nodetide_planner::{Name, Time};
 use nodetide_pool::{ClusterNode, ClusterNodeState};
 use nodetide_sim::{NodeLife, World};
-use nodetide_planner::{Name, Time};
 
 pub use caps::Ticket;
 
