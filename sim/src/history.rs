@@ -3,14 +3,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use nodetide_planner::{Job, Name, Size, Time};
+use nodetide_planner::{Name, Size, Time};
 
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Submission {
-    pub job: Job,
-    pub at: Time,
-    pub run: Duration,
-}
+use super::workload::Submission;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct History {
@@ -23,6 +18,7 @@ pub struct History {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct JobRun {
+    /// Its `at` is [`Time::NEVER`] until the jobs that it depends on have ended.
     pub submission: Submission,
     pub start: Option<Start>,
     /// How often it lost a node and was put back in the queue.

@@ -13,9 +13,11 @@ mod scheduler;
 mod state;
 #[cfg(test)]
 mod tests;
+mod workload;
 mod world;
 
-pub use history::{History, JobRun, NodeLife, Start, Submission, Switch};
+pub use history::{History, JobRun, NodeLife, Start, Switch};
 pub use replay::{Ending, Replay, ReplayError, replay};
 pub use state::State;
+pub use workload::{Blocked, Dependency, Submission, Workload};
 pub use world::World;

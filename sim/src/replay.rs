@@ -6,8 +6,9 @@ use nodetide_actors::{Clock, DaemonError, NoJournal, Parts, Settings};
 use nodetide_planner::{Quote, Rules, Time, quote};
 use tokio::task::LocalSet;
 
-use super::history::{History, Submission};
+use super::history::History;
 use super::state::State;
+use super::workload::Workload;
 use super::world::World;
 
 /// How long jobs may wait, or nodes idle, after the last job ended, on top of what the rules ask for.
@@ -18,7 +19,7 @@ pub struct Replay {
     pub began: Time,
     pub ended: Time,
     pub ending: Ending,
-    /// The jobs that never ran, and why.
+    /// The jobs that were submitted and never ran, and why.
     pub left: Quote,
 }
 
@@ -42,15 +43,16 @@ pub enum ReplayError {
 pub fn replay(
     settings: &Settings,
     boot_time: Duration,
-    jobs: Vec<Submission>,
+    workload: impl Into<Workload>,
     progress: impl FnMut(usize),
 ) -> Result<Replay, ReplayError> {
+    let workload: Workload = workload.into();
     let runtime = tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build()?;
     LocalSet::new().block_on(&runtime, async {
-        let began = jobs.iter().map(|job| job.at).min().unwrap_or_default();
+        let began = workload.jobs.iter().map(|job| job.at).min().unwrap_or_default();
         let clock = Clock::starting_at(began);
         let world = World::new(clock, boot_time, &settings.rules.sizes);
-        world.act(|state| jobs.into_iter().for_each(|job| state.submit(job)));
+        world.act(|state| state.load(workload));
         let clouds = (0..settings.clouds.len()).map(|index| world.cloud(index)).collect();
         let parts = Parts { cluster: world.cluster(), clouds, journal: Box::new(NoJournal), clock, seed: 0 };
         let daemon = nodetide_actors::start(settings.clone(), parts)?;

@@ -4,11 +4,11 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, BinaryHeap};
 use std::sync::Arc;
 
-use nodetide_planner::{Money, Resources, Shape, Size};
+use nodetide_planner::{Money, Resources, Shape, Size, Time};
 use rustc_hash::FxHashMap;
 
-/// A job's place in the queue: its priority, then its index.
-pub type Turn = (Reverse<i64>, usize);
+/// A job's place in the queue: its priority, then when it was submitted, then its index.
+pub type Turn = (Reverse<i64>, Time, usize);
 
 /// Hosts are filled by price, and then by their size's rank.
 type Tier = (Money, usize);

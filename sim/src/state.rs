@@ -9,9 +9,10 @@ use nodetide_planner::{Job, Name, Queue, Running, Size, Time};
 use nodetide_pool::{Batch, ClusterNode, ClusterNodeState, Instance, InstanceState};
 use rustc_hash::FxHashMap;
 
-use super::history::{History, JobRun, NodeLife, Start, Submission, Switch};
+use super::history::{History, JobRun, NodeLife, Start, Switch};
 use super::listing::{Copies, Entries};
 use super::scheduler::{Scheduler, Turn};
+use super::workload::{Blocked, Submission, Workload};
 
 /// All that falls on one moment happens before the scheduler's pass.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -43,6 +44,7 @@ pub struct State {
     instances: BTreeMap<usize, Instance>,
     /// The job of every start so far, while it runs.
     runs: Vec<Option<usize>>,
+    blocked: Blocked,
     finished: usize,
     last_job_event: Time,
     waiting: Entries<Turn, Job>,
@@ -73,12 +75,15 @@ impl State {
 
     /// When a job last came, started or ended, if none runs and none is still to come.
     pub fn quiet_since(&self) -> Option<Time> {
-        (self.finished + self.waiting.len() == self.history.jobs.len()).then_some(self.last_job_event)
+        let at_rest = self.finished + self.waiting.len() + self.blocked.count();
+        (at_rest == self.history.jobs.len()).then_some(self.last_job_event)
     }
 
     /// It enters the queue at its time. It must ask for some CPU.
     pub fn submit(&mut self, submission: Submission) {
-        self.expect(submission.at, Event::Submit { job: self.history.jobs.len() });
+        if submission.at < Time::NEVER {
+            self.expect(submission.at, Event::Submit { job: self.history.jobs.len() });
+        }
         self.history.jobs.push(JobRun { submission, start: None, kills: 0 });
     }
 
@@ -127,6 +132,16 @@ impl State {
     pub(super) fn new(now: Time, boot_time: Duration, sizes: &[Size]) -> Self {
         let sizes = sizes.iter().cloned().map(Arc::new).collect();
         Self { now, boot_time, sizes, last_job_event: now, ..Self::default() }
+    }
+
+    /// For a world that has no jobs yet.
+    pub(super) fn load(&mut self, Workload { jobs, dependencies }: Workload) {
+        dependencies.iter().for_each(|dependency| self.blocked.add(dependency));
+        self.history.jobs.reserve_exact(jobs.len());
+        for submission in jobs {
+            let at = if self.blocked.contains(self.history.jobs.len()) { Time::NEVER } else { submission.at };
+            self.submit(Submission { at, ..submission });
+        }
     }
 
     pub(super) fn take_history(&mut self) -> History {
@@ -213,7 +228,7 @@ impl State {
     fn happen(&mut self, event: Event) {
         match event {
             Event::Submit { job } => self.enqueue(job),
-            Event::Finish { run } => self.finished += usize::from(self.end_run(run).is_some()),
+            Event::Finish { run } => self.finish(run),
             Event::Join { node } => {
                 self.members[node].is_listed = self.instances.contains_key(&node) && !self.members[node].fails_to_boot;
                 self.update(node);
@@ -222,15 +237,15 @@ impl State {
     }
 
     fn enqueue(&mut self, index: usize) {
-        let job = &self.history.jobs[index].submission.job;
-        let turn = (Reverse(job.priority), index);
+        let Submission { job, at, .. } = &self.history.jobs[index].submission;
+        let turn = (Reverse(job.priority), *at, index);
         self.scheduler.enqueue(turn, &job.shape);
         self.waiting.set(turn, Some(job.clone()));
         self.note_job_event();
     }
 
     fn schedule(&mut self) {
-        for (turn @ (_, index), nodes) in self.scheduler.pass() {
+        for (turn @ (.., index), nodes) in self.scheduler.pass() {
             nodes.iter().for_each(|&node| self.list(node));
             let on = nodes.iter().map(|&node| self.history.nodes[node].name.clone()).collect();
             let JobRun { submission, start, .. } = &mut self.history.jobs[index];
@@ -241,6 +256,15 @@ impl State {
             self.runs.push(Some(index));
             self.expect(end, Event::Finish { run });
             self.note_job_event();
+        }
+    }
+
+    fn finish(&mut self, run: usize) {
+        let Some(ended) = self.end_run(run) else { return };
+        self.finished += 1;
+        for (job, delay) in self.blocked.release(ended) {
+            self.history.jobs[job].submission.at = self.now + delay;
+            self.expect(self.now + delay, Event::Submit { job });
         }
     }
 

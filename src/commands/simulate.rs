@@ -126,7 +126,7 @@ impl Args {
         bar: &ProgressBar,
     ) -> Result<Outcome> {
         let mut shown = 0;
-        let replay = sim::replay(settings, self.boot_time, trace.jobs.clone(), |finished| {
+        let replay = sim::replay(settings, self.boot_time, trace.workload(), |finished| {
             if finished > shown {
                 bar.inc((finished - shown) as u64);
                 shown = finished;

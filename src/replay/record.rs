@@ -19,7 +19,8 @@ pub fn write(folder: &Path, history: &History) -> Result<()> {
     let jobs = history.jobs.iter().map(|job| {
         let start = job.start.as_ref();
         let nodes: Vec<&str> = start.iter().flat_map(|start| &start.nodes).map(|&node| name(node)).collect();
-        let (id, submit) = (as_text(&job.submission.job.id), second(job.submission.at));
+        let id = as_text(&job.submission.job.id);
+        let submit = (job.submission.at < Time::NEVER).then(|| second(job.submission.at));
         (id, start.map(|start| second(start.at)), nodes.join(" "), submit, job.end().map(second))
     });
     let states =

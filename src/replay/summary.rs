@@ -73,6 +73,11 @@ impl Summary {
             (offered > 0.0).then(|| area(job_steps(replay, part, running)) / offered)
         };
         let left = replay.left.queue.waiting.iter().zip(&replay.left.reasons);
+        let left = left.map(|(job, reason)| NeverRan { id: job.id.clone(), reason: why_never_ran(reason) });
+        let blocked = history.jobs.iter().filter(|job| job.submission.at == Time::NEVER).map(|job| NeverRan {
+            id: job.submission.job.id.clone(),
+            reason: "it comes after a job that never ran".into(),
+        });
         Self {
             max_nodes: Some(limits.max_nodes).filter(|cap| *cap < u32::MAX),
             max_total_price: Some(limits.max_total_price).filter(|cap| *cap < Money::UNLIMITED),
@@ -91,9 +96,7 @@ impl Summary {
             peak_nodes: node_steps(replay, |_| 1).peak(),
             peak_price: Money::from_billionths(price_steps(replay).peak()),
             sizes,
-            never_ran: left
-                .map(|(job, reason)| NeverRan { id: job.id.clone(), reason: why_never_ran(reason) })
-                .collect(),
+            never_ran: left.chain(blocked).collect(),
             stalled: replay.ending == Ending::Stalled,
         }
     }

@@ -41,6 +41,7 @@ struct JobColumns {
     need: ResourceColumns,
     limit: Column,
     group: Column,
+    account: Column,
     features: Column,
     spot: Column,
 }
@@ -53,6 +54,7 @@ impl JobColumns {
             need: ResourceColumns::of(table)?,
             limit: table.any_column(["limit", "limit_s"])?,
             group: table.any_column(["group", "user"])?,
+            account: table.column("account")?,
             features: table.column("features")?,
             spot: table.column("spot")?,
         })
@@ -67,7 +69,8 @@ impl JobColumns {
             ..Shape::new(self.need.read(row)?, checked_nodes(row.whole(self.nodes)?.unwrap_or(1))?)
         };
         let limit = real_limit(cells::span(row, self.limit)?);
-        Ok(Job { limit, group: row.value(self.group).map(Name::from), ..Job::new(id, shape) })
+        let [group, account] = [self.group, self.account].map(|column| row.value(column).map(Name::from));
+        Ok(Job { limit, group, account, ..Job::new(id, shape) })
     }
 }
 
@@ -75,15 +78,22 @@ pub struct TraceColumns {
     job: JobColumns,
     submit: Column,
     run: Column,
+    after: Column,
 }
 
 impl TraceColumns {
     pub fn of(table: &Table) -> Result<Self> {
-        Ok(Self { job: JobColumns::of(table)?, submit: table.column("submit")?, run: table.column("run")? })
+        Ok(Self {
+            job: JobColumns::of(table)?,
+            submit: table.column("submit")?,
+            run: table.column("run")?,
+            after: table.column("after")?,
+        })
     }
 
     pub(super) fn read(&self, row: &Table) -> Result<Row> {
         let (submit, run) = (row.need(self.submit, cells::moment)?, row.need(self.run, cells::run_time)?);
-        Ok(Row::Job { job: self.job.read(row)?, submit, run, assumed: Vec::new() })
+        let after = row.list(self.after).map(Name::from).collect();
+        Ok(Row::Job { job: self.job.read(row)?, submit, run, after, assumed: Vec::new() })
     }
 }

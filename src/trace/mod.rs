@@ -2,6 +2,7 @@
 
 mod cells;
 mod csv;
+mod dependencies;
 mod sacct;
 mod swf;
 mod tally;
@@ -13,11 +14,12 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use nodetide_planner::{Job, Name, Resources, Size, Time};
-use nodetide_sim::Submission;
+use nodetide_sim::{Dependency, Submission, Workload};
 use rustc_hash::FxHashMap;
 
 use crate::table::{self, FileLimits, Table};
 pub use csv::{parse_jobs, read_jobs};
+use dependencies::Link;
 pub use tally::{Tallies, Tally};
 
 /// Where a trace's second 0 lies. The policy looks back in time, so it must not start at the dawn of it.
@@ -41,10 +43,17 @@ pub struct Assumptions<'a> {
 pub struct Trace {
     /// In submit order, with distinct ids.
     pub jobs: Vec<Submission>,
+    pub dependencies: Vec<Dependency>,
     /// Rows that gave no job.
     pub skipped: Tallies,
     /// Rows that gave one only with an assumption.
     pub assumed: Tallies,
+}
+
+impl Trace {
+    pub fn workload(&self) -> Workload {
+        Workload { jobs: self.jobs.clone(), dependencies: self.dependencies.clone() }
+    }
 }
 
 pub fn read(path: &Path, assumptions: Assumptions) -> Result<Trace> {
@@ -74,14 +83,16 @@ pub fn parse(text: &str, assumptions: Assumptions) -> Result<Trace> {
 }
 
 /// What a row that could be read holds.
+#[expect(clippy::large_enum_variant, reason = "only one exists at a time")]
 enum Row {
-    Job { job: Job, submit: Duration, run: Duration, assumed: Vec<&'static str> },
+    Job { job: Job, submit: Duration, run: Duration, after: Vec<Name>, assumed: Vec<&'static str> },
     Skipped(&'static str),
 }
 
 #[derive(Default)]
 struct Rows {
     jobs: Vec<Submission>,
+    links: Vec<Link>,
     skipped: Tallies,
     assumed: Tallies,
     /// The first job with each id, and how many have had it.
@@ -107,7 +118,7 @@ impl Rows {
         match row {
             Err(fault) => self.skipped.count_unreadable(&fault, line),
             Ok(Row::Skipped(reason)) => self.skipped.count(reason, line),
-            Ok(Row::Job { job, submit, run, assumed }) => {
+            Ok(Row::Job { job, submit, run, after, assumed }) => {
                 let mut submission = Submission { job, at: ORIGIN + submit, run };
                 let (first, uses) = self.ids.entry(submission.job.id.clone()).or_insert((self.jobs.len(), 0));
                 // sacct ends an id that it cut short with `+`; the tasks of an array then look alike.
@@ -122,6 +133,9 @@ impl Rows {
                 }
                 assumed.into_iter().for_each(|assumption| self.assumed.count(assumption, &line));
                 count_nodes(&mut self.nodes_asked, &submission.job)?;
+                if !after.is_empty() {
+                    self.links.push(Link { job: self.jobs.len(), after, delay: submit });
+                }
                 self.jobs.push(submission);
             }
         }
@@ -139,11 +153,13 @@ impl Rows {
     }
 
     fn finish(self) -> Result<Trace> {
-        let Self { mut jobs, skipped, assumed, .. } = self;
+        let Self { jobs, links, skipped, assumed, ids, .. } = self;
         if let Some((rows, first)) = skipped.unreadable().filter(|(rows, _)| *rows >= jobs.len()) {
             bail!("{first} ({rows} of {} rows cannot be read)", jobs.len() + skipped.rows());
         }
-        jobs.sort_by_key(|job| job.at);
+        let links = links.into_iter().map(|link| link.resolve(&jobs, |id| ids.get(id).copied()));
+        let links = links.collect::<Result<_>>()?;
+        let Workload { jobs, dependencies } = dependencies::in_submit_order(jobs, links)?;
         let (Some(first), Some(last)) = (jobs.first(), jobs.last()) else {
             bail!("it holds no job to replay{}", skipped.iter().map(|tally| format!("; {tally}")).collect::<String>());
         };
@@ -153,7 +169,7 @@ impl Rows {
             table::excerpt(&first.job.id),
             table::excerpt(&last.job.id)
         );
-        Ok(Trace { jobs, skipped, assumed })
+        Ok(Trace { jobs, dependencies, skipped, assumed })
     }
 }
 

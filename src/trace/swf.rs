@@ -73,5 +73,11 @@ fn read_line(line: &str, assumptions: Assumptions) -> Result<Row> {
         [kib_per_core.is_none().then_some(Assumptions::NO_MEMORY), (nodes > 1).then_some(Assumptions::NO_NODES)];
     let submit = known(SUBMIT)?.context("its submit time is unknown")?;
     ensure!(submit <= LATEST_SECOND, "its submit time is too late: times are in seconds");
-    Ok(Row::Job { job, submit: seconds(submit), run, assumed: assumed.into_iter().flatten().collect() })
+    Ok(Row::Job {
+        job,
+        submit: seconds(submit),
+        run,
+        after: Vec::new(),
+        assumed: assumed.into_iter().flatten().collect(),
+    })
 }

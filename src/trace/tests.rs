@@ -241,3 +241,19 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn a_dependent_job_is_dated_from_the_end_of_the_last_job_before_it() {
+    let header = "id,submit,run,cpus,memory_mib,account,after\n";
+    let trace = read(&format!("{header}c,5,1,1,1,lab,a b\na,0,30,1,1,,\nb,10,10,1,1,,\n"));
+    assert_eq!(jobs(&trace)[2], "c 35 1 1 x 1 CPU, 1 MiB 0 -");
+    assert_eq!(trace.jobs[2].job.account.as_deref(), Some("lab"));
+    assert_eq!(trace.dependencies, [Dependency { job: 2, after: vec![0, 1], delay: Duration::from_secs(5) }]);
+    for (rows, message) in [
+        ("a,0,1,1,1,,x", "no job that could be read has that id"),
+        ("a,0,1,1,1,,\na,9,1,1,1,,\nb,0,1,1,1,,a", "several jobs have that id"),
+        ("a,0,1,1,1,,b\nb,0,1,1,1,,a", "forms a circle"),
+    ] {
+        assert!(error(&format!("{header}{rows}")).contains(message), "{rows}");
+    }
+}

@@ -98,3 +98,17 @@ fn what_cannot_be_read_or_written_is_named() {
     assert_has(&folder.error(&format!("{SIMULATE} --report absent/page.html")), &["absent/page.html"]);
     assert_has(&folder.error(&format!("{SIMULATE} --boot-time 1h")), &["boot_timeout"]);
 }
+
+#[test]
+fn a_dependent_job_comes_when_the_jobs_before_it_have_really_ended() {
+    let folder = Folder::with_jobs("");
+    let rows = "a,0,60,1,1,\nb,7,60,1,1,a\nhuge,0,60,64,1,\nd,0,60,1,1,huge b\n";
+    folder.write("jobs.csv", &format!("id,submit,run,cpus,memory_mib,after\n{rows}"));
+    let summary = folder.json(&format!("{SIMULATE} --record out"));
+    let jobs = folder.read("out/jobs.csv");
+    let cell = |id: &str, column: usize| -> f64 {
+        jobs.lines().find(|row| row.starts_with(id)).unwrap().split(',').nth(column).unwrap().parse().unwrap()
+    };
+    assert!(cell("a,", 4) >= 150.0 && (cell("b,", 3) - cell("a,", 4) - 7.0).abs() < 1e-6, "{jobs}");
+    assert_eq!(summary["never_ran"][1], json!({"id": "d", "reason": "it comes after a job that never ran"}));
+}

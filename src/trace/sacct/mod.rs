@@ -22,6 +22,7 @@ pub fn find(text: &str) -> Option<Table<'_>> {
 pub struct Columns {
     id: Column,
     user: Column,
+    account: Column,
     state: Column,
     submit: Column,
     eligible: Column,
@@ -38,6 +39,7 @@ impl Columns {
         let columns = Self {
             id: table.any_column(IDS)?,
             user: table.any_column(["User", "UID"])?,
+            account: table.column("Account")?,
             state: table.column("State")?,
             submit: table.any_column(["Submit", "Eligible"])?,
             eligible: table.column("Eligible")?,
@@ -81,8 +83,9 @@ impl Columns {
         let submit = row.need(self.submit, cells::dated_moment)?;
         let eligible = cells::dated_moment(row, self.eligible)?.filter(|eligible| *eligible > submit);
         assumed.extend(eligible.map(|_| "is a job held or dependent at first, so it arrives when it became eligible"));
-        let job = Job { limit: self.limit(row)?, group: row.value(self.user).map(Name::from), ..Job::new(id, shape) };
-        Ok(Row::Job { job, submit: eligible.unwrap_or(submit), run, assumed })
+        let [group, account] = [self.user, self.account].map(|column| row.value(column).map(Name::from));
+        let job = Job { limit: self.limit(row)?, group, account, ..Job::new(id, shape) };
+        Ok(Row::Job { job, submit: eligible.unwrap_or(submit), run, after: Vec::new(), assumed })
     }
 
     /// A narrow column may cut a step's id before the dot, but steps also lack a user and a limit.
