@@ -177,7 +177,7 @@ impl Host {
 
     fn create(&self, name: &Name, batch: &Batch) -> io::Result<Created> {
         let is_closed = lock(&self.building);
-        let answer = |outcome| Ok(Created { name: name.clone(), outcome });
+        let answer = |outcome| Ok(Created::new(name.clone(), outcome));
         if lock(&self.nodes).contains_key(name) {
             return answer(Ok(name.clone()));
         }
@@ -193,7 +193,7 @@ impl Host {
                 }
                 _ => RefusalKind::Invalid,
             };
-            return answer(Err(Refusal { kind, message: failure_of(name)(error).message, retry_after: None }));
+            return answer(Err(Refusal::new(kind, failure_of(name)(error).message)));
         }
         lock(&self.nodes).insert(name.clone(), Arc::new(node));
         answer(Ok(name.clone()))

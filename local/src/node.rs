@@ -171,6 +171,7 @@ impl Node {
             state,
             created: self.created,
             tags: self.tags.clone(),
+            failure: None,
         })
     }
 

@@ -63,6 +63,8 @@ pub struct Instance {
     pub created: Time,
     /// Without tags, `owner` alone says whose it is.
     pub tags: Option<Arc<Tags>>,
+    /// Why it will never run, if the cloud accepted it and then failed to start it.
+    pub failure: Option<Box<Refusal>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -99,13 +101,46 @@ pub struct Created {
     pub name: Name,
     /// The instance's id, or why there certainly is none.
     pub outcome: Result<Name, Refusal>,
+    /// The instance exists, but has failed to start for this reason. It counts until it has been destroyed.
+    pub failure: Option<Refusal>,
+}
+
+impl Created {
+    pub fn new(name: Name, outcome: Result<Name, Refusal>) -> Self {
+        Self { name, outcome, failure: None }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Refusal {
     pub kind: RefusalKind,
+    pub scope: Scope,
+    /// In the cloud's own words.
     pub message: String,
     pub retry_after: Option<Duration>,
+}
+
+impl Refusal {
+    /// Refused credentials concern the whole cloud. Anything else gets the narrowest scope.
+    pub fn new(kind: RefusalKind, message: impl Into<String>) -> Self {
+        let scope = if kind == RefusalKind::Auth { Scope::Cloud } else { Scope::Zone };
+        Self { kind, scope, message: message.into(), retry_after: None }
+    }
+}
+
+/// What else the cloud would refuse for the same reason, from the narrowest to the widest.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Scope {
+    /// This size in this zone.
+    #[default]
+    Zone,
+    /// This size in every zone.
+    Size,
+    /// The sizes that share this one's quota and market, and have at least as many CPUs.
+    Family,
+    /// Every spot size, or every on-demand size.
+    Market,
+    Cloud,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

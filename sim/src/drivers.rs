@@ -37,7 +37,7 @@ impl Cloud for SimCloud {
 
     async fn create(&self, batch: &Batch) -> DriverResult<Vec<Created>> {
         Ok(self.world.act(|state| {
-            let create = |name: &Name| Created { name: name.clone(), outcome: Ok(state.create(batch, name)) };
+            let create = |name: &Name| Created::new(name.clone(), Ok(state.create(batch, name)));
             batch.names.iter().map(create).collect()
         }))
     }

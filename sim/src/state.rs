@@ -173,6 +173,7 @@ impl State {
             state: InstanceState::Running,
             created,
             tags: Some(batch.tags.clone()),
+            failure: None,
         };
         self.instances.insert(node, instance);
         self.scheduler.add_host(size.clone(), rank);

@@ -98,8 +98,8 @@ impl ExecCloud {
                 return Err(format!("results[{index}].name: `{name}` was not asked for"));
             }
             match (id, error) {
-                (Some(Id(id)), None) => Ok(Created { name, outcome: Ok(id) }),
-                (None, Some(error)) => Ok(Created { name, outcome: Err(self.refusal(&error)) }),
+                (Some(Id(id)), None) => Ok(Created::new(name, Ok(id))),
+                (None, Some(error)) => Ok(Created::new(name, Err(self.refusal(&error)))),
                 _ => Err(format!("results[{index}]: expected either `id` or `error`")),
             }
         });
@@ -108,9 +108,8 @@ impl ExecCloud {
 
     fn refusal(&self, error: &CreateError) -> Refusal {
         Refusal {
-            kind: error.kind,
-            message: self.script.secrets.fit_to_show(&error.message),
             retry_after: error.retry_after_s.map(Amount::seconds),
+            ..Refusal::new(error.kind, self.script.secrets.fit_to_show(&error.message))
         }
     }
 }
@@ -118,7 +117,7 @@ impl ExecCloud {
 impl From<Listed> for Instance {
     fn from(Listed { id: Id(id), name, size, owner, state, created, tags }: Listed) -> Self {
         let tags = tags.filter(|tags| !tags.is_empty()).map(Arc::new);
-        Self { id, name, size, owner, state, created: time(created), tags }
+        Self { id, name, size, owner, state, created: time(created), tags, failure: None }
     }
 }
 

@@ -88,9 +88,9 @@ async fn a_create_is_accepted_refused_or_left_unknown_name_by_name() {
     let reply = r#"{"results": [{"name": "a", "id": "i-1", "error": null},
         {"name": "c", "error": {"kind": "throttled", "message": "slow\ndown", "retry_after_s": 1.5}}]}"#;
     let retry_after = Some(Duration::from_millis(1500));
-    let refusal = Refusal { kind: RefusalKind::Throttled, message: "slow down".to_owned(), retry_after };
+    let refusal = Refusal { retry_after, ..Refusal::new(RefusalKind::Throttled, "slow down") };
     let expected = [("a", Ok("i-1".into())), ("c", Err(refusal))];
-    let expected = expected.map(|(name, outcome)| Created { name: name.into(), outcome });
+    let expected = expected.map(|(name, outcome)| Created::new(name.into(), outcome));
     assert_eq!(cloud(reply).create(&batch()).await.unwrap(), expected);
 }
 

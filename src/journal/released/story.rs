@@ -40,8 +40,8 @@ impl Cloud for MoodyCloud {
     }
 
     async fn create(&self, batch: &Batch) -> DriverResult<Vec<Created>> {
-        let refusal = Refusal { kind: RefusalKind::Quota, message: "no more CPUs".into(), retry_after: None };
-        let refused = |name: &Name| Created { name: name.clone(), outcome: Err(refusal.clone()) };
+        let refusal = Refusal::new(RefusalKind::Quota, "no more CPUs");
+        let refused = |name: &Name| Created::new(name.clone(), Err(refusal.clone()));
         match self.1.get() {
             Mood::Refusing => Ok(batch.names.iter().map(refused).collect()),
             Mood::Stuck => pending().await,

@@ -33,7 +33,7 @@ impl Fault {
     }
 
     pub fn to_refusal(&self) -> Option<Refusal> {
-        Some(Refusal { kind: self.refusal?, message: self.message.clone(), retry_after: self.retry_after })
+        Some(Refusal { retry_after: self.retry_after, ..Refusal::new(self.refusal?, &self.message) })
     }
 }
 
@@ -48,8 +48,8 @@ pub fn outcomes(results: impl IntoIterator<Item = (Name, Result<Name, Fault>)>) 
     let (mut created, mut unknown) = (Vec::new(), None);
     for (name, result) in results {
         match result.map_err(|fault| fault.to_refusal().ok_or(fault)) {
-            Ok(id) => created.push(Created { name, outcome: Ok(id) }),
-            Err(Ok(refusal)) => created.push(Created { name, outcome: Err(refusal) }),
+            Ok(id) => created.push(Created::new(name, Ok(id))),
+            Err(Ok(refusal)) => created.push(Created::new(name, Err(refusal))),
             Err(Err(fault)) => unknown = Some(fault),
         }
     }

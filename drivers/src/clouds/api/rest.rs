@@ -77,7 +77,16 @@ pub fn unless_gone<T>(result: Result<T, Fault>, codes: &[&str]) -> Result<Option
 pub fn tagged_instance(id: Name, name: Name, state: InstanceState, created: jiff::Timestamp, tags: Tags) -> Instance {
     let tag = |key: &str| tags.get(key).cloned().unwrap_or_default();
     let created = crate::time(created);
-    Instance { id, name, size: tag(SIZE_TAG), owner: tag(OWNER_TAG), state, created, tags: Some(Arc::new(tags)) }
+    Instance {
+        id,
+        name,
+        size: tag(SIZE_TAG),
+        owner: tag(OWNER_TAG),
+        state,
+        created,
+        tags: Some(Arc::new(tags)),
+        failure: None,
+    }
 }
 
 pub fn user_data_fits(launch: &Launch, sizes: &[Size], most_bytes: usize) -> Result<(), BadKey> {

@@ -111,6 +111,7 @@ impl Described {
             state,
             created: crate::time(self.launch_time),
             tags: Some(Arc::new(tags)),
+            failure: None,
         })
     }
 }

@@ -23,7 +23,7 @@ pub fn kinds(created: &[Created]) -> Vec<Option<RefusalKind>> {
 pub async fn create(cloud: &dyn Provider, batch: &Batch) -> Vec<InstanceRef> {
     let created = cloud.create(batch).await.unwrap();
     assert_eq!(created.len(), batch.names.len());
-    created.into_iter().map(|Created { name, outcome }| InstanceRef { id: outcome.unwrap(), name }).collect()
+    created.into_iter().map(|Created { name, outcome, .. }| InstanceRef { id: outcome.unwrap(), name }).collect()
 }
 
 pub async fn nodes_that_run_are_not_removed_for_a_peer_that_failed<D: Dialect>(fake: Fake<D>) {

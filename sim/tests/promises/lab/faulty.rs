@@ -68,7 +68,7 @@ impl Outside {
         let refused: Vec<Name> = batch.names.iter().filter(is_new).skip(allowed).cloned().collect();
         let names = batch.names.iter().filter(|name| !refused.contains(name)).cloned().collect();
         let mut reply = self.create(ticket, &Batch { names, ..batch.clone() }).await?;
-        reply.extend(refused.into_iter().map(|name| Created { name, outcome: Err(refusal.clone()) }));
+        reply.extend(refused.into_iter().map(|name| Created::new(name, Err(refusal.clone()))));
         Ok(reply)
     }
 }
@@ -109,7 +109,7 @@ impl Cloud for FaultyCloud {
         let (ticket, is_journalled) = (outside.oracle.borrow().ticket(), |name: &Name| outside.journal.knows(name));
         let breach = || format!("batch {} was sent before it was journalled", batch.id);
         outside.oracle.borrow().require(Promise::CapsHold, batch.names.iter().all(is_journalled), breach);
-        let refusal = |kind, retry_after| Refusal { kind, message: "no".into(), retry_after };
+        let refusal = |kind, retry_after| Refusal { retry_after, ..Refusal::new(kind, "no") };
         let create = async |fault: Option<&Fault>| match fault {
             Some(&Fault::Refuse { kind, size, retry_after }) if size.is_none_or(|size| batch.size.name == size) => {
                 outside.create_some(ticket, batch, 0, refusal(kind, retry_after)).await
