@@ -12,7 +12,7 @@ fn replies() {
     let examples = [
         r#"{"jobs":[{"id":2,"cpus":0.5,"memory_mib":1,"nodes":5,"count":6,"limit_s":8,"features":["a"]}],
             "running":[{"id":"r","cpus":1,"memory_mib":1,"started":"1970-01-01T00:00:09Z","on":["n"]}]}"#,
-        r#"{"name":"n","state":"held","jobs":2,"free":{"cpus":1,"memory_mib":2.9,"gpus":3}}"#,
+        r#"{"name":"n","state":"held","jobs":2,"instance":7,"reason":"r","free":{"cpus":1,"memory_mib":2.9,"gpus":3}}"#,
         r#"{"id":7,"name":"n","size":"s","owner":"o","state":"stopped","created":"1970-01-01T01:00:02+01:00","tags":{}}"#,
         r#"{"results":[{"name":"a","id":"i"},{"name":"c","error":{"kind":"quota","message":"m","retry_after_s":1.5}}]}"#,
     ];

@@ -63,7 +63,7 @@ impl Drivers {
                     embedded.clouds.push((terms.name.clone(), cloud.clone()));
                     Rc::new(cloud)
                 }
-                CloudDriver::Exec { script, user_data } => {
+                CloudDriver::Exec { script, user_data, .. } => {
                     exec_clouds.entry(index).or_insert(Rc::new(ExecCloud::new(script, user_data))).clone()
                 }
                 CloudDriver::Real(_) => real_clouds[&index].clone(),

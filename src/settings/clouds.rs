@@ -41,9 +41,9 @@ pub fn settings((cloud, driver): (&CloudTable, &CloudDriver)) -> CloudSettings {
     let default = CloudSettings::default();
     let default = match driver {
         CloudDriver::Local(_) => CloudSettings { place: "local".into(), listing_lag: Duration::ZERO, ..default },
-        CloudDriver::Exec { user_data, .. } => {
+        CloudDriver::Exec { user_data, zones, .. } => {
             let version = cloud.user_data.as_ref().map(|_| user_data.version(""));
-            CloudSettings { place: "exec".into(), version, ..default }
+            CloudSettings { place: "exec".into(), version, zones: zones.clone(), ..default }
         }
         CloudDriver::Real(real) => real.defaults(),
     };

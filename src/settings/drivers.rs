@@ -15,6 +15,7 @@ use nodetide_drivers::clusters::kubernetes::{KubernetesSettings, marks_as_featur
 use nodetide_drivers::clusters::slurm::SlurmSettings;
 use nodetide_drivers::exec::ExecSettings;
 use nodetide_local::{LocalCloudSettings, LocalQueueSettings};
+use nodetide_planner::Name;
 use nodetide_pool::user_data::Template;
 use serde::de::DeserializeOwned;
 use toml::Table;
@@ -22,10 +23,11 @@ use toml::Table;
 use super::document::{Problem, require};
 use super::keys::Keys;
 use super::read_text;
-use super::tables::{CloudKind, CloudTable, ClusterKind, ClusterTable, ExecTable};
+use super::tables::{CloudKind, CloudTable, ClusterKind, ClusterTable, ExecCloudTable, ExecTable};
 use super::values::{CommandLine, Period, Span};
 
 const MOST_CLOUDS: usize = 100;
+const MAX_ZONES: usize = 100;
 const DEFAULT_EXEC_TIMEOUT: Duration = Duration::from_secs(30);
 const LEASE_DURATIONS: RangeInclusive<Duration> = Duration::from_secs(1)..=Duration::from_hours(1);
 
@@ -40,7 +42,7 @@ pub enum ClusterDriver {
 #[derive(Clone)]
 pub enum CloudDriver {
     Local(LocalCloudSettings),
-    Exec { script: ExecSettings, user_data: Template },
+    Exec { script: ExecSettings, user_data: Template, zones: Vec<Name> },
     Real(Box<RealSettings>),
 }
 
@@ -106,7 +108,11 @@ pub fn cloud(table: Table, key: &str, folder: &Path) -> Result<(CloudTable, Clou
             }
             CloudDriver::Local(local)
         }
-        CloudKind::Exec => CloudDriver::Exec { user_data: user_data()?, script: exec(keys.finish()?, folder) },
+        CloudKind::Exec => {
+            let ExecCloudTable { zones } = keys.take()?;
+            check_zones(&zones, &format!("{key}.zones"))?;
+            CloudDriver::Exec { user_data: user_data()?, script: exec(keys.finish()?, folder), zones }
+        }
         CloudKind::Ec2 => real::<Ec2Settings>(keys, user_data()?, folder)?,
         CloudKind::Gce => real::<GceSettings>(keys, user_data()?, folder)?,
         CloudKind::Azure => real::<AzureSettings>(keys, user_data()?, folder)?,
@@ -133,6 +139,14 @@ fn exec(ExecTable { command, timeout }: ExecTable, folder: &Path) -> ExecSetting
         folder: folder.to_owned(),
         timeout: timeout.map_or(DEFAULT_EXEC_TIMEOUT, |given| given.0),
     }
+}
+
+fn check_zones(zones: &[Name], key: &str) -> Result<(), Problem> {
+    require(zones.len() <= MAX_ZONES, key, format_args!("there may be at most {MAX_ZONES} zones"))?;
+    zones.iter().enumerate().try_for_each(|(index, zone)| {
+        require(!zone.trim().is_empty(), key, "a zone's name must not be empty")?;
+        require(!zones[..index].contains(zone), key, format_args!("`{zone}` is listed twice"))
+    })
 }
 
 /// As in a shell, a name without a slash is left for `PATH`.

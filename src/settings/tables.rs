@@ -172,6 +172,12 @@ pub struct SizeTable {
 }
 
 #[derive(Deserialize)]
+pub struct ExecCloudTable {
+    #[serde(default)]
+    pub zones: Vec<Name>,
+}
+
+#[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct ExecTable {
     pub command: CommandLine,

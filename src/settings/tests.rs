@@ -46,6 +46,7 @@ fn every_key_reaches_its_setting() {
         max_concurrent_destroys = 6
         max_create_attempts = 7
         listing_lag = "8s"
+        zones = ["b", "a"]
         billing_minimum = "9s"
         billing_period = "10s"
         [[cloud.size]]"#,
@@ -98,6 +99,7 @@ fn every_key_reaches_its_setting() {
         max_concurrent_destroys: 6,
         max_create_attempts: 7,
         listing_lag: s(8),
+        zones: vec!["b".into(), "a".into()],
         ..CloudSettings::default()
     };
     let terms = CloudTerms { name: "main".into(), max_nodes: Some(3), billing_minimum: s(9), billing_period: s(10) };
@@ -133,6 +135,8 @@ const MISTAKES: &[(&str, &str, &str)] = &[
     ("\"slurm\"", "\"local\"", ":9: cloud[0].driver: the local cluster runs jobs only on this machine"),
     ("\"exec\"\ncommand", "\"local\"\n#", ":9: cloud[0].driver: a local cloud's nodes join only the local cluster"),
     ("command", "listing_lg = 1\ncommand", ":10: cloud[0].listing_lg: unknown field `listing_lg`"),
+    ("command", "zones = [\"a\", \"a\"]\ncommand", ":10: cloud[0].zones: `a` is listed twice"),
+    ("\"slurm\"", "\"exec\"\nzones = []", ":7: cluster.zones: unknown field `zones`"),
     ("command", "timeout = 30\ncommand", ":10: cloud[0].timeout: expected a duration above zero"),
     ("command", "max_create_attempts = 0\ncommand", ":10: cloud[0].max_create_attempts: invalid value"),
     ("command", "catalog = \"no.csv\"\ncommand", ":10: cloud[0].catalog: /etc/no.csv"),

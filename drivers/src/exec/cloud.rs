@@ -5,7 +5,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use nodetide_planner::{Name, Size};
+use nodetide_planner::Name;
+use nodetide_pool::user_data::{Template, TemplateError};
 use nodetide_pool::{
     Batch, Cloud, Created, DriverResult, Instance, InstanceRef, InstanceState, Refusal, RefusalKind, Tags,
 };
@@ -13,11 +14,10 @@ use rustc_hash::FxHashSet;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::ExecSettings;
 use super::fields::{Amount, Id, distinct};
-use super::script::{Done, Script};
+use super::script::{EmptyReply, Script};
+use super::settings::ExecSettings;
 use crate::time;
-use nodetide_pool::user_data::{Template, TemplateError};
 
 pub struct ExecCloud {
     script: Script,
@@ -64,7 +64,7 @@ impl ExecCloud {
         Self { script: Script::new(settings), user_data: RefCell::new(user_data) }
     }
 
-    /// After the config was reloaded.
+    /// Called when the config is reloaded.
     pub fn set_user_data(&self, user_data: Template) {
         self.user_data.replace(user_data);
     }
@@ -76,8 +76,10 @@ impl ExecCloud {
         Ok(instances.into_iter().map(Instance::from).collect())
     }
 
-    fn order(&self, name: &str, size: &Size) -> Result<Value, TemplateError> {
-        Ok(json!({
+    /// One item of the `nodes` that `create` gets.
+    fn node_request(&self, name: &str, batch: &Batch) -> Result<Value, TemplateError> {
+        let size = &batch.size;
+        let mut node = json!({
             "name": name,
             "size": size.name,
             "cpus": size.capacity.cpus(),
@@ -87,7 +89,11 @@ impl ExecCloud {
             "features": size.features,
             "spot": size.spot,
             "user_data": self.user_data.borrow().render(name, size)?,
-        }))
+        });
+        if let Some(zone) = &batch.zone {
+            node["zone"] = zone.as_str().into();
+        }
+        Ok(node)
     }
 
     fn outcomes(&self, batch: &Batch, results: Vec<CreateResult>) -> Result<Vec<Created>, String> {
@@ -132,7 +138,7 @@ impl Cloud for ExecCloud {
     }
 
     async fn create(&self, batch: &Batch) -> DriverResult<Vec<Created>> {
-        let nodes: Result<Vec<Value>, _> = batch.names.iter().map(|name| self.order(name, &batch.size)).collect();
+        let nodes: Result<Vec<Value>, _> = batch.names.iter().map(|name| self.node_request(name, batch)).collect();
         let nodes = nodes.map_err(|error| self.script.error("create", format_args!("was not run: {error}")))?;
         let input = json!({ "owner": batch.owner, "tags": batch.tags, "nodes": nodes });
         let CreateReply { results } = self.script.call("create", input).await?;
@@ -140,7 +146,7 @@ impl Cloud for ExecCloud {
     }
 
     async fn destroy(&self, instances: &[InstanceRef]) -> DriverResult<()> {
-        self.script.call("destroy", json!({ "instances": instances })).await.map(|Done {}| ())
+        self.script.call("destroy", json!({ "instances": instances })).await.map(|EmptyReply {}| ())
     }
 
     fn timeout(&self) -> Duration {

@@ -12,14 +12,14 @@ use rustc_hash::FxHashMap;
 use serde::Deserialize;
 use serde_json::json;
 
-use super::ExecSettings;
-use super::fields::{Amount, Count, Id, distinct};
-use super::script::{Done, Script, read_reply};
+use super::fields::{Amount, Count, Id, Label, distinct};
+use super::script::{EmptyReply, Script, read_reply};
+use super::settings::ExecSettings;
 use crate::{limits, time};
 
 pub struct ExecCluster {
     script: Script,
-    /// With the hash of the reply that it was read from.
+    /// The last queue and the hash of its reply, so that an unchanged reply is not parsed again.
     last_queue: RefCell<Option<(u64, Arc<Queue>)>>,
 }
 
@@ -29,7 +29,7 @@ pub(super) struct QueueReply {
     running: Option<Vec<ListedJob>>,
 }
 
-/// Made as each is read: a job takes less memory than its listing.
+/// Converted while parsing, because a `Job` takes less memory than a `ListedJob`.
 #[derive(Deserialize)]
 #[serde(from = "ListedJob")]
 struct Waiting(Job);
@@ -48,6 +48,7 @@ struct ListedJob {
     features: Option<Vec<Name>>,
     spot: Option<bool>,
     group: Option<Name>,
+    account: Option<Label>,
     started: Option<jiff::Timestamp>,
     on: Option<Vec<Name>>,
 }
@@ -62,7 +63,10 @@ pub(super) struct ListedNode {
     name: Id,
     state: ListedState,
     jobs: u32,
-    free: Free,
+    free: ListedResources,
+    allocatable: Option<ListedResources>,
+    instance: Option<Label>,
+    reason: Option<Label>,
 }
 
 #[derive(Deserialize)]
@@ -75,7 +79,7 @@ enum ListedState {
 }
 
 #[derive(Deserialize)]
-struct Free {
+struct ListedResources {
     cpus: Amount,
     memory_mib: Amount,
     gpus: Amount,
@@ -131,27 +135,39 @@ impl From<ListedJob> for Job {
             priority: listed.priority.unwrap_or(0),
             limit: listed.limit_s.map(Amount::seconds),
             group: listed.group,
+            account: listed.account.and_then(Label::non_empty),
             ..Self::new(listed.id.0, shape)
         }
     }
 }
 
+impl From<ListedResources> for Resources {
+    fn from(listed: ListedResources) -> Self {
+        Self {
+            millicpus: listed.cpus.thousandths(),
+            memory_mib: listed.memory_mib.rounded_down(),
+            gpus: listed.gpus.rounded_down(),
+            // The protocol does not count scratch on nodes.
+            scratch_mib: u32::MAX,
+            pods: 0,
+        }
+    }
+}
+
 impl From<ListedNode> for ClusterNode {
-    fn from(ListedNode { name: Id(name), state, jobs, free }: ListedNode) -> Self {
-        let state = match state {
+    fn from(listed: ListedNode) -> Self {
+        let state = match listed.state {
             ListedState::Open => ClusterNodeState::Open,
             ListedState::Drained => ClusterNodeState::Drained,
             ListedState::Held => ClusterNodeState::Held,
             ListedState::Down => ClusterNodeState::Down,
         };
-        let free = Resources {
-            millicpus: free.cpus.thousandths(),
-            memory_mib: free.memory_mib.rounded_down(),
-            gpus: free.gpus.rounded_down(),
-            scratch_mib: u32::MAX,
-            pods: 0,
-        };
-        Self { name, state, jobs, free, features: None, named: false, allocatable: None, instance: None, reason: None }
+        Self {
+            allocatable: listed.allocatable.map(Resources::from),
+            instance: listed.instance.and_then(Label::non_empty),
+            reason: listed.reason.and_then(Label::non_empty),
+            ..Self::new(listed.name.0, state, listed.jobs, listed.free.into())
+        }
     }
 }
 
@@ -180,20 +196,24 @@ impl Cluster for ExecCluster {
         let NodesReply { nodes } = self.script.call("nodes", json!({})).await?;
         distinct("nodes", "name", nodes.iter().map(|node| &node.name.0))
             .map_err(|problem| self.script.bad_reply("nodes", problem))?;
-        Ok(Arc::new(nodes.into_iter().map(ClusterNode::from).collect()))
+        let nodes = nodes.into_iter().map(ClusterNode::from).map(|node| {
+            let reason = node.reason.as_ref().map(|reason| self.script.secrets.fit_to_show(reason).into());
+            ClusterNode { reason, ..node }
+        });
+        Ok(Arc::new(nodes.collect()))
     }
 
     async fn open(&self, nodes: &[Opening]) -> DriverResult<()> {
         let names: Vec<&Name> = nodes.iter().map(|node| &node.name).collect();
-        self.script.call("open", json!({ "names": names })).await.map(|Done {}| ())
+        self.script.call("open", json!({ "names": names })).await.map(|EmptyReply {}| ())
     }
 
     async fn drain(&self, names: &[Name]) -> DriverResult<()> {
-        self.script.call("drain", json!({ "names": names })).await.map(|Done {}| ())
+        self.script.call("drain", json!({ "names": names })).await.map(|EmptyReply {}| ())
     }
 
     async fn forget(&self, names: &[Name], lost: bool) -> DriverResult<()> {
-        self.script.call("forget", json!({ "names": names, "lost": lost })).await.map(|Done {}| ())
+        self.script.call("forget", json!({ "names": names, "lost": lost })).await.map(|EmptyReply {}| ())
     }
 
     fn timeout(&self) -> Duration {

@@ -9,30 +9,47 @@ use serde::{Deserialize, Deserializer};
 
 use crate::limits;
 
-/// Text that is not empty. Many services number their jobs and instances, so a whole number will do too.
+/// Text, or a whole number, since many services number their jobs, instances and accounts.
+pub struct Label(Name);
+
+impl Label {
+    /// Shell scripts print an unset variable as empty text.
+    pub fn non_empty(self) -> Option<Name> {
+        (!self.0.is_empty()).then_some(self.0)
+    }
+}
+
+impl<'de> Deserialize<'de> for Label {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(LabelVisitor)
+    }
+}
+
+struct LabelVisitor;
+
+impl Visitor<'_> for LabelVisitor {
+    type Value = Label;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a string or a whole number")
+    }
+
+    fn visit_str<E: Error>(self, text: &str) -> Result<Label, E> {
+        Ok(Label(text.into()))
+    }
+
+    fn visit_u64<E: Error>(self, number: u64) -> Result<Label, E> {
+        Ok(Label(number.to_string().into()))
+    }
+}
+
+/// A [`Label`] that is not empty.
 pub struct Id(pub Name);
 
 impl<'de> Deserialize<'de> for Id {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_any(IdVisitor)
-    }
-}
-
-struct IdVisitor;
-
-impl Visitor<'_> for IdVisitor {
-    type Value = Id;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("a string that is not empty")
-    }
-
-    fn visit_str<E: Error>(self, text: &str) -> Result<Id, E> {
-        if text.is_empty() { Err(E::invalid_value(Unexpected::Str(text), &self)) } else { Ok(Id(text.into())) }
-    }
-
-    fn visit_u64<E: Error>(self, number: u64) -> Result<Id, E> {
-        Ok(Id(number.to_string().into()))
+        let name = Label::deserialize(deserializer)?.non_empty();
+        name.map(Self).ok_or_else(|| Error::invalid_value(Unexpected::Str(""), &"a string that is not empty"))
     }
 }
 
@@ -67,17 +84,17 @@ impl Amount {
     }
 }
 
-/// A whole number from `LEAST` to `MOST`.
+/// A whole number from `MIN` to `MAX`.
 #[derive(Clone, Copy, Deserialize)]
 #[serde(try_from = "u64")]
-pub struct Count<const LEAST: u32, const MOST: u32>(pub u32);
+pub struct Count<const MIN: u32, const MAX: u32>(pub u32);
 
-impl<const LEAST: u32, const MOST: u32> TryFrom<u64> for Count<LEAST, MOST> {
+impl<const MIN: u32, const MAX: u32> TryFrom<u64> for Count<MIN, MAX> {
     type Error = String;
 
     fn try_from(number: u64) -> Result<Self, String> {
-        let count = number.try_into().ok().filter(|count| (LEAST..=MOST).contains(count));
-        count.map(Self).ok_or_else(|| format!("expected {LEAST} to {MOST}, found {number}"))
+        let count = number.try_into().ok().filter(|count| (MIN..=MAX).contains(count));
+        count.map(Self).ok_or_else(|| format!("expected {MIN} to {MAX}, found {number}"))
     }
 }
 

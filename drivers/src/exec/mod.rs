@@ -8,22 +8,10 @@ mod fields;
 mod fuzz;
 mod script;
 mod secrets;
+mod settings;
 #[cfg(test)]
 mod tests;
 
-use std::path::PathBuf;
-use std::time::Duration;
-
 pub use cloud::ExecCloud;
 pub use cluster::ExecCluster;
-
-/// It has no `Debug`: the arguments may be secret.
-#[derive(Clone, PartialEq, Eq)]
-pub struct ExecSettings {
-    pub program: PathBuf,
-    /// They come before the verb.
-    pub arguments: Vec<String>,
-    /// Where it runs.
-    pub folder: PathBuf,
-    pub timeout: Duration,
-}
+pub use settings::ExecSettings;

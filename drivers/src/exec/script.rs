@@ -1,4 +1,4 @@
-//! One call of the script, and how its failures read.
+//! One call of the script, and the messages for its failures.
 
 use std::fmt::Display;
 use std::time::Duration;
@@ -9,15 +9,15 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 use tokio::process::Command;
 
-use super::ExecSettings;
 use super::secrets::Secrets;
+use super::settings::ExecSettings;
 use crate::process;
 
 const PROTOCOL_VERSION: u32 = 1;
 
-/// The reply of a verb that has nothing to tell.
+/// The reply of a verb that returns no data.
 #[derive(Deserialize)]
-pub struct Done {}
+pub struct EmptyReply {}
 
 pub struct Script {
     settings: ExecSettings,
@@ -38,7 +38,7 @@ impl Script {
         read_reply(&self.run(verb, input).await?).map_err(|problem| self.bad_reply(verb, problem))
     }
 
-    /// Its standard output.
+    /// Returns the script's standard output.
     pub async fn run(&self, verb: &str, mut input: Value) -> DriverResult<Vec<u8>> {
         input["version"] = PROTOCOL_VERSION.into();
         let mut command = Command::new(&self.settings.program);
@@ -47,8 +47,8 @@ impl Script {
             .await
             .map_err(|error| self.error(verb, error))?;
         if !output.status.success() {
-            let last_words = output.stderr.trim().lines().next_back().unwrap_or("nothing on standard error");
-            return Err(self.error(verb, format_args!("failed ({}): {last_words}", output.status)));
+            let last_line = output.stderr.trim().lines().next_back().unwrap_or("nothing on standard error");
+            return Err(self.error(verb, format_args!("failed ({}): {last_line}", output.status)));
         }
         Ok(output.stdout)
     }

@@ -1,14 +1,14 @@
-//! Making a script's own words fit for logs and status.
+//! Hides secrets in a script's messages before they reach logs and status.
 
 use std::cmp::Reverse;
 use std::ffi::OsString;
 
-use super::ExecSettings;
+use super::settings::ExecSettings;
 use crate::wording::fit_to_show;
 
 const SECRET_VARIABLE_WORDS: [&str; 6] = ["AUTH", "CREDENTIAL", "KEY", "PASS", "SECRET", "TOKEN"];
 /// Hiding anything shorter would garble ordinary words.
-const SHORTEST_SECRET: usize = 6;
+const MIN_SECRET_BYTES: usize = 6;
 
 /// What a script was given that it might repeat: its arguments, and variables named like secrets.
 pub struct Secrets(Vec<String>);
@@ -25,7 +25,7 @@ impl Secrets {
         });
         let mut secrets: Vec<String> = (arguments.chain(variables))
             .flat_map(|secret| secret.lines().map(str::to_owned).collect::<Vec<_>>())
-            .filter(|secret| secret.len() >= SHORTEST_SECRET)
+            .filter(|secret| secret.len() >= MIN_SECRET_BYTES)
             .collect();
         secrets.sort_by_key(|secret| Reverse(secret.len()));
         Self(secrets)

@@ -1,11 +1,12 @@
 use std::sync::Arc;
+use std::time::Duration;
 
 use nodetide_planner::{Constraint, Job, Resources, Shape, Size, Time};
+use nodetide_pool::user_data::Template;
 use nodetide_pool::{Batch, Cloud, Cluster, ClusterNodeState, Created, InstanceState, Refusal, RefusalKind};
 use proptest::prelude::*;
 
 use super::*;
-use nodetide_pool::user_data::Template;
 
 const INSTANCE: &str =
     r#"{"id": 7, "name": "n", "size": "s", "owner": "o", "state": "stopped", "created": "1970-01-01T01:00:02+01:00"}"#;
@@ -13,7 +14,7 @@ const QUEUE: &str = r#"{"new": 1, "jobs": [
     {"id": "a", "cpus": 0.5, "memory_mib": 10.2, "gpus": null},
     {"id": "none", "cpus": 1, "memory_mib": 1, "count": 0},
     {"id": 2, "cpus": 4, "memory_mib": 1, "gpus": 2, "scratch_mib": 3, "nodes": 5, "count": 6, "priority": -7,
-     "limit_s": 8, "features": ["ib"], "spot": true, "group": "ann"}],
+     "limit_s": 8, "features": ["ib"], "spot": true, "group": "ann", "account": "vision"}],
     "running": [{"id": "r", "cpus": 1, "memory_mib": 1, "started": "1970-01-01T00:00:09Z", "on": ["n"]}]}"#;
 
 /// Runs `script` in a shell, with `$0` as given.
@@ -49,8 +50,8 @@ async fn every_field_of_a_job_is_read() {
     let small = Job::new("a", Shape::new(Resources { millicpus: 500, memory_mib: 11, ..Resources::NONE }, 1));
     let need = Resources { scratch_mib: 3, ..Resources::new(4, 1, 2) };
     let shape = Shape { constraint: Constraint::all_of(["ib".into()]), spot: true, ..Shape::new(need, 5) };
-    let (limit, group) = (Some(Duration::from_secs(8)), Some("ann".into()));
-    assert_eq!(queue.waiting, [small, Job { count: 6, priority: -7, limit, group, ..Job::new("2", shape) }]);
+    let (limit, group, account) = (Some(Duration::from_secs(8)), Some("ann".into()), Some("vision".into()));
+    assert_eq!(queue.waiting, [small, Job { count: 6, priority: -7, limit, group, account, ..Job::new("2", shape) }]);
     assert_eq!((queue.running[0].started, &queue.running[0].on[..]), (Time::from_millis(9000), &["n".into()][..]));
 }
 
@@ -73,6 +74,38 @@ async fn a_node_has_scratch_for_any_job() {
     let node = ExecCluster::new(replying(reply)).nodes().await.unwrap()[0].clone();
     let free = Resources { scratch_mib: u32::MAX, ..Resources::new(1, 2, 3) };
     assert_eq!((node.state, node.jobs, node.free), (ClusterNodeState::Held, 2, free));
+    assert_eq!((node.allocatable, node.instance, node.reason), (None, None, None));
+}
+
+#[tokio::test]
+async fn a_node_may_give_its_instance_its_capacity_and_a_reason() {
+    let reply = r#"{"nodes": [{"name": "n", "state": "down", "jobs": 0, "instance": 42, "reason": "bad\ndisk",
+        "free": {"cpus": 0, "memory_mib": 0, "gpus": 0}, "allocatable": {"cpus": 1, "memory_mib": 2, "gpus": 3}}]}"#;
+    let node = ExecCluster::new(replying(reply)).nodes().await.unwrap()[0].clone();
+    assert_eq!(node.allocatable, Some(Resources { scratch_mib: u32::MAX, ..Resources::new(1, 2, 3) }));
+    assert_eq!((node.instance, node.reason), (Some("42".into()), Some("bad disk".into())));
+}
+
+#[tokio::test]
+async fn empty_text_in_an_optional_field_counts_as_left_out() {
+    let reply = r#"{"nodes": [{"name": "n", "state": "open", "jobs": 0, "instance": "", "reason": "",
+        "free": {"cpus": 0, "memory_mib": 0, "gpus": 0}}]}"#;
+    let node = ExecCluster::new(replying(reply)).nodes().await.unwrap()[0].clone();
+    let queue = ExecCluster::new(replying(&QUEUE.replace("vision", ""))).queue().await.unwrap();
+    assert_eq!((node.instance, node.reason, queue.waiting[1].account.clone()), (None, None, None));
+}
+
+#[tokio::test]
+async fn each_node_of_a_create_has_the_batchs_zone_if_there_is_one() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let script = shell(r#"cat > "$0"; echo '{"results": []}'"#, file.path().to_str().unwrap());
+    let cloud = ExecCloud::new(script, Template::default());
+    for zone in [Some("west"), None] {
+        cloud.create(&Batch { zone: zone.map(Into::into), ..batch() }).await.unwrap();
+        let input: serde_json::Value = serde_json::from_slice(&std::fs::read(&file).unwrap()).unwrap();
+        let zones: Vec<_> = input["nodes"].as_array().unwrap().iter().map(|node| node.get("zone").cloned()).collect();
+        assert_eq!(zones, vec![zone.map(Into::into); 3]);
+    }
 }
 
 #[tokio::test]
