@@ -3,10 +3,12 @@
 use std::fmt::Display;
 
 use anyhow::anyhow;
-use config::Source;
 use nodetide_actors::printable;
+use serde::de::DeserializeOwned;
 use toml::de::{DeTable, DeValue};
 use toml::{Table, Value};
+
+use super::overrides::{self, Override, Setting};
 
 /// What is wrong with the value at `key`, such as `cloud[0].size[1].cpus`.
 #[derive(Debug)]
@@ -32,15 +34,6 @@ pub struct Document<'a> {
     overrides: Vec<Override>,
 }
 
-struct Override {
-    variable: String,
-    /// With dots between its parts.
-    path: String,
-    key: String,
-    /// What its text says as TOML, such as a number or a list.
-    literal: Option<Value>,
-}
-
 impl<'a> Document<'a> {
     pub fn parse(origin: &'a str, text: &'a str, environment: &config::Environment) -> anyhow::Result<Self> {
         // The parser's own report quotes the line, which may hold a secret.
@@ -50,30 +43,21 @@ impl<'a> Document<'a> {
             let first = DeTable::parse_recoverable(text).1.into_iter().min_by_key(start).unwrap_or(error);
             anyhow!("{origin}:{}: {}", line_at(text, start(&first)), first.message())
         })?;
-        let mut overrides = Vec::new();
-        for (path, value) in environment.collect()?.into_iter().collect::<std::collections::BTreeMap<_, _>>() {
-            let variable = format!("NODETIDE__{}", path.replace('.', "__").to_uppercase());
-            let text = value.into_string()?;
-            let literal = text.trim().parse().ok();
-            let key = set(&mut table, &path, Value::String(text)).map_err(|why| anyhow!("{variable}: {why}"))?;
-            overrides.push(Override { variable, path, key, literal });
-        }
+        let overrides = overrides::apply(&mut table, environment)?;
         Ok(Self { origin, text, table, overrides })
     }
 
-    /// An override is text unless its key refuses that, so `007` stays a name and `2.6` never becomes a count.
-    pub fn build<T>(&mut self, build: impl Fn(Table, &Self) -> Result<T, Problem>) -> anyhow::Result<T> {
-        loop {
-            let problem = match build(self.table.clone(), self) {
-                Ok(built) => return Ok(built),
-                Err(problem) => problem,
-            };
-            let refused = self.overrides.iter_mut().find(|given| given.key == problem.key);
-            match refused.and_then(|given| Some((given.literal.take()?, &given.path))) {
-                Some((literal, path)) => set(&mut self.table, path, literal).map_err(anyhow::Error::msg)?,
-                None => return Err(anyhow!(self.describe(&problem))),
-            };
-        }
+    /// Calls `build` with the whole config, and says where its problem was written.
+    pub fn build<T>(&self, build: impl FnOnce(Table, &Self) -> Result<T, Problem>) -> anyhow::Result<T> {
+        build(self.table.clone(), self).map_err(|problem| anyhow!(self.describe(&problem)))
+    }
+
+    /// Deserializes `value`, which the config has at `key`. The key of the whole config is empty.
+    pub fn read<T: DeserializeOwned>(&self, key: &str, value: impl Into<Value>) -> Result<T, Problem> {
+        serde_path_to_error::deserialize(Setting::new(key, value.into(), &self.overrides)).map_err(|error| {
+            let key = format!("{key}.{}", error.path());
+            Problem::new(key.trim_matches('.'), in_plain_words(error.inner().message()))
+        })
     }
 
     pub fn describe(&self, problem: &Problem) -> String {
@@ -115,20 +99,14 @@ fn is_within(key: &str, outer: &str) -> bool {
     key.strip_prefix(outer).is_some_and(|rest| rest.is_empty() || rest.starts_with(['.', '[']))
 }
 
-/// Returns the key that `path` turned out to be.
-fn set(table: &mut Table, path: &str, value: Value) -> Result<String, String> {
-    let Some((first, rest)) = path.split_once('.') else {
-        table.insert(path.to_owned(), value);
-        return Ok(path.to_owned());
-    };
-    match table.entry(first).or_insert_with(|| Table::new().into()) {
-        Value::Table(inner) => Ok(format!("{first}.{}", set(inner, rest, value)?)),
-        Value::Array(items) => {
-            let (index, rest) = rest.split_once('.').unwrap_or_default();
-            let inner = (index.parse().ok().and_then(|index: usize| items.get_mut(index)?.as_table_mut()))
-                .ok_or(format!("`{first}` must be followed by the number of one of its tables, from 0, and a key"))?;
-            Ok(format!("{first}[{index}].{}", set(inner, rest, value)?))
-        }
-        _ => Err(format!("`{first}` is not a table")),
-    }
+/// serde names what it expected by its type in Rust.
+fn in_plain_words(message: &str) -> String {
+    let plain = [
+        ("expected u32", "expected a whole number from 0 to 4294967295"),
+        ("expected a nonzero u32", "expected a whole number from 1 to 4294967295"),
+        ("expected f64", "expected a number"),
+        ("expected a sequence", "expected a list"),
+        ("expected a map", "expected a table"),
+    ];
+    plain.into_iter().fold(message.to_owned(), |message, (rust, words)| message.replace(rust, words))
 }

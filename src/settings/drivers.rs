@@ -20,7 +20,7 @@ use nodetide_pool::user_data::Template;
 use serde::de::DeserializeOwned;
 use toml::Table;
 
-use super::document::{Problem, require};
+use super::document::{Document, Problem, require};
 use super::keys::Keys;
 use super::read_text;
 use super::tables::{CloudKind, CloudTable, ClusterKind, ClusterTable, ExecCloudTable, ExecTable};
@@ -46,8 +46,8 @@ pub enum CloudDriver {
     Real(Box<RealSettings>),
 }
 
-pub fn cluster(table: Table, folder: &Path) -> Result<(ClusterTable, ClusterDriver), Problem> {
-    let mut keys = Keys::new("cluster", table);
+pub fn cluster(document: &Document<'_>, table: Table, folder: &Path) -> Result<(ClusterTable, ClusterDriver), Problem> {
+    let mut keys = Keys::new(document, "cluster", table);
     let table: ClusterTable = keys.take()?;
     keys.check::<Period>("timeout")?;
     keys.check::<Span>("keep_finished")?;
@@ -75,6 +75,7 @@ fn kubernetes(settings: KubernetesSettings, all_take_spot: bool, folder: &Path) 
 }
 
 pub fn clouds(
+    document: &Document<'_>,
     tables: Vec<Table>,
     cluster: &ClusterDriver,
     folder: &Path,
@@ -83,15 +84,20 @@ pub fn clouds(
     require(tables.len() <= MOST_CLOUDS, "cloud", format_args!("there may be at most {MOST_CLOUDS} clouds"))?;
     let clouds = tables.into_iter().enumerate().map(|(index, table)| {
         let key = format!("cloud[{index}]");
-        let (table, driver) = cloud(table, &key, folder)?;
+        let (table, driver) = cloud(document, table, &key, folder)?;
         can_join(&driver, cluster).map_err(|why| Problem::new(format!("{key}.driver"), why))?;
         Ok((table, driver))
     });
     clouds.collect()
 }
 
-pub fn cloud(table: Table, key: &str, folder: &Path) -> Result<(CloudTable, CloudDriver), Problem> {
-    let mut keys = Keys::new(key, table);
+pub fn cloud(
+    document: &Document<'_>,
+    table: Table,
+    key: &str,
+    folder: &Path,
+) -> Result<(CloudTable, CloudDriver), Problem> {
+    let mut keys = Keys::new(document, key, table);
     let table: CloudTable = keys.take()?;
     let user_data_key = format!("{key}.user_data");
     let user_data = || {

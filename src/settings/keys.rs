@@ -1,93 +1,45 @@
-//! Reading a table whose keys belong to several structs, as `[cluster]` and `[[cloud]]` have those of their driver.
+//! Reads a table whose keys belong to several structs: `[cluster]` and `[[cloud]]` also hold their driver's keys.
+//!
+//! `#[serde(flatten)]` cannot do this, because it cannot refuse unknown keys and loses the path of a bad one.
 
-use serde::de::value::Error;
-use serde::de::{DeserializeOwned, Error as _, Visitor};
-use serde::{Deserializer, forward_to_deserialize_any};
+use serde::de::DeserializeOwned;
+use serde_aux::serde_introspection::serde_introspect;
 use toml::Table;
 
-use super::document::Problem;
-
-/// Reads the table at `key`, which is empty for the whole file.
-pub fn read_table<T: DeserializeOwned>(key: &str, table: Table) -> Result<T, Problem> {
-    serde_path_to_error::deserialize(table).map_err(|error| {
-        let key = format!("{key}.{}", error.path());
-        Problem::new(key.trim_matches('.'), in_plain_words(error.inner().message()))
-    })
-}
-
-/// serde names what it expected by its type in Rust.
-fn in_plain_words(message: &str) -> String {
-    let plain = [
-        ("expected u32", "expected a whole number from 0 to 4294967295"),
-        ("expected a nonzero u32", "expected a whole number from 1 to 4294967295"),
-        ("expected f64", "expected a number"),
-        ("expected a sequence", "expected a list"),
-        ("expected a map", "expected a table"),
-    ];
-    plain.into_iter().fold(message.to_owned(), |message, (rust, words)| message.replace(rust, words))
-}
+use super::document::{Document, Problem};
 
 pub struct Keys<'a> {
+    document: &'a Document<'a>,
+    /// The key of the table itself, such as `cloud[0]`.
     table: &'a str,
-    left: Table,
+    unread: Table,
     known: Vec<&'static str>,
 }
 
 impl<'a> Keys<'a> {
-    pub fn new(table: &'a str, keys: Table) -> Self {
-        Self { table, left: keys, known: Vec::new() }
+    pub fn new(document: &'a Document<'a>, table: &'a str, keys: Table) -> Self {
+        Self { document, table, unread: keys, known: Vec::new() }
     }
 
-    /// Takes out the keys that `T` has.
+    /// Reads the keys that are fields of `T`, and leaves the others.
     pub fn take<T: DeserializeOwned>(&mut self) -> Result<T, Problem> {
-        let fields = fields_of::<T>();
+        let fields = serde_introspect::<T>();
         self.known.extend(fields);
-        read_table(self.table, fields.iter().filter_map(|&field| self.left.remove_entry(field)).collect())
+        let own: Table = fields.iter().filter_map(|&field| self.unread.remove_entry(field)).collect();
+        self.document.read(self.table, own)
     }
 
-    /// Takes the last ones. An unknown key is reported first, since it may be a missing one misspelt.
+    /// Reads the remaining keys as `T`. An unknown key is reported before a missing one, since it may be a misspelling.
     pub fn finish<T: DeserializeOwned>(mut self) -> Result<T, Problem> {
         let own = self.take();
-        let Some(unknown) = self.left.keys().next() else { return own };
+        let Some(unknown) = self.unread.keys().next() else { return own };
         let message = format_args!("unknown field `{unknown}`, expected one of `{}`", self.known.join("`, `"));
         Err(Problem::new(format!("{}.{unknown}", self.table), message))
     }
 
-    /// Holds a key to our rules for its kind of value, where the driver's own are laxer.
+    /// Checks that `key` can be read as `T`, for a key that its driver reads with a less strict type.
     pub fn check<T: DeserializeOwned>(&self, key: &str) -> Result<(), Problem> {
-        let read = self.left.get(key).cloned().map(T::deserialize).transpose();
-        read.map(drop).map_err(|error| Problem::new(format!("{}.{key}", self.table), error.message()))
-    }
-}
-
-fn fields_of<T: DeserializeOwned>() -> &'static [&'static str] {
-    let mut fields: &[&str] = &[];
-    let _ = T::deserialize(FieldSpy(&mut fields));
-    fields
-}
-
-/// Notes the fields that a struct asks for, and gives it none.
-struct FieldSpy<'a>(&'a mut &'static [&'static str]);
-
-impl<'de> Deserializer<'de> for FieldSpy<'_> {
-    type Error = Error;
-
-    fn deserialize_struct<V: Visitor<'de>>(
-        self,
-        _: &str,
-        fields: &'static [&'static str],
-        visitor: V,
-    ) -> Result<V::Value, Error> {
-        *self.0 = fields;
-        self.deserialize_any(visitor)
-    }
-
-    fn deserialize_any<V: Visitor<'de>>(self, _: V) -> Result<V::Value, Error> {
-        Err(Error::custom("no value"))
-    }
-
-    forward_to_deserialize_any! {
-        bool i8 i16 i32 i64 u8 u16 u32 u64 f32 f64 char str string bytes byte_buf option unit unit_struct
-        newtype_struct seq tuple tuple_struct map enum identifier ignored_any
+        let Some(value) = self.unread.get(key) else { return Ok(()) };
+        self.document.read::<T>(&format!("{}.{key}", self.table), value.clone()).map(drop)
     }
 }

@@ -5,6 +5,7 @@ mod document;
 mod drivers;
 mod keys;
 mod origin;
+mod overrides;
 mod oversight;
 mod rules;
 mod tables;
@@ -26,7 +27,6 @@ use tracing_subscriber::EnvFilter;
 
 use document::{Document, Problem, require};
 pub use drivers::{CloudDriver, ClusterDriver};
-use keys::read_table;
 use origin::Origin;
 pub use origin::read_text;
 pub use rules::DEFAULT_NODE_MEM_SCALING;
@@ -102,20 +102,20 @@ impl Config {
         let origin = Origin::read(file)?;
         origin
             .document()?
-            .build(|table, _| origin.state_dir(read_table::<OnlyStateDir>("", table)?.state_dir.as_deref()))
+            .build(|table, document| origin.state_dir(document.read::<OnlyStateDir>("", table)?.state_dir.as_deref()))
     }
 
     /// The real cloud called `name`, or the only one. Its sizes are not read, since its catalog may not exist yet.
     pub fn real_cloud_of(file: &Path, name: Option<&str>) -> Result<RealSettings> {
         let origin = Origin::read(Some(file))?;
-        origin.document()?.build(|table, _| {
-            let table: FileTable = read_table("", table)?;
+        origin.document()?.build(|table, document| {
+            let table: FileTable = document.read("", table)?;
             let is_named =
                 |cloud: &toml::Table| name.is_none() || name == cloud.get("name").and_then(|own| own.as_str());
             let mut real = Vec::new();
             for (index, cloud) in table.cloud.into_iter().enumerate().filter(|(_, cloud)| is_named(cloud)) {
                 let key = format!("cloud[{index}]");
-                if let (_, CloudDriver::Real(settings)) = drivers::cloud(cloud, &key, &origin.folder)? {
+                if let (_, CloudDriver::Real(settings)) = drivers::cloud(document, cloud, &key, &origin.folder)? {
                     clouds::validate(&settings, &key, &table.name, &[])?;
                     real.push(*settings);
                 }
@@ -128,12 +128,12 @@ impl Config {
     }
 
     fn from_origin(origin: &Origin) -> Result<Self> {
-        origin.document()?.build(|table, document| Self::assemble(read_table("", table)?, origin, document))
+        origin.document()?.build(|table, document| Self::assemble(document.read("", table)?, origin, document))
     }
 
     fn assemble(table: FileTable, origin: &Origin, document: &Document<'_>) -> Result<Self, Problem> {
-        let (cluster_table, cluster) = drivers::cluster(table.cluster, &origin.folder)?;
-        let (cloud_tables, clouds) = drivers::clouds(table.cloud, &cluster, &origin.folder)?;
+        let (cluster_table, cluster) = drivers::cluster(document, table.cluster, &origin.folder)?;
+        let (cloud_tables, clouds) = drivers::clouds(document, table.cloud, &cluster, &origin.folder)?;
         let owner = rules::owner(table.name)?;
         let default_scaling = origin.machine.map_or_else(Scaling::default, |_| Machine::scaling());
         let rules = Rules {

@@ -116,6 +116,7 @@ const MISTAKES: &[(&str, &str, &str)] = &[
         "max_nodes = 2.6",
         ":3: limits.max_nodes: invalid type: floating point `2.6`, expected a whole number",
     ),
+    ("max_nodes = 4", "max_nodes = \"4\"", ":3: limits.max_nodes: invalid type: string"),
     ("max_nodes = 4", "max_nodes = -1", ":3: limits.max_nodes: invalid value"),
     ("max_nodes = 4", "max_nodes = 1000001", ":3: limits.max_nodes: must be at most 1000000"),
     ("max_nodes = 4", "\"a\\nb\" = 1", ":3: limits.a\u{fffd}b: unknown field"),
@@ -219,6 +220,24 @@ fn variables_override_keys_and_supply_missing_ones() {
     assert_eq!((settings.rules.limits.max_nodes, settings.rules.limits.max_total_price), (9, "0.3".parse().unwrap()));
     assert_eq!((cluster_id, settings.polling.queue), (Some("123".into()), Some(Duration::from_secs(5))));
     assert_eq!(settings.rules.sizes[0].features, ["ib"]);
+}
+
+#[test]
+fn the_key_decides_how_a_variable_is_read() {
+    for id in ["007", "1.10", "true", "[a]", "1979-05-27"] {
+        assert_eq!(load(SMALLEST, &[("NODETIDE__CLUSTER__ID", id)]).unwrap().cluster_id, Some(id.into()));
+    }
+    let variables = [
+        ("NODETIDE__CLOUD__0__COMMAND", r#"["other", "1"]"#),
+        ("NODETIDE__CLOUD__0__SIZE__0__SPOT", "true"),
+        ("NODETIDE__CLOUD__0__MAX_NODES", " 3"),
+        ("NODETIDE__SCALING", "{ consecutive_idle_count = 7 }"),
+        ("NODETIDE__LOG__FORMAT", r#""json""#),
+    ];
+    let Config { settings: Settings { rules, .. }, clouds, log, .. } = load(SMALLEST, &variables).unwrap();
+    assert!(matches!(&clouds[0], CloudDriver::Exec { script, .. } if script.arguments == ["1"]));
+    assert_eq!((rules.sizes[0].spot, rules.clouds[0].max_nodes), (true, Some(3)));
+    assert_eq!((rules.scaling.consecutive_idle_count, log.format), (7, LogFormat::Json));
 }
 
 #[test]

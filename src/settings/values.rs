@@ -84,7 +84,9 @@ pub struct CommandLine {
 
 impl<'de> Deserialize<'de> for CommandLine {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let words: Vec<String> = toml::Value::deserialize(deserializer)?.try_into().unwrap_or_default();
+        // serde's own message for a wrong type would quote the value.
+        let words = Option::<Vec<String>>::deserialize(deserializer).unwrap_or(Some(Vec::new()));
+        let words = words.ok_or_else(|| D::Error::missing_field("command"))?;
         match words.split_first() {
             Some((program, arguments)) if !program.is_empty() => {
                 Ok(Self { program: program.clone(), arguments: arguments.to_vec() })
