@@ -1,13 +1,12 @@
 //! Fuzz targets for the files that users write. Those for what the drivers read are in drivers/fuzz.
 
-#[path = "harness.rs"]
-mod harness;
-
 use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
 use nodetide_actors::Settings;
+use nodetide_fuzz::fuzz;
+pub use nodetide_fuzz::seeded;
 use nodetide_planner::{Money, Queue, Size, quote};
 use nodetide_pool::user_data::Template;
 use nodetide_sim::{self as sim, Ending};
@@ -16,8 +15,6 @@ use crate::jobs::Frame;
 use crate::settings::Config;
 use crate::trace::{self, Assumptions, Trace};
 use crate::{arvados, catalog};
-use harness::fuzz;
-pub use harness::seeded;
 
 const POOL: &str = r#"name = "a"
 limits = { max_nodes = 5, max_total_price = 4.5, min_nodes = 1 }

@@ -31,7 +31,7 @@ install_and_run() {
     grep -q 'All jobs succeeded' demo.txt
 }
 
-(cd clone && cargo package --workspace --locked --no-verify --quiet)
+(cd clone && cargo package --workspace --exclude nodetide-fuzz --locked --no-verify --quiet)
 mkdir crates
 for crate in target/package/*.crate; do
     name=$(basename "${crate%-*}")
@@ -40,6 +40,7 @@ for crate in target/package/*.crate; do
     cmp "crates/$name/LICENSE-MIT" clone/LICENSE-MIT
     cmp "crates/$name/LICENSE-APACHE" clone/LICENSE-APACHE
     [ ! -e "crates/$name/tests" ]
+    [ ! -e "crates/$name/fuzz" ]
 done
 grep -qx '\[profile.release\]' crates/nodetide/Cargo.toml
 

@@ -3,9 +3,6 @@
 pub mod clouds;
 pub mod clusters;
 pub mod exec;
-#[cfg(test)]
-#[path = "../fuzz/harness.rs"]
-mod fuzz;
 mod limits;
 pub mod process;
 mod wording;
@@ -18,7 +15,4 @@ fn time(timestamp: jiff::Timestamp) -> Time {
 }
 
 #[cfg(test)]
-fn seeded() -> proptest::test_runner::Config {
-    let rng_seed = proptest::test_runner::RngSeed::Fixed(1);
-    proptest::test_runner::Config { rng_seed, failure_persistence: None, ..Default::default() }
-}
+use nodetide_fuzz::{self as fuzz, seeded};

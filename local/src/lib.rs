@@ -2,9 +2,6 @@
 
 mod cloud;
 mod enclosure;
-#[cfg(test)]
-#[path = "../fuzz/harness.rs"]
-mod fuzz;
 mod machine;
 mod node;
 mod queue;
@@ -51,7 +48,4 @@ fn file_name(name: &str) -> String {
 }
 
 #[cfg(test)]
-fn seeded() -> proptest::test_runner::Config {
-    let rng_seed = proptest::test_runner::RngSeed::Fixed(1);
-    proptest::test_runner::Config { rng_seed, failure_persistence: None, ..Default::default() }
-}
+use nodetide_fuzz::{self as fuzz, seeded};

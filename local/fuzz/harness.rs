@@ -1,1 +1,0 @@
-../../fuzz/harness.rs
