@@ -1,9 +1,9 @@
 //! A fuzz target for what a rank of an MPI job sends.
 
 use futures_util::FutureExt;
+use nodetide_fuzz::fuzz;
 
 use super::{Pmi, Session};
-use crate::fuzz::fuzz;
 
 #[test]
 fn requests() {

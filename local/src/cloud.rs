@@ -10,30 +10,32 @@ use std::{fs, io};
 use async_trait::async_trait;
 use futures_util::future::join_all;
 use nodetide_planner::{Name, Size};
+use nodetide_pool::user_data::Template;
 use nodetide_pool::{
     Batch, Changes, Cloud, Created, DriverError, DriverResult, Instance, InstanceRef, Refusal, RefusalKind,
 };
 use tokio::sync::watch;
 
-use super::enclosure::{Enclosure, Quota};
-use super::node::Node;
-use super::{Access, LocalCloudSettings, at, blocking, file_name, lock};
-use nodetide_pool::user_data::Template;
+use crate::enclosure::{Enclosure, Quota};
+use crate::files::{file_name, with_path};
+use crate::node::Node;
+use crate::settings::{Access, LocalCloudSettings};
+use crate::threads::{blocking, lock};
 
-/// Longer than a teardown tries.
+/// Longer than a teardown takes to give up.
 const CALL_TIMEOUT: Duration = Duration::from_secs(90);
 
 #[derive(Clone)]
-pub struct LocalCloud(Arc<Host>);
+pub struct LocalCloud(Arc<Shared>);
 
-struct Host {
+struct Shared {
     folder: PathBuf,
     command: Vec<Template>,
     max_processes: Option<NonZeroU32>,
-    /// It exists only while a node does. A read-only cloud has none.
+    /// The enclosure around all nodes. It is on disk only while there is a node, and is `None` in a dry run.
     outermost: Option<Enclosure>,
-    /// Held while `outermost` is filled or removed, and says whether the cloud is closed.
-    building: Mutex<bool>,
+    /// Whether the daemon is stopping. The lock is also held while a node's enclosure is made or `outermost` is removed.
+    is_closed: Mutex<bool>,
     nodes: Mutex<BTreeMap<Name, Arc<Node>>>,
     changed: watch::Sender<()>,
 }
@@ -41,8 +43,8 @@ struct Host {
 impl LocalCloud {
     /// Blocks while it ends the jobs that a crash left running. Nodes that run a command are kept as they are.
     pub fn new(name: &str, settings: LocalCloudSettings, state_dir: &Path, access: Access) -> DriverResult<Self> {
-        let host = Host::new(&state_dir.join("local").join(file_name(name)), settings, access);
-        host.map(|host| Self(Arc::new(host))).map_err(|error| DriverError::new(error.to_string()))
+        let shared = Shared::new(&state_dir.join("local").join(file_name(name)), settings, access);
+        shared.map(|shared| Self(Arc::new(shared))).map_err(|error| DriverError::new(error.to_string()))
     }
 
     /// What a node is on this machine, for people to read.
@@ -52,7 +54,7 @@ impl LocalCloud {
 
     /// Removes the enclosures of the embedded queue's nodes, which the next start makes again. It blocks.
     pub fn close(&self) {
-        let mut is_closed = lock(&self.0.building);
+        let mut is_closed = lock(&self.0.is_closed);
         *is_closed = true;
         let is_idle = |node: &Arc<Node>| !node.has_command && node.enclosure.is_empty().unwrap_or(false);
         for node in self.0.nodes().into_iter().filter(|node| self.0.outermost.is_some() && is_idle(node)) {
@@ -66,9 +68,9 @@ impl LocalCloud {
         !self.0.command.is_empty()
     }
 
-    /// Those that can run the embedded queue's jobs.
-    pub(super) fn launchers(&self) -> impl Iterator<Item = Arc<Node>> {
-        self.0.nodes().into_iter().filter(|node| !node.has_command && !node.is_going())
+    /// The nodes that can run the embedded queue's jobs.
+    pub(super) fn queue_nodes(&self) -> impl Iterator<Item = Arc<Node>> {
+        self.0.nodes().into_iter().filter(|node| !node.has_command && !node.is_deleting())
     }
 
     pub(super) fn subscribe(&self) -> watch::Receiver<()> {
@@ -93,10 +95,11 @@ impl Cloud for LocalCloud {
     }
 
     async fn create(&self, batch: &Batch) -> DriverResult<Vec<Created>> {
-        let (host, batch) = (self.0.clone(), batch.clone());
+        let (shared, batch) = (self.0.clone(), batch.clone());
         blocking(move || {
-            let created = batch.names.iter().map(|name| host.create(name, &batch).map_err(failure_of(name))).collect();
-            host.changed.send_replace(());
+            let created =
+                batch.names.iter().map(|name| shared.create(name, &batch).map_err(failure_of(name))).collect();
+            shared.changed.send_replace(());
             created
         })
         .await
@@ -104,8 +107,8 @@ impl Cloud for LocalCloud {
 
     async fn destroy(&self, instances: &[InstanceRef]) -> DriverResult<()> {
         let destroy = |instance: &InstanceRef| {
-            let (host, id) = (self.0.clone(), instance.id.clone());
-            blocking(move || host.destroy(&id).map_err(failure_of(&id)))
+            let (shared, id) = (self.0.clone(), instance.id.clone());
+            blocking(move || shared.destroy(&id).map_err(failure_of(&id)))
         };
         join_all(instances.iter().map(destroy)).await.into_iter().collect()
     }
@@ -119,29 +122,30 @@ impl Cloud for LocalCloud {
     }
 }
 
-impl Host {
+impl Shared {
     fn new(folder: &Path, settings: LocalCloudSettings, access: Access) -> io::Result<Self> {
         let parse =
             |word: &String| Template::parse(word).map_err(|error| io::Error::other(format!("command: {error}")));
-        let mut host = Self {
+        let mut shared = Self {
             folder: folder.to_owned(),
             command: settings.command.iter().map(parse).collect::<io::Result<_>>()?,
             max_processes: settings.max_processes,
             outermost: None,
-            building: Mutex::new(false),
+            is_closed: Mutex::new(false),
             nodes: Mutex::default(),
             changed: watch::Sender::new(()),
         };
         let mut nodes = Node::read_all(folder)?;
         if access == Access::Owner {
-            host.folder = fs::create_dir_all(folder).and_then(|()| folder.canonicalize()).map_err(at(folder))?;
-            let outermost = Enclosure::outermost(settings.isolation, &host.folder)
+            shared.folder =
+                fs::create_dir_all(folder).and_then(|()| folder.canonicalize()).map_err(with_path(folder))?;
+            let outermost = Enclosure::outermost(settings.isolation, &shared.folder)
                 .map_err(|error| io::Error::other(format!("the `isolation` asked for cannot be had here: {error}")))?;
-            host.outermost = Some(outermost);
-            nodes = host.recover(nodes)?;
+            shared.outermost = Some(outermost);
+            nodes = shared.recover(nodes)?;
         }
-        host.nodes = Mutex::new(nodes.into_iter().map(|node| (node.name.clone(), Arc::new(node))).collect());
-        Ok(host)
+        shared.nodes = Mutex::new(nodes.into_iter().map(|node| (node.name.clone(), Arc::new(node))).collect());
+        Ok(shared)
     }
 
     fn recover(&self, recorded: Vec<Node>) -> io::Result<Vec<Node>> {
@@ -176,7 +180,7 @@ impl Host {
     }
 
     fn create(&self, name: &Name, batch: &Batch) -> io::Result<Created> {
-        let is_closed = lock(&self.building);
+        let is_closed = lock(&self.is_closed);
         let answer = |outcome| Ok(Created::new(name.clone(), outcome));
         if lock(&self.nodes).contains_key(name) {
             return answer(Ok(name.clone()));
@@ -214,10 +218,10 @@ impl Host {
     fn destroy(&self, id: &Name) -> io::Result<()> {
         self.outermost()?;
         let Some(node) = lock(&self.nodes).get(id).cloned() else { return Ok(()) };
-        node.mark_going();
+        node.mark_deleting();
         self.changed.send_replace(());
         node.enclosure.tear_down()?;
-        let _building = lock(&self.building);
+        let _guard = lock(&self.is_closed);
         node.enclosure.remove_outer_if_unused();
         node.remove_files(&self.folder)?;
         lock(&self.nodes).remove(id);
@@ -234,7 +238,7 @@ fn clear(node: &Node) -> io::Result<()> {
 fn is_cleared(node: &Node) -> bool {
     let report = |error: &io::Error| {
         tracing::error!(node = %node.name, %error, "could not clear what the last run left");
-        node.mark_going();
+        node.mark_deleting();
     };
     clear(node).inspect_err(report).is_ok()
 }

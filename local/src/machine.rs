@@ -1,10 +1,10 @@
-//! Sizes, caps and paces that fit this machine.
+//! Default sizes, caps and timeouts that fit this machine.
 
 use std::time::Duration;
 
 use nodetide_planner::{Limits, Money, Resources, Scaling, Size, usable_memory_mib};
 
-use super::enclosure::own_memory_limit;
+use crate::enclosure::own_memory_limit;
 
 /// Nobody is billed: prices keep the pool within the machine's CPUs. This is near what clouds ask for one.
 const PRICE_PER_CPU: Money = Money::from_billionths(50_000_000);

@@ -9,19 +9,19 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::{env, thread};
 
-use nodetide_actors::Clock;
 use nodetide_planner::{Money, Name, Resources, Time};
 use nodetide_pool::{Batch, Instance, InstanceState, Tags};
 use serde::{Deserialize, Serialize};
 
-use super::enclosure::{Enclosure, Program, Quota, reap};
-use super::{at, file_name, if_present};
+use crate::clock;
+use crate::enclosure::{Enclosure, Program, Quota, reap};
+use crate::files::{file_name, if_present, with_path};
 
 const RECORD_VERSION: u32 = 1;
 const DEFAULT_PROCESSES_PER_CPU: u32 = 4096;
 /// The most that Linux accepts as a limit.
-const MOST_PROCESSES: u32 = 1 << 22;
-const LAST_WORDS_BYTES: u64 = 500;
+const MAX_PROCESSES: u32 = 1 << 22;
+const LOG_TAIL_BYTES: u64 = 500;
 
 /// Its serialised form is the record.
 #[derive(Debug, Serialize, Deserialize)]
@@ -38,7 +38,7 @@ pub struct Node {
     pub has_command: bool,
     pub enclosure: Enclosure,
     #[serde(skip)]
-    going: AtomicBool,
+    is_deleting: AtomicBool,
 }
 
 impl Node {
@@ -68,10 +68,10 @@ impl Node {
             size,
             capacity: Resources::NONE,
             price: Money::ZERO,
-            created: Clock::system().now(),
+            created: clock::now(),
             tags: None,
             has_command: true,
-            going: AtomicBool::new(false),
+            is_deleting: AtomicBool::new(false),
         }
     }
 
@@ -82,10 +82,10 @@ impl Node {
 
     pub fn read_all(folder: &Path) -> io::Result<Vec<Self>> {
         let mut nodes = Vec::new();
-        for entry in if_present(fs::read_dir(folder)).map_err(at(folder))?.into_iter().flatten() {
+        for entry in if_present(fs::read_dir(folder)).map_err(with_path(folder))?.into_iter().flatten() {
             let file = entry?.path();
             if file.extension().is_some_and(|extension| extension == "json") {
-                nodes.extend(Self::read(&file).map_err(at(&file))?);
+                nodes.extend(Self::read(&file).map_err(with_path(&file))?);
             }
         }
         Ok(nodes)
@@ -103,12 +103,12 @@ impl Node {
 
     pub fn save(&self, folder: &Path) -> io::Result<()> {
         let draft = self.file(folder, "draft");
-        fs::write(&draft, serde_json::to_vec(self)?).map_err(at(&draft))?;
-        fs::rename(&draft, self.file(folder, "json")).map_err(at(&draft))
+        fs::write(&draft, serde_json::to_vec(self)?).map_err(with_path(&draft))?;
+        fs::rename(&draft, self.file(folder, "json")).map_err(with_path(&draft))
     }
 
     pub fn remove_files(&self, folder: &Path) -> io::Result<()> {
-        let remove = |file: PathBuf| if_present(fs::remove_file(&file)).map(drop).map_err(at(&file));
+        let remove = |file: PathBuf| if_present(fs::remove_file(&file)).map(drop).map_err(with_path(&file));
         ["log", "draft", "json"].map(|extension| self.file(folder, extension)).into_iter().try_for_each(remove)
     }
 
@@ -117,14 +117,14 @@ impl Node {
         Quota {
             millicpus: Some(self.capacity.millicpus),
             memory_mib: Some(self.capacity.memory_mib),
-            processes: Some(max_processes.map_or(default, NonZeroU32::get).min(MOST_PROCESSES)),
+            processes: Some(max_processes.map_or(default, NonZeroU32::get).min(MAX_PROCESSES)),
         }
     }
 
     /// Starts the node's own command, with its output in a file so that it outlives the daemon.
     pub fn start(&self, words: &[String], folder: &Path) -> io::Result<()> {
         let log_file = self.file(folder, "log");
-        let log = File::options().create(true).append(true).open(&log_file).map_err(at(&log_file))?;
+        let log = File::options().create(true).append(true).open(&log_file).map_err(with_path(&log_file))?;
         let (nothing, variables) = (File::open("/dev/null")?, env::vars_os().collect::<Vec<_>>());
         let variables = variables.iter().map(|(name, value)| (name.as_os_str(), value.clone()));
         let program = Program {
@@ -136,27 +136,27 @@ impl Node {
         };
         let enclosure = self.enclosure.inner("command");
         enclosure.make(Quota::default())?;
-        let child = enclosure.spawn(program).map_err(at(Path::new(&words[0])))?;
+        let child = enclosure.spawn(program).map_err(with_path(Path::new(&words[0])))?;
         let name = self.name.clone();
         thread::Builder::new().spawn(move || {
             if let Some(code) = reap(child).and_then(|status| status.exit_status()).filter(|&code| code != 0) {
-                let output = last_words(&log_file).unwrap_or_default();
+                let output = log_tail(&log_file).unwrap_or_default();
                 tracing::warn!(node = %name, code, ?output, "the node's command failed");
             }
         })?;
         Ok(())
     }
 
-    pub fn is_going(&self) -> bool {
-        self.going.load(Ordering::SeqCst)
+    pub fn is_deleting(&self) -> bool {
+        self.is_deleting.load(Ordering::SeqCst)
     }
 
-    pub fn mark_going(&self) {
-        self.going.store(true, Ordering::SeqCst);
+    pub fn mark_deleting(&self) {
+        self.is_deleting.store(true, Ordering::SeqCst);
     }
 
     pub fn instance(&self) -> io::Result<Instance> {
-        let state = if self.is_going() {
+        let state = if self.is_deleting() {
             InstanceState::Deleting
         } else if self.has_command && self.enclosure.is_empty()? {
             InstanceState::Stopped
@@ -184,9 +184,9 @@ fn enclosure_name(node: &str, size: &str) -> String {
     file_name(&format!("{node}@{size}"))
 }
 
-fn last_words(log: &Path) -> io::Result<String> {
+fn log_tail(log: &Path) -> io::Result<String> {
     let (mut file, mut bytes) = (File::open(log)?, Vec::new());
-    file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(LAST_WORDS_BYTES)))?;
+    file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(LOG_TAIL_BYTES)))?;
     file.read_to_end(&mut bytes)?;
     Ok(String::from_utf8_lossy(&bytes).into_owned())
 }

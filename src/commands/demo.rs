@@ -9,7 +9,7 @@ use std::{env, fmt, fs};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use futures_util::future::{select_all, try_join_all};
 use nodetide_actors::{Event, EventKind, Handle, NodeState};
-use nodetide_local::{JobSpec, LocalQueue, Piece};
+use nodetide_local::{JobEvent, JobSpec, LocalQueue};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::broadcast;
 
@@ -133,17 +133,17 @@ async fn run_job(queue: &LocalQueue, needs: &str, spec: JobSpec, began: Instant)
     say(began, format_args!("job {id} is submitted: {needs}"))?;
     let mut follower = queue.follow(id, true).await?;
     loop {
-        let pieces = follower.read().await?;
-        if pieces.is_empty() {
+        let events = follower.read().await?;
+        if events.is_empty() {
             follower.changed().await;
         }
-        for piece in pieces {
-            match piece {
-                Piece::Printed(_, bytes) => String::from_utf8_lossy(&bytes)
+        for event in events {
+            match event {
+                JobEvent::Printed(_, bytes) => String::from_utf8_lossy(&bytes)
                     .lines()
                     .try_for_each(|line| say(began, format_args!("job {id} says: {line}")))?,
-                Piece::Failed { outcome, .. } => bail!("job {id} {outcome}"),
-                Piece::Finished { .. } => return Ok(()),
+                JobEvent::Failed { outcome, .. } => bail!("job {id} {outcome}"),
+                JobEvent::Finished { .. } => return Ok(()),
             }
         }
     }

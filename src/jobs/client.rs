@@ -4,7 +4,7 @@ use std::io;
 
 use anyhow::{Context, Result};
 use futures_util::stream;
-use nodetide_local::{JobId, JobSpec, Steer};
+use nodetide_local::{JobAction, JobId, JobSpec};
 use reqwest::{Body, Method, Response};
 use tokio::io::{AsyncRead, AsyncReadExt};
 
@@ -26,8 +26,8 @@ impl Jobs {
         Ok(self.0.send(self.0.request(Method::POST, "/jobs").json(spec)).await?.json().await?)
     }
 
-    pub async fn steer(&self, id: JobId, steer: Steer) -> Result<()> {
-        self.0.send(self.0.request(Method::POST, &format!("/jobs/{id}/{}", word(steer)))).await.map(drop)
+    pub async fn act(&self, id: JobId, action: JobAction) -> Result<()> {
+        self.0.send(self.0.request(Method::POST, &format!("/jobs/{id}/{}", word(action)))).await.map(drop)
     }
 
     /// Returns when `input` has ended, or the job has stopped reading it.
@@ -53,8 +53,11 @@ impl Watch {
                 return Ok(frame);
             }
             let id = self.id;
-            let lost =
-                || format!("the daemon went away; after its next start, `nodetide job logs --follow {id}` goes on");
+            let lost = || {
+                format!(
+                    "lost the connection to the daemon. After its next start, run `nodetide job logs --follow {id}`"
+                )
+            };
             self.received.extend(&*self.response.chunk().await.ok().flatten().with_context(lost)?);
         }
     }

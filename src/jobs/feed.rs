@@ -1,17 +1,17 @@
-//! A job's story for whoever watches it: why it waits, what it prints, and how it ends.
+//! The stream for a client that watches a job: why the job waits, what it prints, and how it ends.
 
 use std::mem::{Discriminant, discriminant};
 use std::time::Duration;
 
 use nodetide_actors::Handle;
-use nodetide_local::{Follower, JobError, JobId, LocalQueue, Piece, Stream};
+use nodetide_local::{Follower, JobError, JobEvent, JobId, LocalQueue, Stream};
 use nodetide_planner::JobReason;
 use serde::{Deserialize, Serialize};
 use tokio::time::{Instant, timeout_at};
 
 use super::Frame;
 
-/// A job that starts sooner than this is not worth a word.
+/// A wait shorter than this is not explained.
 const FIRST_EXPLANATION: Duration = Duration::from_millis(500);
 const LATER_EXPLANATIONS: Duration = Duration::from_secs(1);
 
@@ -32,7 +32,7 @@ pub struct Feed {
     queue: LocalQueue,
     daemon: Handle,
     explain_at: Instant,
-    /// Only a new kind of reason is told, since its figures may change all the time.
+    /// The kind of reason that was sent last. It is not sent again when only its figures change.
     told: Option<Discriminant<JobReason>>,
     has_ended: bool,
 }
@@ -56,9 +56,9 @@ impl Feed {
 
     async fn wait_for_frames(&mut self) -> Result<Vec<Frame>, JobError> {
         loop {
-            let pieces = self.follower.read().await?;
-            if !pieces.is_empty() {
-                return Ok(pieces.into_iter().map(|piece| self.frame(piece)).collect());
+            let events = self.follower.read().await?;
+            if !events.is_empty() {
+                return Ok(events.into_iter().map(|event| self.frame(event)).collect());
             }
             if self.view == View::LogsSoFar {
                 if self.follower.skip() {
@@ -85,13 +85,13 @@ impl Feed {
         (self.told.replace(discriminant(reason)) != Some(discriminant(reason))).then(|| reason.clone())
     }
 
-    fn frame(&self, piece: Piece) -> Frame {
-        match piece {
-            Piece::Printed(Stream::Output, bytes) => Frame::Output(bytes),
-            Piece::Printed(Stream::Error, bytes) => Frame::Error(bytes),
-            Piece::Failed { run: None, outcome } => Frame::Note(format!("job {} {outcome}", self.id)),
-            Piece::Failed { run: Some(run), outcome } => Frame::Note(format!("job {}.{run} {outcome}", self.id)),
-            Piece::Finished { exit_code } => Frame::End { exit_code },
+    fn frame(&self, event: JobEvent) -> Frame {
+        match event {
+            JobEvent::Printed(Stream::Output, bytes) => Frame::Output(bytes),
+            JobEvent::Printed(Stream::Error, bytes) => Frame::Error(bytes),
+            JobEvent::Failed { run: None, outcome } => Frame::Note(format!("job {} {outcome}", self.id)),
+            JobEvent::Failed { run: Some(run), outcome } => Frame::Note(format!("job {}.{run} {outcome}", self.id)),
+            JobEvent::Finished { exit_code } => Frame::End { exit_code },
         }
     }
 }

@@ -8,9 +8,9 @@ const HEAD_BYTES: usize = 5;
 pub enum Frame {
     Output(Vec<u8>),
     Error(Vec<u8>),
-    /// A sentence of ours about the job.
+    /// A message from nodetide about the job.
     Note(String),
-    /// This and the next end the stream, so one that was cut off can be told from a whole one.
+    /// Every stream ends with this or with `Broken`, so that a client notices one that was cut off.
     End {
         exit_code: u8,
     },
@@ -41,7 +41,9 @@ impl Frame {
             (3, _) => Self::Note(String::from_utf8_lossy(payload).into_owned()),
             (4, &[exit_code]) => Self::End { exit_code },
             (5, _) => Self::Broken(String::from_utf8_lossy(payload).into_owned()),
-            _ => bail!("the daemon sent what this nodetide cannot read: are they the same version?"),
+            _ => {
+                bail!("cannot read the daemon's reply. Check that it runs the same version of nodetide as this command")
+            }
         };
         received.drain(..HEAD_BYTES + payload.len());
         Ok(Some(frame))

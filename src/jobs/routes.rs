@@ -12,7 +12,7 @@ use axum::{Json, Router, middleware};
 use bytesize::ByteSize;
 use futures_util::{StreamExt, stream};
 use nodetide_actors::Handle;
-use nodetide_local::{Input, JobError, JobId, JobSpec, LocalQueue, Steer};
+use nodetide_local::{Input, JobAction, JobError, JobId, JobSpec, LocalQueue};
 
 use super::{Feed, View};
 use crate::http::limit_body;
@@ -34,14 +34,17 @@ pub fn routes(queue: LocalQueue, daemon: Handle) -> Router {
         .route("/jobs", post(submit).layer(limited))
         .route("/jobs/{id}/input", put(take_input))
         .route("/jobs/{id}/feed/{view}", get(feed))
-        .route("/jobs/{id}/{steer}", post(steer))
+        .route("/jobs/{id}/{action}", post(act))
         .with_state(Backend { queue, daemon })
 }
 
 /// In place of [`routes`], for a daemon that serves another cluster.
 pub fn no_routes() -> Router {
     let refuse = async || {
-        (StatusCode::NOT_FOUND, "this daemon has no queue of its own: submit and steer jobs with the cluster's tools")
+        (
+            StatusCode::NOT_FOUND,
+            "this daemon has no queue of its own. Use your cluster's tools, such as sbatch or kubectl",
+        )
     };
     Router::new().route("/jobs", any(refuse)).route("/jobs/{*rest}", any(refuse))
 }
@@ -50,8 +53,8 @@ async fn submit(State(backend): State<Backend>, Json(spec): Json<JobSpec>) -> Re
     backend.queue.submit(spec).await.map(Json).map_err(Refusal)
 }
 
-async fn steer(State(backend): State<Backend>, Path((id, steer)): Path<(JobId, Steer)>) -> Result<(), Refusal> {
-    backend.queue.steer(id, steer).await.map_err(Refusal)
+async fn act(State(backend): State<Backend>, Path((id, action)): Path<(JobId, JobAction)>) -> Result<(), Refusal> {
+    backend.queue.act(id, action).await.map_err(Refusal)
 }
 
 async fn feed(State(backend): State<Backend>, Path((id, view)): Path<(JobId, View)>) -> Result<Body, Refusal> {
@@ -72,10 +75,10 @@ async fn take_input(State(Backend { queue, .. }): State<Backend>, Path(id): Path
         // Closing the input now would let the job take a part for the whole.
         Err(error) => {
             tracing::warn!(job = id, %error, "cancelling a job whose standard input broke off");
-            queue.steer(id, Steer::Cancel).await
+            queue.act(id, JobAction::Cancel).await
         }
     };
-    outcome.unwrap_or_else(|error| tracing::warn!(job = id, %error, "standard input"));
+    outcome.unwrap_or_else(|error| tracing::warn!(job = id, %error, "could not pass on standard input"));
 }
 
 async fn pass_on(body: Body, input: &mut Input, has_begun: &mut bool) -> io::Result<()> {

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::Path;
 
 use nodetide::service::block_on;
-use nodetide_local::{Access, JobSpec, LocalCloud, LocalCloudSettings, LocalQueue, OsText, Piece};
+use nodetide_local::{Access, JobEvent, JobSpec, LocalCloud, LocalCloudSettings, LocalQueue, OsText};
 use nodetide_planner::{Money, Resources, Size};
 use nodetide_pool::{Batch, Cloud, Cluster, InstanceRef, InstanceState, Opening, RefusalKind};
 
@@ -106,7 +106,7 @@ fn a_job_whose_node_is_destroyed_runs_again_on_another(isolation: &str) {
         loop {
             match follower.read().await?.as_slice() {
                 [] => follower.changed().await,
-                pieces => break assert_eq!(pieces, [Piece::Finished { exit_code: 0 }]),
+                events => break assert_eq!(events, [JobEvent::Finished { exit_code: 0 }]),
             }
         }
         destroy(&cloud, "my-lab-b-1").await

@@ -10,9 +10,10 @@ use rustix::process::{Pid, Signal};
 use serde::{Deserialize, Serialize};
 
 use super::mounts::{OWN_CGROUPS, OwnCgroup};
+use super::program::Program;
+use super::quota::Quota;
 use super::teardown::Processes;
-use super::{Program, Quota, read, tree};
-use crate::{at, if_present};
+use crate::files::{if_present, read, tree, with_path};
 
 /// Each controller, and what it limits.
 const CONTROLLERS: [(&str, &str); 3] = [("cpu", "CPU"), ("memory", "memory"), ("pids", "processes")];
@@ -65,13 +66,14 @@ impl Cgroups {
     }
 
     pub fn delegate(&self) -> io::Result<()> {
-        if self.holder.unified { pass_down(&self.holder.folder, &self.holder.controllers) } else { Ok(()) }
+        if self.holder.unified { enable_controllers(&self.holder.folder, &self.holder.controllers) } else { Ok(()) }
     }
 
     pub fn spawn(&self, program: &Program<'_>) -> io::Result<Pid> {
         // `tasks` moves one thread, which is all that a new child has, and so avoids a machine-wide lock.
-        let door = |cgroup: &Cgroup| open(&cgroup.folder.join(if cgroup.unified { "cgroup.procs" } else { "tasks" }));
-        program.start(&self.all().map(door).collect::<io::Result<Vec<File>>>()?)
+        let entry_file =
+            |cgroup: &Cgroup| open(&cgroup.folder.join(if cgroup.unified { "cgroup.procs" } else { "tasks" }));
+        program.start(&self.all().map(entry_file).collect::<io::Result<Vec<File>>>()?)
     }
 
     pub fn ran_out_of_memory(&self) -> bool {
@@ -135,7 +137,7 @@ impl Processes for Cgroups {
 
     /// The holder goes last: it is where the next start looks for what was left.
     fn remove(&self) -> io::Result<()> {
-        let remove_one = |folder: &Path| if_present(fs::remove_dir(folder)).map(drop).map_err(at(folder));
+        let remove_one = |folder: &Path| if_present(fs::remove_dir(folder)).map(drop).map_err(with_path(folder));
         let remove_tree = |folder: &Path| tree(folder)?.iter().try_for_each(|folder| remove_one(folder));
         self.all().rev().try_for_each(|cgroup| remove_one(&cgroup.folder).or_else(|_| remove_tree(&cgroup.folder)))
     }
@@ -158,11 +160,11 @@ impl Cgroup {
         let is_new = make_folder(&folder)?;
         // Moving a process in v2 takes the right to write here, and freezing takes Linux 5.2.
         let needed = if unified { vec![own.folder.join("cgroup.procs"), folder.join("cgroup.freeze")] } else { vec![] };
-        let usable = needed
-            .iter()
-            .try_for_each(|file| rustix::fs::access(file, Access::WRITE_OK).map_err(io::Error::from).map_err(at(file)));
+        let usable = needed.iter().try_for_each(|file| {
+            rustix::fs::access(file, Access::WRITE_OK).map_err(io::Error::from).map_err(with_path(file))
+        });
         if is_new {
-            fs::remove_dir(&folder).map_err(at(&folder))?;
+            fs::remove_dir(&folder).map_err(with_path(&folder))?;
         }
         usable?;
         let controllers = if unified {
@@ -202,7 +204,7 @@ fn limiting<'a>(controllers: impl Iterator<Item = &'a str>) -> Vec<String> {
     controllers.filter(|name| CONTROLLERS.iter().any(|(known, _)| known == name)).map(str::to_owned).collect()
 }
 
-/// The v2 controllers that cgroups beneath `own` can have.
+/// Enables v2 controllers for the cgroups beneath `own`, as far as possible, and returns those that are enabled.
 fn claim_controllers(own: &Path) -> io::Result<Vec<String>> {
     let listed = |file| read(&own.join(file)).map(|names| limiting(names.split_whitespace()));
     let offered = listed("cgroup.controllers")?;
@@ -212,33 +214,33 @@ fn claim_controllers(own: &Path) -> io::Result<Vec<String>> {
         make_folder(&leaf)?;
         write(&leaf, "cgroup.procs", 0)?;
     }
-    // With others' processes in `own`, as in a terminal's, the kernel would refuse, or turn it into a threaded cgroup
+    // With others' processes in `own`, as in a terminal's, the kernel would refuse, or position it into a threaded cgroup
     // whose children take no process. Nodes then have no limits, and status says so. The root has no such rule.
     let is_root = !own.join("cgroup.type").exists();
     if is_alone || is_root {
-        let _ = pass_down(own, &offered);
+        let _ = enable_controllers(own, &offered);
     }
     listed("cgroup.subtree_control")
 }
 
-fn pass_down(folder: &Path, controllers: &[String]) -> io::Result<()> {
+fn enable_controllers(folder: &Path, controllers: &[String]) -> io::Result<()> {
     let request: String = controllers.iter().map(|controller| format!("+{controller} ")).collect();
     write(folder, "cgroup.subtree_control", request)
 }
 
-/// Says whether it is new.
+/// Returns whether it is new.
 fn make_folder(folder: &Path) -> io::Result<bool> {
     match fs::create_dir(folder) {
         Err(error) if error.kind() == io::ErrorKind::AlreadyExists => Ok(false),
-        made => made.map(|()| true).map_err(at(folder)),
+        made => made.map(|()| true).map_err(with_path(folder)),
     }
 }
 
 fn open(file: &Path) -> io::Result<File> {
-    File::options().write(true).open(file).map_err(at(file))
+    File::options().write(true).open(file).map_err(with_path(file))
 }
 
 fn write(folder: &Path, name: &str, value: impl fmt::Display) -> io::Result<()> {
     let file = folder.join(name);
-    open(&file)?.write_all(value.to_string().as_bytes()).map_err(at(&file))
+    open(&file)?.write_all(value.to_string().as_bytes()).map_err(with_path(&file))
 }

@@ -1,15 +1,17 @@
-//! What holds the processes of a node or a job together, so that all of them can be stopped or ended.
+//! An enclosure holds the processes of a node or a job, so that all of them can be frozen or killed. It is a cgroup
+//! where possible, and otherwise a set of process groups.
 //!
 //! Enclosures nest: a cloud's holds its nodes', and a node's holds its jobs'. Every call here blocks.
 
 mod cgroups;
 mod mounts;
 mod process_groups;
-mod procfs;
+mod process_table;
 mod program;
+mod quota;
 mod teardown;
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::{fmt, fs, io};
 
 use rustix::process::Pid;
@@ -18,18 +20,12 @@ use serde::{Deserialize, Serialize};
 use self::cgroups::Cgroups;
 pub use self::mounts::own_memory_limit;
 use self::process_groups::ProcessGroups;
-pub use self::procfs::session_of;
+pub use self::process_table::session_of;
 pub use self::program::{Program, reap};
+pub use self::quota::Quota;
 use self::teardown::Processes;
-use super::{Isolation, at, if_present};
-
-/// Each is applied where the machine has a controller for it.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Quota {
-    pub millicpus: Option<u32>,
-    pub memory_mib: Option<u32>,
-    pub processes: Option<u32>,
-}
+use crate::files::subfolders;
+use crate::settings::Isolation;
 
 /// The place of an enclosure, which may or may not exist. Node records hold it, so its form is a released format.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -54,7 +50,7 @@ impl Enclosure {
         }
     }
 
-    /// False for one that a record in a copy of another daemon's state folder names.
+    /// False if the enclosure is another daemon's, as when `folder` is a copy of that daemon's state folder.
     pub fn belongs_to(&self, folder: &Path) -> bool {
         match self {
             Self::Cgroups(cgroups) => cgroups.folder().iter().any(|part| *part == *outermost_name(folder)),
@@ -77,7 +73,7 @@ impl Enclosure {
         Ok(places.iter().filter_map(|place| Some(place.file_name()?.to_str()?.to_owned())).collect())
     }
 
-    /// Makes an enclosure for others. One that exists is taken as it is.
+    /// Makes an enclosure that will hold other enclosures. It may exist already.
     pub fn make_outer(&self, quota: Quota) -> io::Result<()> {
         self.make(quota)?;
         match self {
@@ -94,7 +90,7 @@ impl Enclosure {
         }
     }
 
-    /// The caller must [`reap`] it.
+    /// The caller must [`reap`] the process.
     pub fn spawn(&self, program: Program<'_>) -> io::Result<Pid> {
         match self {
             Self::Cgroups(cgroups) => cgroups.spawn(&program),
@@ -149,32 +145,6 @@ impl fmt::Display for Enclosure {
             Self::ProcessGroups(_) => f.write_str("process groups, without limits"),
         }
     }
-}
-
-fn subfolders(folder: &Path) -> io::Result<Vec<PathBuf>> {
-    let mut found = Vec::new();
-    for entry in if_present(fs::read_dir(folder)).map_err(at(folder))?.into_iter().flatten() {
-        let entry = entry?;
-        if entry.file_type()?.is_dir() {
-            found.push(entry.path());
-        }
-    }
-    Ok(found)
-}
-
-/// `folder` and every folder beneath it, innermost first.
-fn tree(folder: &Path) -> io::Result<Vec<PathBuf>> {
-    let mut found = Vec::new();
-    for inner in subfolders(folder)? {
-        found.extend(tree(&inner)?);
-    }
-    found.push(folder.to_owned());
-    Ok(found)
-}
-
-/// A file that is not there reads as empty: its enclosure has been removed.
-fn read(file: &Path) -> io::Result<String> {
-    Ok(if_present(fs::read_to_string(file)).map_err(at(file))?.unwrap_or_default())
 }
 
 /// By FNV-1a: the standard library's hashers may change between releases, and this name must not.

@@ -4,14 +4,17 @@ use std::fs;
 use std::path::{Component, Path, PathBuf};
 use std::sync::LazyLock;
 
+use procfs_core::process::MountInfo;
+use procfs_core::{FromBufRead, ProcessCGroup, ProcessCGroups};
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct OwnCgroup {
     pub folder: PathBuf,
-    /// Those of its v1 hierarchy. Empty for the unified one.
+    /// The controllers of its v1 hierarchy. Empty for cgroup v2.
     pub v1_controllers: Vec<String>,
 }
 
-/// As they were at first: the daemon may move itself into a leaf.
+/// Read once, because the daemon may later move itself into a leaf cgroup.
 pub static OWN_CGROUPS: LazyLock<Vec<OwnCgroup>> = LazyLock::new(|| {
     let text = |file| String::from_utf8_lossy(&fs::read(file).unwrap_or_default()).into_owned();
     locate(&text("/proc/self/cgroup"), &text("/proc/self/mountinfo"))
@@ -24,34 +27,27 @@ pub fn own_memory_limit() -> Option<u64> {
     files.filter_map(|file| fs::read_to_string(file).ok()?.trim().parse().ok()).min()
 }
 
+/// Takes the text of `/proc/self/cgroup` and of `/proc/self/mountinfo`.
 fn locate(memberships: &str, mountinfo: &str) -> Vec<OwnCgroup> {
-    let locate_one = |line: &str| {
-        let (controllers, path) = line.split_once(':')?.1.split_once(':')?;
-        let v1_controllers: Vec<String> = controllers.split_terminator(',').map(str::to_owned).collect();
-        // Of two mounts at one point, the later hides the earlier.
-        let folder = mountinfo.lines().rev().find_map(|mount| folder_in(mount, &v1_controllers, Path::new(path)))?;
-        Some(OwnCgroup { folder, v1_controllers })
+    // Newest first, because a later mount at the same point hides an earlier one.
+    let mounts: Vec<MountInfo> = mountinfo.lines().rev().filter_map(|line| MountInfo::from_line(line).ok()).collect();
+    let locate_one = |cgroup: ProcessCGroup| {
+        let folder = mounts.iter().find_map(|mount| folder_in(mount, &cgroup))?;
+        Some(OwnCgroup { folder, v1_controllers: cgroup.controllers })
     };
-    memberships.lines().filter_map(locate_one).collect()
+    ProcessCGroups::from_buf_read(memberships.as_bytes()).into_iter().flatten().filter_map(locate_one).collect()
 }
 
-fn folder_in(mount: &str, v1_controllers: &[String], cgroup: &Path) -> Option<PathBuf> {
-    let (place, kind) = mount.split_once(" - ")?;
-    let (mut place, mut kind) = (place.split(' '), kind.split(' '));
-    let (root, point, filesystem, options) = (place.nth(3)?, place.next()?, kind.next()?, kind.nth(1)?);
-    let is_its_hierarchy = match v1_controllers.first() {
-        None => filesystem == "cgroup2",
-        Some(controller) => filesystem == "cgroup" && options.split(',').any(|option| option == controller),
+fn folder_in(mount: &MountInfo, cgroup: &ProcessCGroup) -> Option<PathBuf> {
+    let is_its_hierarchy = match cgroup.controllers.first() {
+        None => mount.fs_type == "cgroup2",
+        Some(controller) => mount.fs_type == "cgroup" && mount.super_options.contains_key(controller),
     };
-    let below = cgroup.strip_prefix(root).ok()?;
+    let below = Path::new(&cgroup.pathname).strip_prefix(&mount.root).ok()?;
     // A path with `..` lies outside our cgroup namespace.
     let is_reachable = below.components().all(|part| matches!(part, Component::Normal(_)));
-    (is_its_hierarchy && is_reachable).then(|| Path::new(point).join(below))
+    (is_its_hierarchy && is_reachable).then(|| mount.mount_point.join(below))
 }
-
-#[cfg(test)]
-#[path = "../../fuzz/mounts.rs"]
-mod fuzz;
 
 #[cfg(test)]
 mod tests {

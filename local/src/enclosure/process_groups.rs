@@ -15,22 +15,23 @@ use std::time::{Duration, Instant};
 use rustix::process::{Pid, Signal, kill_process, kill_process_group, test_kill_process_group};
 use serde::{Deserialize, Serialize};
 
-use super::procfs::{self, Process};
+use super::process_table::{self, Process};
+use super::program::{Program, reap};
 use super::teardown::Processes;
-use super::{Program, read, reap, subfolders, tree};
-use crate::{at, if_present};
+use crate::files::{if_present, read, subfolders, tree, with_path};
 
-/// Holds the folder of the enclosure.
+/// The environment variable that holds the folder of a process's enclosure.
 const MARK: &str = "NODETIDE_ENCLOSURE";
-/// A line for each group: its leader's id, and what tells that leader from any other process with the id.
+/// A file with a line for each process group: its leader's id and [`identity`].
 const LEADERS: &str = "leaders";
-/// Too short for process ids to go all the way round.
-const YOUTH: Duration = Duration::from_millis(250);
+/// Process ids cannot wrap around within this time.
+const NO_WRAP_AROUND: Duration = Duration::from_millis(250);
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct ProcessGroups {
     folder: PathBuf,
-    /// When its first process started, and the newest one before. It spares a short job a look at every process there is.
+    /// When its first process started, and the machine's newest process id at that time. For a short job, only newer ids
+    /// need to be scanned.
     #[serde(skip)]
     first_use: OnceLock<(Instant, Option<i32>)>,
 }
@@ -48,7 +49,7 @@ impl ProcessGroups {
         &self.folder
     }
 
-    /// With those that only a mark still tells of.
+    /// Includes enclosures whose folder is gone but whose processes still name it in their environment.
     pub fn inner_folders(&self) -> io::Result<Vec<PathBuf>> {
         let marks = self.candidates().filter_map(|process| mark_of(&process));
         let marked =
@@ -57,24 +58,24 @@ impl ProcessGroups {
     }
 
     pub fn make(&self) -> io::Result<()> {
-        fs::create_dir_all(&self.folder).map_err(at(&self.folder))
+        fs::create_dir_all(&self.folder).map_err(with_path(&self.folder))
     }
 
     pub fn spawn(&self, mut program: Program<'_>) -> io::Result<Pid> {
         let file = self.folder.join(LEADERS);
-        let mut leaders = File::options().create(true).append(true).open(&file).map_err(at(&file))?;
-        self.first_use.get_or_init(|| (Instant::now(), procfs::newest_id()));
+        let mut leaders = File::options().create(true).append(true).open(&file).map_err(with_path(&file))?;
+        self.first_use.get_or_init(|| (Instant::now(), process_table::newest_id()));
         program.environment.insert(MARK.as_ref(), self.folder.clone().into());
         let leader = program.start(&[])?;
         if let Err(error) = leaders.write_all(format!("{leader} {}\n", identity(leader, &self.folder)).as_bytes()) {
             let _ = kill_process_group(leader, Signal::KILL);
             reap(leader);
-            return Err(at(&file)(error));
+            return Err(with_path(&file)(error));
         }
         Ok(leader)
     }
 
-    /// Only those whose id has not passed to another process. A leader that is not reaped keeps its id.
+    /// Leaves out a leader whose id now belongs to another process. A leader keeps its id until it is reaped.
     fn leaders(&self) -> io::Result<Vec<Pid>> {
         let mut leaders = Vec::new();
         for folder in tree(&self.folder)? {
@@ -88,8 +89,9 @@ impl ProcessGroups {
     }
 
     fn candidates(&self) -> impl Iterator<Item = Process> {
-        let before = self.first_use.get().filter(|(when, _)| when.elapsed() < YOUTH).and_then(|(_, newest)| *newest);
-        procfs::living_since(before)
+        let before =
+            self.first_use.get().filter(|(when, _)| when.elapsed() < NO_WRAP_AROUND).and_then(|(_, newest)| *newest);
+        process_table::living_since(before)
     }
 
     fn members(&self, leaders: &[Pid]) -> impl Iterator<Item = Process> {
@@ -99,19 +101,19 @@ impl ProcessGroups {
         })
     }
 
-    /// Says whether all were at rest before. One that cannot be signalled shows by not obeying.
+    /// Returns whether every process was stopped already. A signal that fails is noticed when the caller checks again.
     fn signal(&self, signal: Signal) -> io::Result<bool> {
         let leaders = self.leaders()?;
         for &leader in &leaders {
             let _ = kill_process_group(leader, signal);
         }
         // Each is signalled as soon as it is found, before it can move on to another id.
-        let mut were_at_rest = true;
+        let mut were_stopped = true;
         for member in self.members(&leaders) {
             let _ = Pid::from_raw(member.id).map(|member| kill_process(member, signal));
-            were_at_rest &= member.is_at_rest();
+            were_stopped &= member.is_stopped();
         }
-        Ok(were_at_rest)
+        Ok(were_stopped)
     }
 }
 
@@ -142,7 +144,7 @@ impl Processes for ProcessGroups {
     }
 
     fn remove(&self) -> io::Result<()> {
-        if_present(fs::remove_dir_all(&self.folder)).map(drop).map_err(at(&self.folder))
+        if_present(fs::remove_dir_all(&self.folder)).map(drop).map_err(with_path(&self.folder))
     }
 }
 
@@ -150,13 +152,13 @@ fn mark_of(process: &Process) -> Option<PathBuf> {
     process.variable(MARK).map(|mark| OsString::from_vec(mark).into())
 }
 
-/// Where the system does not give a birth, only the daemon that started a leader will recognise it. The folder is part
-/// of it so that a copy of the state folder names none.
+/// Tells a leader from a later process with the same id. Without `/proc`, only the daemon that started the leader can
+/// recognise it. The folder is included so that a daemon on a copy of the state folder recognises none.
 fn identity(leader: Pid, folder: &Path) -> String {
-    let birth = Process::find(leader.as_raw_pid()).map(|found| found.birth());
+    let start_stamp = Process::find(leader.as_raw_pid()).map(|found| found.start_stamp());
     format!(
         "{} {}",
-        birth.unwrap_or_else(|| format!("child-of-{}", process::id())),
+        start_stamp.unwrap_or_else(|| format!("child-of-{}", process::id())),
         folder.as_os_str().as_bytes().escape_ascii()
     )
 }

@@ -19,7 +19,7 @@ use rustix::io::{Errno, FdFlags};
 use rustix::process::{Pid, WaitOptions, WaitStatus};
 
 const DEFAULT_PATH: &str = "/usr/bin:/bin";
-const LAST_SIGNAL: c_int = 64;
+const MAX_SIGNAL: c_int = 64;
 
 pub struct Program<'a> {
     /// Its name, and then its arguments.
@@ -33,14 +33,14 @@ pub struct Program<'a> {
 }
 
 impl Program<'_> {
-    /// Before `exec`, the child enters cgroups by writing `0` to each of `doors`. The caller must [`reap`] it.
-    pub(super) fn start(&self, doors: &[File]) -> io::Result<Pid> {
+    /// Before `exec`, the child enters cgroups by writing `0` to each of `cgroup_files`. The caller must [`reap`] it.
+    pub(super) fn start(&self, cgroup_files: &[File]) -> io::Result<Pid> {
         let file = self.find()?;
-        match self.start_as(&file, &self.words, doors) {
+        match self.start_as(&file, &self.words, cgroup_files) {
             // As in a shell, a script needs no `#!` line.
             Err(error) if error.raw_os_error() == Some(libc::ENOEXEC) => {
                 let words = [&["sh".as_ref(), file.as_os_str()], &self.words[1..]].concat();
-                self.start_as("/bin/sh".as_ref(), &words, doors)
+                self.start_as("/bin/sh".as_ref(), &words, cgroup_files)
             }
             started => started,
         }
@@ -58,23 +58,23 @@ impl Program<'_> {
         Ok(found.ok_or(Errno::NOENT)?)
     }
 
-    fn start_as(&self, file: &Path, words: &[&OsStr], doors: &[File]) -> io::Result<Pid> {
+    fn start_as(&self, file: &Path, words: &[&OsStr], cgroup_files: &[File]) -> io::Result<Pid> {
         let variables = self.environment.iter().map(|(name, value)| [name.as_bytes(), value.as_bytes()].join(&b'='));
-        let (mut complaints, complaint) = io::pipe()?;
+        let (mut error_reader, error_writer) = io::pipe()?;
         let child = Child {
             program: self,
-            doors,
+            cgroup_files,
             file: CString::new(file.as_os_str().as_bytes())?,
             folder: CString::new(self.folder.as_os_str().as_bytes())?,
             words: Strings::new(words.iter().map(|word| word.as_bytes().to_vec()))?,
             environment: Strings::new(variables)?,
-            complaint,
+            error_writer,
         };
-        let id = with_signals_blocked(|| split(&child))?;
+        let id = with_signals_blocked(|| fork(&child))?;
         drop(child);
         // A successful `exec` closes the pipe unwritten.
         let mut code = [0; size_of::<c_int>()];
-        if complaints.read_exact(&mut code).is_err() {
+        if error_reader.read_exact(&mut code).is_err() {
             return Ok(id);
         }
         reap(id);
@@ -103,25 +103,25 @@ impl Strings {
 /// All that the child needs, made beforehand: it may neither allocate, lock nor panic.
 struct Child<'a> {
     program: &'a Program<'a>,
-    doors: &'a [File],
+    cgroup_files: &'a [File],
     file: CString,
     folder: CString,
     words: Strings,
     environment: Strings,
-    complaint: PipeWriter,
+    error_writer: PipeWriter,
 }
 
 impl Child<'_> {
     fn run(&self) -> ! {
         let Err(error) = self.exec();
-        let _ = (&self.complaint).write(&error.raw_os_error().unwrap_or(libc::EIO).to_ne_bytes());
+        let _ = (&self.error_writer).write(&error.raw_os_error().unwrap_or(libc::EIO).to_ne_bytes());
         // SAFETY: it runs none of the daemon's exit handlers.
         unsafe { libc::_exit(127) }
     }
 
     fn exec(&self) -> io::Result<Infallible> {
         rustix::process::setsid()?;
-        self.doors.iter().try_for_each(|mut door| door.write_all(b"0"))?;
+        self.cgroup_files.iter().try_for_each(|mut entry_file| entry_file.write_all(b"0"))?;
         rustix::process::chdir(self.folder.as_c_str())?;
         if let Some(inherited) = self.program.inherited {
             rustix::io::fcntl_setfd(inherited, FdFlags::empty())?;
@@ -131,7 +131,7 @@ impl Child<'_> {
             for (number, stream) in (0..).zip(self.program.streams) {
                 checked(libc::dup2(stream.as_raw_fd(), number))?;
             }
-            for signal in 1..=LAST_SIGNAL {
+            for signal in 1..=MAX_SIGNAL {
                 libc::signal(signal, libc::SIG_DFL);
             }
             let mut none = MaybeUninit::uninit();
@@ -158,9 +158,9 @@ fn with_signals_blocked<T>(work: impl FnOnce() -> T) -> T {
 }
 
 #[cfg(target_os = "linux")]
-fn split(child: &Child<'_>) -> io::Result<Pid> {
+fn fork(child: &Child<'_>) -> io::Result<Pid> {
     extern "C" fn enter(child: *mut std::ffi::c_void) -> c_int {
-        // SAFETY: this is the reference that `split` passed, and `split` is still suspended.
+        // SAFETY: this is the reference that `fork` passed, and `fork` is still suspended.
         unsafe { &*child.cast::<Child<'_>>() }.run()
     }
     let mut stack = [MaybeUninit::<u128>::uninit(); 4096];
@@ -174,7 +174,7 @@ fn split(child: &Child<'_>) -> io::Result<Pid> {
 }
 
 #[cfg(not(target_os = "linux"))]
-fn split(child: &Child<'_>) -> io::Result<Pid> {
+fn fork(child: &Child<'_>) -> io::Result<Pid> {
     // SAFETY: the child makes only calls that are safe between `fork` and `exec`.
     Ok(Pid::from_raw(checked(unsafe { libc::fork() })?).unwrap_or_else(|| child.run()))
 }

@@ -22,7 +22,7 @@ pub trait Processes {
     fn remove(&self) -> io::Result<()>;
 }
 
-/// Sleeps, and gives the time since the work began.
+/// Sleeps, and returns the time since the freeze or teardown began.
 pub trait Sleep: FnMut(Duration) -> Duration {}
 impl<S: FnMut(Duration) -> Duration> Sleep for S {}
 
@@ -112,7 +112,7 @@ mod tests {
     struct Forker {
         hanging_freezes: Cell<u32>,
         frozen: Cell<bool>,
-        doomed: Cell<bool>,
+        killed: Cell<bool>,
         now: Cell<Duration>,
         steps: RefCell<Vec<(u64, &'static str)>>,
     }
@@ -158,12 +158,12 @@ mod tests {
 
         fn kill(&self) -> io::Result<()> {
             self.note("kill");
-            self.doomed.set(self.frozen.get());
+            self.killed.set(self.frozen.get());
             Ok(())
         }
 
         fn is_empty(&self) -> io::Result<bool> {
-            Ok(self.doomed.get() && !self.frozen.get())
+            Ok(self.killed.get() && !self.frozen.get())
         }
 
         fn remove(&self) -> io::Result<()> {

@@ -1,22 +1,27 @@
-//! Ties the store, the board and the runs together.
+//! Ties the store, the scheduler and the runs together.
 //!
-//! Whoever needs both locks takes the store's first. The board's is never held across I/O, so the daemon may take it.
+//! Whoever needs both locks takes the store's first. The scheduler's is never held across I/O, so the daemon may take it.
 
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 use std::{fs, io};
 
-use nodetide_actors::Clock;
 use nodetide_planner::Time;
 use tokio::sync::watch;
 use tokio::time::sleep;
 
-use super::board::{Board, Placement};
-use super::job::{Job, JobFiles, Order};
+use super::error::JobError;
+use super::job::{DesiredState, Job, JobAction, JobFiles};
+use super::outcome::Outcome;
+use super::scheduler::{Placement, Scheduler};
+use super::spec::{JobId, JobSpec};
 use super::store::Store;
-use super::{JobError, JobId, JobSpec, Outcome, Steer, input, run};
-use crate::{LocalCloud, at, blocking, if_present, lock};
+use super::{input, run};
+use crate::clock::now;
+use crate::cloud::LocalCloud;
+use crate::files::{if_present, with_path};
+use crate::threads::{blocking, lock};
 
 /// How long a job's standard input stays open for a submitter that never comes to send it.
 const INPUT_CLAIM: Duration = Duration::from_secs(30);
@@ -24,7 +29,7 @@ const RECORD_RETRY: Duration = Duration::from_secs(5);
 
 pub struct Engine {
     pub store: Mutex<Store>,
-    pub board: Mutex<Board>,
+    pub scheduler: Mutex<Scheduler>,
     pub changed: watch::Sender<()>,
     pub runtime: tokio::runtime::Handle,
     pub logs: PathBuf,
@@ -35,12 +40,12 @@ impl Engine {
         JobFiles(self.logs.join(id.to_string()))
     }
 
-    /// Changes the board, starts what can start now, and announces it.
-    pub fn update(self: &Arc<Self>, change: impl FnOnce(&mut Board)) {
+    /// Changes the scheduler, starts what can start now, and announces it.
+    pub fn update(self: &Arc<Self>, change: impl FnOnce(&mut Scheduler)) {
         let placed = {
-            let mut board = lock(&self.board);
-            change(&mut board);
-            board.place(now())
+            let mut scheduler = lock(&self.scheduler);
+            change(&mut scheduler);
+            scheduler.place(now())
         };
         for placement in placed {
             self.runtime.spawn(self.clone().run(Arc::new(placement)));
@@ -50,9 +55,9 @@ impl Engine {
 
     pub fn load(self: &Arc<Self>) -> Result<(), JobError> {
         for stored in lock(&self.store).unfinished()? {
-            let order = if stored.suspended { Order::Suspend } else { Order::Run };
-            let job = Job::new(stored.id, stored.spec, self.files(stored.id), order);
-            lock(&self.board).add(Arc::new(job), stored.pending);
+            let desired_state = if stored.suspended { DesiredState::Suspended } else { DesiredState::Running };
+            let job = Job::new(stored.id, stored.spec, self.files(stored.id), desired_state);
+            lock(&self.scheduler).add(Arc::new(job), stored.pending);
         }
         Ok(())
     }
@@ -64,7 +69,7 @@ impl Engine {
         let id = store.add(&spec, now())?;
         // Ids start again if the store was deleted.
         let _ = self.remove_files(id);
-        let job = Arc::new(Job::new(id, spec, self.files(id), Order::Run));
+        let job = Arc::new(Job::new(id, spec, self.files(id), DesiredState::Running));
         if let Some((reader, writer)) = input {
             *lock(&job.input_reader) = Some(reader.into());
             *lock(&job.input_writer) = Some(writer.into());
@@ -75,30 +80,30 @@ impl Engine {
             });
         }
         let pending = (0..job.spec.count).collect();
-        self.update(|board| board.add(job, pending));
+        self.update(|scheduler| scheduler.add(job, pending));
         Ok(id)
     }
 
-    /// Returns the job if it has yet to obey.
-    pub fn steer(self: &Arc<Self>, id: JobId, steer: Steer) -> Result<Option<Arc<Job>>, JobError> {
+    /// Returns the job if the caller must wait for its runs to follow.
+    pub fn act(self: &Arc<Self>, id: JobId, action: JobAction) -> Result<Option<Arc<Job>>, JobError> {
         let mut store = lock(&self.store);
         store.runs(id)?;
-        let job = lock(&self.board).job(id);
-        let Some(job) = job.clone().filter(|job| job.order() != Order::Cancel) else {
-            return if steer == Steer::Cancel { Ok(job) } else { Err(JobError::Finished(id)) };
+        let job = lock(&self.scheduler).job(id);
+        let Some(job) = job.clone().filter(|job| job.desired_state() != DesiredState::Cancelled) else {
+            return if action == JobAction::Cancel { Ok(job) } else { Err(JobError::Finished(id)) };
         };
-        let order = match steer {
-            Steer::Suspend => store.set_suspended(id, true).map(|()| Order::Suspend),
-            Steer::Resume => store.set_suspended(id, false).map(|()| Order::Run),
-            Steer::Cancel => store.cancel(id, now()).map(|()| Order::Cancel),
+        let desired_state = match action {
+            JobAction::Suspend => store.set_suspended(id, true).map(|()| DesiredState::Suspended),
+            JobAction::Resume => store.set_suspended(id, false).map(|()| DesiredState::Running),
+            JobAction::Cancel => store.cancel(id, now()).map(|()| DesiredState::Cancelled),
         }?;
-        self.update(|board| {
-            job.order.send_replace(order);
-            if order == Order::Cancel {
-                board.drop_pending(id);
+        self.update(|scheduler| {
+            job.desired_state.send_replace(desired_state);
+            if desired_state == DesiredState::Cancelled {
+                scheduler.drop_pending(id);
             }
         });
-        if order == Order::Cancel {
+        if desired_state == DesiredState::Cancelled {
             input::discard(&job);
         }
         job.progress.send_replace(());
@@ -108,34 +113,34 @@ impl Engine {
     async fn run(self: Arc<Self>, placement: Arc<Placement>) {
         let (job, run) = (&placement.job, placement.run);
         let report_frozen = |is_frozen| {
-            lock(&self.board).set_frozen(job.id, run, is_frozen);
+            lock(&self.scheduler).set_frozen(job.id, run, is_frozen);
             job.progress.send_replace(());
         };
         let outcome = run::run(placement.clone(), report_frozen).await;
         tracing::debug!(job = job.id, run, ?outcome, "a run ended");
         loop {
             let (engine, placement, outcome) = (self.clone(), placement.clone(), outcome.clone());
-            let Err(error) = blocking(move || engine.settle(&placement, outcome)).await else { break };
+            let Err(error) = blocking(move || engine.record_and_release(&placement, outcome)).await else { break };
             tracing::error!(job = job.id, %error, "will try again to record the result");
             sleep(RECORD_RETRY).await;
         }
     }
 
-    fn settle(self: &Arc<Self>, placement: &Placement, outcome: Option<Outcome>) -> Result<(), JobError> {
+    fn record_and_release(self: &Arc<Self>, placement: &Placement, outcome: Option<Outcome>) -> Result<(), JobError> {
         let (mut store, job) = (lock(&self.store), &placement.job);
-        let outcome = outcome.or((job.order() == Order::Cancel).then_some(Outcome::Cancelled));
+        let outcome = outcome.or((job.desired_state() == DesiredState::Cancelled).then_some(Outcome::Cancelled));
         if let Some(outcome) = &outcome {
             store.record(job.id, placement.run, outcome, now())?;
             input::discard(job);
         }
-        self.update(|board| board.release(placement, outcome.is_none()));
+        self.update(|scheduler| scheduler.release(placement, outcome.is_none()));
         job.progress.send_replace(());
         Ok(())
     }
 
     pub async fn follow_nodes(self: Arc<Self>, cloud: LocalCloud, mut changes: watch::Receiver<()>) {
         while changes.changed().await.is_ok() {
-            self.update(|board| board.set_nodes(cloud.launchers()));
+            self.update(|scheduler| scheduler.set_nodes(cloud.queue_nodes()));
         }
     }
 
@@ -151,8 +156,8 @@ impl Engine {
 
     fn remove_finished_before(&self, time: Time) -> Result<(), JobError> {
         let old = lock(&self.store).finished_before(time)?;
-        // A cancelled job stays on the board until its last process has gone.
-        for id in old.into_iter().filter(|&id| lock(&self.board).job(id).is_none()) {
+        // A cancelled job stays on the scheduler until its last process has gone.
+        for id in old.into_iter().filter(|&id| lock(&self.scheduler).job(id).is_none()) {
             self.remove_files(id)?;
             lock(&self.store).remove(id)?;
         }
@@ -161,10 +166,6 @@ impl Engine {
 
     fn remove_files(&self, id: JobId) -> io::Result<()> {
         let JobFiles(folder) = self.files(id);
-        if_present(fs::remove_dir_all(&folder)).map(drop).map_err(at(&folder))
+        if_present(fs::remove_dir_all(&folder)).map(drop).map_err(with_path(&folder))
     }
-}
-
-fn now() -> Time {
-    Clock::system().now()
 }

@@ -8,9 +8,10 @@ use tokio::io::AsyncWriteExt;
 use tokio::net::unix::pipe;
 
 use super::job::Job;
-use crate::{if_present, lock};
+use crate::files::if_present;
+use crate::threads::lock;
 
-const MOST_KEPT: usize = 64 << 20;
+const MAX_COPY_BYTES: usize = 64 << 20;
 
 /// Dropping it ends the job's input.
 pub struct Input {
@@ -34,7 +35,7 @@ impl Input {
             self.copy = Some(tokio::fs::File::create(self.job.files.partial_input()).await?);
         }
         self.bytes_sent = self.bytes_sent.saturating_add(bytes.len());
-        if let Some(copy) = self.copy.as_mut().filter(|_| self.bytes_sent <= MOST_KEPT) {
+        if let Some(copy) = self.copy.as_mut().filter(|_| self.bytes_sent <= MAX_COPY_BYTES) {
             copy.write_all(bytes).await?;
             copy.flush().await?;
         }
@@ -43,7 +44,7 @@ impl Input {
 
     /// Says that what was sent is all there is.
     pub async fn finish(self) -> io::Result<()> {
-        if self.copy.is_some() && self.bytes_sent <= MOST_KEPT {
+        if self.copy.is_some() && self.bytes_sent <= MAX_COPY_BYTES {
             if_present(tokio::fs::rename(self.job.files.partial_input(), self.job.files.whole_input()).await)?;
         }
         Ok(())

@@ -1,21 +1,22 @@
-//! An unfinished job, as the board, its runs and its followers share it.
+//! An unfinished job, as the scheduler, its runs and its followers share it.
 
 use std::os::fd::OwnedFd;
 use std::path::PathBuf;
 use std::sync::Mutex;
 
 use nodetide_planner::Shape;
+use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 
-use super::{JobId, JobSpec};
+use super::spec::{JobId, JobSpec};
 
 pub struct Job {
     pub id: JobId,
     pub spec: JobSpec,
     pub files: JobFiles,
-    /// What its runs are to do.
-    pub order: watch::Sender<Order>,
-    /// Marked when a run prints, freezes, thaws or ends.
+    /// Its runs watch this, and freeze, thaw or end when it changes.
+    pub desired_state: watch::Sender<DesiredState>,
+    /// Notified when a run prints, freezes, thaws or ends.
     pub progress: watch::Sender<()>,
     /// The ends of the pipe to rank 0, until the first run and the submitter take them.
     pub input_reader: Mutex<Option<OwnedFd>>,
@@ -23,22 +24,39 @@ pub struct Job {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Order {
-    Run,
+pub enum DesiredState {
+    Running,
+    Suspended,
+    Cancelled,
+    /// Killed now, to run again after the daemon's next start.
+    Requeued,
+}
+
+/// What a user can ask of an unfinished job.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum JobAction {
     Suspend,
+    Resume,
     Cancel,
-    /// End now, to run again after the next start.
-    Yield,
 }
 
 impl Job {
-    pub fn new(id: JobId, spec: JobSpec, files: JobFiles, order: Order) -> Self {
-        let (order, progress) = (watch::Sender::new(order), watch::Sender::new(()));
-        Self { id, spec, files, order, progress, input_reader: Mutex::default(), input_writer: Mutex::default() }
+    pub fn new(id: JobId, spec: JobSpec, files: JobFiles, desired_state: DesiredState) -> Self {
+        let (desired_state, progress) = (watch::Sender::new(desired_state), watch::Sender::new(()));
+        Self {
+            id,
+            spec,
+            files,
+            desired_state,
+            progress,
+            input_reader: Mutex::default(),
+            input_writer: Mutex::default(),
+        }
     }
 
-    pub fn order(&self) -> Order {
-        *self.order.borrow()
+    pub fn desired_state(&self) -> DesiredState {
+        *self.desired_state.borrow()
     }
 
     /// `count` of its runs, as the planner sees them.
@@ -47,7 +65,7 @@ impl Job {
             count,
             priority: self.spec.priority,
             limit: self.spec.time_limit,
-            held: (self.order() == Order::Suspend).then(|| "suspended".into()),
+            held: (self.desired_state() == DesiredState::Suspended).then(|| "suspended".into()),
             ..nodetide_planner::Job::new(self.id.to_string(), Shape::new(self.spec.need(), self.spec.nodes))
         }
     }

@@ -10,12 +10,12 @@ use std::{fs, thread};
 
 use rustix::process::{Pid, Signal};
 
-use super::board::Placement;
 use super::job::Stream;
 use super::outcome::{Fault, Outcome};
+use super::scheduler::Placement;
 use super::{input, orphans};
 use crate::enclosure::{Enclosure, Program, Quota};
-use crate::{at, if_present};
+use crate::files::{if_present, with_path};
 
 const TEARDOWN_RETRY: Duration = Duration::from_secs(10);
 
@@ -27,8 +27,8 @@ pub struct Launch {
     tasks: Vec<Pid>,
 }
 
-/// The daemon's ends of what the tasks were given.
-pub struct Wires {
+/// The daemon's ends of the tasks' pipes and sockets.
+pub struct TaskIo {
     pub output: PipeReader,
     pub error: PipeReader,
     /// By rank, each with its PMI socket.
@@ -42,7 +42,7 @@ impl Launch {
         Self { placement, enclosures, tasks: Vec::new() }
     }
 
-    pub fn start(&mut self) -> Result<Wires, Outcome> {
+    pub fn start(&mut self) -> Result<TaskIo, Outcome> {
         self.start_tasks().map_err(|error| {
             let program = self.placement.job.spec.command[0].as_ref().to_string_lossy().into_owned();
             let not_found = error.raw_os_error().is_some() && error.kind() == io::ErrorKind::NotFound;
@@ -51,15 +51,15 @@ impl Launch {
         })
     }
 
-    fn start_tasks(&mut self) -> io::Result<Wires> {
+    fn start_tasks(&mut self) -> io::Result<TaskIo> {
         let placement = self.placement.clone();
         let (job, spec) = (&placement.job, &placement.job.spec);
         for earlier_log in [Stream::Output, Stream::Error].map(|stream| job.files.log(placement.run, stream)) {
-            if_present(fs::remove_file(&earlier_log)).map_err(at(&earlier_log))?;
+            if_present(fs::remove_file(&earlier_log)).map_err(with_path(&earlier_log))?;
         }
         spec.check_folder().map_err(io::Error::other)?;
         let ((output, output_end), (error, error_end)) = (io::pipe()?, io::pipe()?);
-        let mut wires = Wires { output, error, tasks: Vec::new() };
+        let mut task_io = TaskIo { output, error, tasks: Vec::new() };
         let (input, nothing) = (input::open(job)?, fs::File::open("/dev/null")?);
         for enclosure in self.enclosures.iter() {
             enclosure.make(Quota { memory_mib: spec.memory_mib, ..Quota::default() })?;
@@ -69,12 +69,12 @@ impl Launch {
                 let input = input.as_ref().filter(|_| self.tasks.is_empty()).map_or(nothing.as_fd(), AsFd::as_fd);
                 let streams = [input, output_end.as_fd(), error_end.as_fd()];
                 let task = enclosure.spawn(self.next_program(streams, theirs.as_fd()))?;
-                orphans::spare(task);
-                wires.tasks.push((task, ours));
+                orphans::register_task(task);
+                task_io.tasks.push((task, ours));
                 self.tasks.push(task);
             }
         }
-        Ok(wires)
+        Ok(task_io)
     }
 
     fn next_program<'a>(&'a self, streams: [BorrowedFd<'a>; 3], pmi: BorrowedFd<'a>) -> Program<'a> {
@@ -100,7 +100,7 @@ impl Launch {
         }
     }
 
-    /// The kernel's killer shows in a task only as a signal, or as the failure of the shell that it ran under.
+    /// Blames a failure on memory if the kernel's OOM killer struck. The task itself shows only a signal or an exit code.
     pub fn explain(&self, outcome: Outcome) -> Outcome {
         match outcome {
             Outcome::Failed { node, rank, .. } if self.enclosures.iter().any(Enclosure::ran_out_of_memory) => {

@@ -1,86 +1,59 @@
 //! The embedded queue: it places jobs on the local clouds' nodes and runs them, on a thread of its own.
 
-mod board;
 mod engine;
+mod error;
 mod follower;
 mod input;
 mod job;
 mod launch;
-mod line;
 mod orphans;
 mod outcome;
 mod output;
 mod pmi;
 mod run;
+mod scheduler;
 mod spec;
 mod store;
+mod waiting;
 
 use std::fs::DirBuilder;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::Path;
 use std::sync::{Arc, Mutex};
+use std::thread;
 use std::time::Duration;
-use std::{io, thread};
 
 use async_trait::async_trait;
 use nodetide_planner::{Name, Queue};
 use nodetide_pool::{Changes, Cluster, ClusterNode, DriverError, DriverResult, Opening};
-use serde::{Deserialize, Serialize};
 use tokio::sync::{oneshot, watch};
 use tokio::time::timeout;
 
-use self::board::{Board, Phase};
 use self::engine::Engine;
-pub use self::follower::{Follower, Piece};
+pub use self::error::JobError;
+pub use self::follower::{Follower, JobEvent};
 pub use self::input::Input;
-use self::job::Order;
-pub use self::job::Stream;
+use self::job::DesiredState;
+pub use self::job::{JobAction, Stream};
 pub use self::outcome::Outcome;
+use self::scheduler::{Phase, Scheduler};
 pub use self::spec::{JobId, JobSpec, OsText};
 use self::store::Store;
-use super::{Access, LocalCloud, LocalQueueSettings, blocking, lock};
+use crate::cloud::LocalCloud;
+use crate::settings::{Access, LocalQueueSettings};
+use crate::threads::{blocking, lock};
 
-/// A little longer than a freeze or a teardown tries.
-const STEER_TIMEOUT: Duration = Duration::from_secs(65);
+/// A little longer than a freeze or a teardown takes to give up.
+const ACTION_TIMEOUT: Duration = Duration::from_secs(65);
 const END_TIMEOUT: Duration = Duration::from_secs(5);
 /// Each running task has a thread that waits for it.
-const MOST_THREADS: usize = 1 << 16;
+const MAX_THREADS: usize = 1 << 16;
 
 #[derive(Clone)]
 pub struct LocalQueue {
     engine: Arc<Engine>,
     /// The queue's thread ends when the last clone drops this.
     _alive: Arc<oneshot::Sender<()>>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Steer {
-    Suspend,
-    Resume,
-    Cancel,
-}
-
-#[derive(Debug, thiserror::Error)]
-pub enum JobError {
-    #[error("{0}")]
-    Invalid(String),
-    #[error("there is no job {0}: it was never submitted, or finished longer ago than `keep_finished`")]
-    Unknown(JobId),
-    #[error("job {0} has finished")]
-    Finished(JobId),
-    #[error("some processes of job {0} have not obeyed yet; see the daemon's log")]
-    Stuck(JobId),
-    #[error("the daemon has stopped, and job {0} runs after its next start")]
-    Stopped(JobId),
-    #[error("job store: {0}")]
-    Storage(String),
-    #[error("job store: {0}")]
-    Sqlite(#[from] rusqlite::Error),
-    #[error("job store: {0}")]
-    Json(#[from] serde_json::Error),
-    #[error(transparent)]
-    Io(#[from] io::Error),
 }
 
 impl LocalQueue {
@@ -100,7 +73,7 @@ impl LocalQueue {
         let engine = &queue.engine;
         for cloud in clouds {
             let changes = cloud.subscribe();
-            engine.update(|board| board.set_nodes(cloud.launchers()));
+            engine.update(|scheduler| scheduler.set_nodes(cloud.queue_nodes()));
             engine.runtime.spawn(engine.clone().follow_nodes(cloud, changes));
         }
         if access == Access::Owner {
@@ -111,17 +84,17 @@ impl LocalQueue {
     }
 
     fn start(folder: &Path, access: Access) -> Result<Self, JobError> {
-        let mut board = Board::default();
+        let mut scheduler = Scheduler::default();
         match access {
             Access::Owner => DirBuilder::new().recursive(true).mode(0o700).create(folder)?,
-            Access::ReadOnly => board.phase = Phase::Stopped,
+            Access::ReadOnly => scheduler.phase = Phase::Stopped,
         }
         let store = Store::open(&folder.join(store::FILE), access)?;
         let runtime =
-            tokio::runtime::Builder::new_current_thread().enable_all().max_blocking_threads(MOST_THREADS).build()?;
+            tokio::runtime::Builder::new_current_thread().enable_all().max_blocking_threads(MAX_THREADS).build()?;
         let engine = Arc::new(Engine {
             store: Mutex::new(store),
-            board: Mutex::new(board),
+            scheduler: Mutex::new(scheduler),
             changed: watch::Sender::new(()),
             runtime: runtime.handle().clone(),
             logs: folder.to_owned(),
@@ -140,11 +113,11 @@ impl LocalQueue {
         self.durably(move |engine| engine.submit(spec)).await
     }
 
-    /// Returns once every process of the job has obeyed.
-    pub async fn steer(&self, id: JobId, steer: Steer) -> Result<(), JobError> {
-        let Some(job) = self.durably(move |engine| engine.steer(id, steer)).await? else { return Ok(()) };
-        let obeyed = self.until(job.progress.subscribe(), |board| board.has_obeyed(&job));
-        timeout(STEER_TIMEOUT, obeyed).await.map_err(|_| JobError::Stuck(id))
+    /// Returns once every process of the job is frozen, thawed or gone.
+    pub async fn act(&self, id: JobId, action: JobAction) -> Result<(), JobError> {
+        let Some(job) = self.durably(move |engine| engine.act(id, action)).await? else { return Ok(()) };
+        let done = self.until(job.progress.subscribe(), |scheduler| scheduler.is_in_desired_state(&job));
+        timeout(ACTION_TIMEOUT, done).await.map_err(|_| JobError::Stuck(id))
     }
 
     pub async fn follow(&self, id: JobId, with_logs: bool) -> Result<Follower, JobError> {
@@ -152,20 +125,20 @@ impl LocalQueue {
         blocking(move || Follower::new(engine, id, with_logs)).await
     }
 
-    /// Only a job that was submitted with `has_input` has one, and only once.
+    /// The job's standard input. Only the first caller gets it, and only if the job was submitted with `has_input`.
     pub fn input(&self, id: JobId) -> Option<Input> {
-        let job = lock(&self.engine.board).job(id)?;
+        let job = lock(&self.engine.scheduler).job(id)?;
         Input::claim(job)
     }
 
     pub fn is_waiting(&self, id: JobId) -> bool {
-        lock(&self.engine.board).is_waiting(id)
+        lock(&self.engine.scheduler).is_waiting(id)
     }
 
     /// Starts no more jobs, and returns when none is running.
     pub async fn finish_running(&self) {
-        let was_serving = lock(&self.engine.board).stop_starting();
-        let (running, suspended) = lock(&self.engine.board).run_counts();
+        let was_serving = lock(&self.engine.scheduler).stop_starting();
+        let (running, suspended) = lock(&self.engine.scheduler).run_counts();
         if was_serving && running > 0 {
             tracing::warn!(
                 running,
@@ -173,26 +146,26 @@ impl LocalQueue {
                 "waiting for the running jobs to finish; a second signal ends them, and they run again after the next start"
             );
         }
-        self.until(self.engine.changed.subscribe(), |board| board.run_counts().0 == 0).await;
+        self.until(self.engine.changed.subscribe(), |scheduler| scheduler.run_counts().0 == 0).await;
         self.mark_stopped();
     }
 
     /// Ends the running jobs, which then run again after the next start.
     pub async fn end_running(&self) {
-        self.engine.update(|board| {
-            board.stop_starting();
-            for job in board.jobs().filter(|job| job.order() != Order::Cancel) {
-                job.order.send_replace(Order::Yield);
+        self.engine.update(|scheduler| {
+            scheduler.stop_starting();
+            for job in scheduler.jobs().filter(|job| job.desired_state() != DesiredState::Cancelled) {
+                job.desired_state.send_replace(DesiredState::Requeued);
             }
         });
-        let ended = self.until(self.engine.changed.subscribe(), |board| board.run_counts().0 == 0);
+        let ended = self.until(self.engine.changed.subscribe(), |scheduler| scheduler.run_counts().0 == 0);
         if timeout(END_TIMEOUT, ended).await.is_err() {
             tracing::error!("some processes of jobs are still there; the next start clears them");
         }
         self.mark_stopped();
     }
 
-    /// For what a user is told has been done.
+    /// Makes a change and waits for the disk, so that a power cut cannot undo what a user was told has been done.
     async fn durably<T: Send + 'static>(
         &self,
         change: impl FnOnce(&Arc<Engine>) -> Result<T, JobError> + Send + 'static,
@@ -202,13 +175,13 @@ impl LocalQueue {
     }
 
     fn mark_stopped(&self) {
-        let mut board = lock(&self.engine.board);
-        board.phase = Phase::Stopped;
-        board.jobs().for_each(|job| job.progress.send_replace(()));
+        let mut scheduler = lock(&self.engine.scheduler);
+        scheduler.phase = Phase::Stopped;
+        scheduler.jobs().for_each(|job| job.progress.send_replace(()));
     }
 
-    async fn until(&self, mut changes: watch::Receiver<()>, is_so: impl Fn(&Board) -> bool) {
-        while !is_so(&lock(&self.engine.board)) && changes.changed().await.is_ok() {}
+    async fn until(&self, mut changes: watch::Receiver<()>, holds: impl Fn(&Scheduler) -> bool) {
+        while !holds(&lock(&self.engine.scheduler)) && changes.changed().await.is_ok() {}
     }
 }
 
@@ -220,21 +193,21 @@ impl Cluster for LocalQueue {
     }
 
     async fn queue(&self) -> DriverResult<Arc<Queue>> {
-        Ok(Arc::new(lock(&self.engine.board).queue()))
+        Ok(Arc::new(lock(&self.engine.scheduler).queue()))
     }
 
     async fn nodes(&self) -> DriverResult<Arc<Vec<ClusterNode>>> {
-        Ok(Arc::new(lock(&self.engine.board).nodes()))
+        Ok(Arc::new(lock(&self.engine.scheduler).nodes()))
     }
 
     async fn open(&self, nodes: &[Opening]) -> DriverResult<()> {
         let names: Vec<Name> = nodes.iter().map(|node| node.name.clone()).collect();
-        self.engine.update(|board| board.set_open(&names, true));
+        self.engine.update(|scheduler| scheduler.set_open(&names, true));
         Ok(())
     }
 
     async fn drain(&self, names: &[Name]) -> DriverResult<()> {
-        self.engine.update(|board| board.set_open(names, false));
+        self.engine.update(|scheduler| scheduler.set_open(names, false));
         Ok(())
     }
 

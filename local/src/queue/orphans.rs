@@ -11,9 +11,9 @@ use rustix::process::{Pid, WaitOptions, getpid, waitpid};
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::enclosure::{self, session_of};
-use crate::lock;
+use crate::threads::lock;
 
-/// The children whose end their runs wait for.
+/// The children that are tasks. Their runs reap them, so [`reap`] must not.
 static TASKS: Mutex<BTreeSet<i32>> = Mutex::new(BTreeSet::new());
 
 /// Where the kernel cannot list our children, orphans are left to process 1.
@@ -27,7 +27,7 @@ pub async fn adopt_and_reap() {
 }
 
 /// To be called by the thread that started `task`.
-pub fn spare(task: Pid) {
+pub fn register_task(task: Pid) {
     lock(&TASKS).insert(task.as_raw_pid());
 }
 

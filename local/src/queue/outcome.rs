@@ -41,7 +41,7 @@ pub enum Fault {
     Aborted {
         code: i32,
     },
-    /// It broke the PMI protocol, or left others waiting for ever.
+    /// It protocol_fault the PMI protocol, or left others waiting for ever.
     Pmi {
         problem: String,
     },

@@ -10,7 +10,7 @@ use tokio::net::unix::pipe;
 use tokio::sync::watch;
 
 use super::job::{Job, Stream};
-use crate::at;
+use crate::files::with_path;
 
 /// Ends when the pipe does. Once `is_over`, it takes only what is there: a process that escaped may hold the pipe.
 pub async fn save(
@@ -39,11 +39,11 @@ pub async fn save(
                 let log = match &mut log {
                     Some(log) => log,
                     None => {
-                        fs::create_dir_all(&job.files.0).await.map_err(at(&job.files.0))?;
-                        log.insert(File::create(&path).await.map_err(at(&path))?)
+                        fs::create_dir_all(&job.files.0).await.map_err(with_path(&job.files.0))?;
+                        log.insert(File::create(&path).await.map_err(with_path(&path))?)
                     }
                 };
-                log.write_all(&buffer[..length]).await.and(log.flush().await).map_err(at(&path))?;
+                log.write_all(&buffer[..length]).await.and(log.flush().await).map_err(with_path(&path))?;
                 job.progress.send_replace(());
             }
             Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}

@@ -10,7 +10,7 @@ use tokio::net::UnixStream;
 use tokio::sync::watch;
 
 use super::outcome::Fault;
-use crate::lock;
+use crate::threads::lock;
 
 const KEY_BYTES: usize = 64;
 const VALUE_BYTES: usize = 1024;
@@ -34,7 +34,7 @@ struct Barrier {
     is_broken: bool,
 }
 
-/// One rank's side of the talk.
+/// The protocol state of one rank.
 #[derive(Default)]
 pub struct Session {
     needs_finalize: bool,
@@ -56,7 +56,7 @@ impl Pmi {
         let (mut socket, mut line) = (BufReader::with_capacity(LINE_BYTES as usize, socket), Vec::new());
         while (&mut socket).take(LINE_BYTES).read_until(b'\n', &mut line).await.is_ok_and(|read| read > 0) {
             let Some(request) = line.strip_suffix(b"\n").and_then(|request| str::from_utf8(request).ok()) else {
-                return broke("sent a PMI request that is not a short line of text");
+                return protocol_fault("sent a PMI request that is not a short line of text");
             };
             match self.answer(request, session).await {
                 // If the rank has gone, its exit says why.
@@ -72,7 +72,7 @@ impl Pmi {
     pub fn leave(&self, session: &Session) -> Result<(), Fault> {
         self.barrier.send_modify(|barrier| barrier.is_broken = true);
         if session.needs_finalize && self.ranks > 1 {
-            Err(broke("exited without calling MPI_Finalize"))
+            Err(protocol_fault("exited without calling MPI_Finalize"))
         } else {
             Ok(())
         }
@@ -101,7 +101,7 @@ impl Pmi {
                 "finalize_ack rc=0".to_owned()
             }
             "abort" => return Err(Fault::Aborted { code: word("exitcode").parse().unwrap_or(1) }),
-            _ => return Err(broke(&format!("sent a PMI request that is not supported: {request:?}"))),
+            _ => return Err(protocol_fault(&format!("sent a PMI request that is not supported: {request:?}"))),
         })
     }
 
@@ -127,7 +127,7 @@ impl Pmi {
         let mut barrier = self.barrier.subscribe();
         match barrier.wait_for(|barrier| barrier.arrivals >= complete_at || barrier.is_broken).await {
             Ok(barrier) if barrier.arrivals >= complete_at => Ok(()),
-            _ => Err(broke("waited at a barrier for a rank that had exited")),
+            _ => Err(protocol_fault("waited at a barrier for a rank that had exited")),
         }
     }
 }
@@ -138,7 +138,7 @@ fn field<'a>(request: &'a str, key: &str) -> Option<&'a str> {
     if key == "value" { value } else { words.split(' ').find_map(|word| word.strip_prefix(key)?.strip_prefix('=')) }
 }
 
-fn broke(problem: &str) -> Fault {
+fn protocol_fault(problem: &str) -> Fault {
     Fault::Pmi { problem: problem.to_owned() }
 }
 

@@ -12,39 +12,39 @@ use rustix::process::{Pid, WaitId, WaitIdOptions};
 use tokio::sync::watch;
 use tokio::time::{Instant, timeout};
 
-use super::board::Placement;
-use super::job::{Job, Order, Stream};
-use super::launch::{Launch, Wires};
+use super::job::{DesiredState, Job, Stream};
+use super::launch::{Launch, TaskIo};
 use super::outcome::{Fault, Outcome};
 use super::output;
 use super::pmi::{Pmi, Session};
-use crate::blocking;
+use super::scheduler::Placement;
 use crate::enclosure::Enclosure;
+use crate::threads::blocking;
 
 /// On return no process of the run is left and its logs are whole. `None` means that it is to run again.
 pub async fn run(placement: Arc<Placement>, report_frozen: impl Fn(bool)) -> Option<Outcome> {
     let mut launch = Launch::new(placement.clone());
     let (started, launch) = blocking(move || (launch.start(), launch)).await;
     let outcome = match started {
-        Ok(wires) => supervise(&placement, launch, wires, report_frozen).await,
+        Ok(task_io) => supervise(&placement, launch, task_io, report_frozen).await,
         Err(outcome) => clear(launch, Some(outcome)).await,
     };
-    let lost_a_node = placement.nodes.iter().any(|node| node.is_going());
+    let lost_a_node = placement.nodes.iter().any(|node| node.is_deleting());
     outcome.filter(|outcome| !(lost_a_node && matches!(outcome, Outcome::Failed { .. })))
 }
 
-async fn supervise(placement: &Placement, launch: Launch, wires: Wires, report: impl Fn(bool)) -> Option<Outcome> {
+async fn supervise(placement: &Placement, launch: Launch, task_io: TaskIo, report: impl Fn(bool)) -> Option<Outcome> {
     let (job, is_over) = (&placement.job, watch::Sender::new(false));
     let save = |pipe, stream| output::save(pipe, job, placement.run, stream, is_over.subscribe());
-    let saving = try_join(save(wires.output, Stream::Output), save(wires.error, Stream::Error))
+    let saving = try_join(save(task_io.output, Stream::Output), save(task_io.error, Stream::Error))
         .map_err(|error| Outcome::OutputLost { error: error.to_string() })
         .shared();
     let running = async {
         let outcome = tokio::select! {
             biased;
             Err(lost) = saving.clone() => Some(lost),
-            outcome = tend_tasks(placement, wires.tasks) => Some(outcome),
-            outcome = obey(job, &launch.enclosures, report) => outcome,
+            outcome = watch_tasks(placement, task_io.tasks) => Some(outcome),
+            outcome = enforce_state_and_limit(job, &launch.enclosures, report) => outcome,
         };
         let outcome = clear(launch, outcome).await;
         is_over.send_replace(true);
@@ -64,13 +64,13 @@ async fn clear(launch: Launch, outcome: Option<Outcome>) -> Option<Outcome> {
 }
 
 /// Returns when all tasks have succeeded, or the first has failed.
-async fn tend_tasks(placement: &Placement, tasks: Vec<(Pid, UnixStream)>) -> Outcome {
+async fn watch_tasks(placement: &Placement, tasks: Vec<(Pid, UnixStream)>) -> Outcome {
     let pmi = Pmi::new(placement.job.spec.nodes, placement.job.spec.tasks_per_node);
-    let tend =
-        |(rank, (task, socket))| tend_task(task, socket, &pmi).map_err(move |fault| placement.failed(rank, fault));
+    let watch =
+        |(rank, (task, socket))| watch_task(task, socket, &pmi).map_err(move |fault| placement.failed(rank, fault));
     // `try_join_all` would hold a late rank's failure back until the earlier ones had ended.
-    let mut tended: FuturesUnordered<_> = (0..).zip(tasks).map(tend).collect();
-    while let Some(ended) = tended.next().await {
+    let mut watched: FuturesUnordered<_> = (0..).zip(tasks).map(watch).collect();
+    while let Some(ended) = watched.next().await {
         if let Err(outcome) = ended {
             return outcome;
         }
@@ -78,7 +78,7 @@ async fn tend_tasks(placement: &Placement, tasks: Vec<(Pid, UnixStream)>) -> Out
     Outcome::Succeeded
 }
 
-async fn tend_task(task: Pid, socket: UnixStream, pmi: &Pmi) -> Result<(), Fault> {
+async fn watch_task(task: Pid, socket: UnixStream, pmi: &Pmi) -> Result<(), Fault> {
     let socket = tokio::net::UnixStream::from_std(socket).map_err(unwatchable)?;
     let mut session = Session::default();
     tokio::select! {
@@ -105,26 +105,30 @@ fn unwatchable(error: io::Error) -> Fault {
 }
 
 /// Suspends and resumes the run, and returns when it must end. Time spent suspended is not held against its limit.
-async fn obey(job: &Job, enclosures: &Arc<[Enclosure]>, report_frozen: impl Fn(bool)) -> Option<Outcome> {
-    let mut orders = job.order.subscribe();
+async fn enforce_state_and_limit(
+    job: &Job,
+    enclosures: &Arc<[Enclosure]>,
+    report_frozen: impl Fn(bool),
+) -> Option<Outcome> {
+    let mut changes = job.desired_state.subscribe();
     let (mut time_left, mut was_suspended) = (job.spec.time_limit.unwrap_or(Duration::MAX), false);
     loop {
-        let order = *orders.borrow_and_update();
-        let suspend = match order {
-            Order::Cancel => return Some(Outcome::Cancelled),
-            Order::Yield => return None,
-            Order::Run | Order::Suspend => order == Order::Suspend,
+        let desired = *changes.borrow_and_update();
+        let suspend = match desired {
+            DesiredState::Cancelled => return Some(Outcome::Cancelled),
+            DesiredState::Requeued => return None,
+            DesiredState::Running | DesiredState::Suspended => desired == DesiredState::Suspended,
         };
         if suspend || was_suspended {
             let (enclosures, step) = (enclosures.clone(), if suspend { Enclosure::freeze } else { Enclosure::thaw });
             match blocking(move || enclosures.iter().try_for_each(step)).await {
                 Ok(()) => report_frozen(suspend),
-                Err(error) => tracing::error!(job = job.id, ?order, %error, "the job did not obey"),
+                Err(error) => tracing::error!(job = job.id, ?desired, %error, "could not suspend or resume the job"),
             }
         }
         was_suspended = suspend;
         let since = Instant::now();
-        if timeout(if suspend { Duration::MAX } else { time_left }, orders.changed()).await.is_err() {
+        if timeout(if suspend { Duration::MAX } else { time_left }, changes.changed()).await.is_err() {
             return Some(Outcome::TimeLimit);
         }
         if !suspend {

@@ -8,9 +8,9 @@ use std::time::Duration;
 use nodetide_planner::Resources;
 use serde::{Deserialize, Serialize};
 
-const MOST_COPIES: u32 = 1_000_000;
-const MOST_TASKS: u32 = 4096;
-const MOST_CPUS: u32 = 1_000_000;
+const MAX_RUNS: u32 = 1_000_000;
+const MAX_TASKS: u32 = 4096;
+const MAX_CPUS: u32 = 1_000_000;
 
 pub type JobId = i64;
 
@@ -67,9 +67,9 @@ impl JobSpec {
 
     pub(super) fn check(&self) -> Result<(), String> {
         let counts = [
-            ("CPUs", self.cpus, MOST_CPUS),
-            ("tasks (nodes times tasks per node)", self.tasks(), MOST_TASKS),
-            ("array runs", self.count, MOST_COPIES),
+            ("CPUs", self.cpus, MAX_CPUS),
+            ("tasks (nodes times tasks per node)", self.tasks(), MAX_TASKS),
+            ("array runs", self.count, MAX_RUNS),
         ];
         if let Some((what, count, most)) = counts.into_iter().find(|&(_, count, most)| !(1..=most).contains(&count)) {
             return Err(format!("a job may have 1 to {most} {what}, not {count}"));
@@ -81,7 +81,7 @@ impl JobSpec {
             (self.has_input && self.count > 1, "the runs of an array have no standard input"),
             (!Path::new(&self.folder).is_absolute(), "the working folder must be an absolute path"),
         ];
-        faults.into_iter().find(|(is_so, _)| *is_so).map_or_else(|| self.check_folder(), |(_, fault)| Err(fault.into()))
+        faults.into_iter().find(|(holds, _)| *holds).map_or_else(|| self.check_folder(), |(_, fault)| Err(fault.into()))
     }
 
     pub(super) fn check_folder(&self) -> Result<(), String> {

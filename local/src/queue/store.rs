@@ -10,8 +10,10 @@ use std::path::Path;
 use nodetide_planner::Time;
 use rusqlite::{Connection, OpenFlags, OptionalExtension, params};
 
-use super::{JobError, JobId, JobSpec, Outcome};
-use crate::Access;
+use super::error::JobError;
+use super::outcome::Outcome;
+use super::spec::{JobId, JobSpec};
+use crate::settings::Access;
 
 const VERSION: i64 = 1;
 const SCHEMA: &str = "

@@ -4,7 +4,7 @@ use std::io;
 use std::process::ExitCode;
 
 use anyhow::{Result, bail};
-use nodetide_local::{JobId, Steer};
+use nodetide_local::{JobAction, JobId};
 use tokio::io::{AsyncWrite, AsyncWriteExt};
 
 use super::reach::Reach;
@@ -24,29 +24,29 @@ pub struct Args {
 
 #[derive(clap::Subcommand)]
 enum Verb {
-    /// Queue a command, and print its job's id
+    /// Queue a command as a job, and print the job's id
     Submit(submit::Args),
-    /// Wait for jobs to finish, and exit with the code of the first that failed
+    /// Wait for jobs to finish, and exit with the exit code of the first one that failed
     Wait(Ids),
-    /// Print what a job has printed
+    /// Print a job's standard output and standard error
     Logs {
-        /// As `job submit` printed it
+        /// The job's id, which `job submit` printed
         id: JobId,
-        /// Go on until the job has finished
+        /// Keep printing new output until the job has finished
         #[arg(long, short)]
         follow: bool,
     },
-    /// Stop every process of running jobs, and hold waiting ones
+    /// Freeze running jobs, and keep waiting jobs from starting
     Suspend(Ids),
-    /// Let suspended jobs go on
+    /// Let suspended jobs continue
     Resume(Ids),
-    /// End every process of jobs, and take them off the queue
+    /// Kill running jobs, and remove waiting jobs from the queue
     Cancel(Ids),
 }
 
 #[derive(clap::Args)]
 struct Ids {
-    /// As `job submit` printed them
+    /// The jobs' ids, which `job submit` printed
     #[arg(required = true, value_name = "ID")]
     ids: Vec<JobId>,
 }
@@ -60,9 +60,9 @@ pub fn run(args: Args) -> Result<ExitCode> {
             Verb::Logs { id, follow } => {
                 show(&jobs, id, if follow { View::LogsAndResults } else { View::LogsSoFar }).await.map(|_| 0)
             }
-            Verb::Suspend(ids) => Ok(steer(&jobs, ids, Steer::Suspend).await),
-            Verb::Resume(ids) => Ok(steer(&jobs, ids, Steer::Resume).await),
-            Verb::Cancel(ids) => Ok(steer(&jobs, ids, Steer::Cancel).await),
+            Verb::Suspend(ids) => Ok(act(&jobs, ids, JobAction::Suspend).await),
+            Verb::Resume(ids) => Ok(act(&jobs, ids, JobAction::Resume).await),
+            Verb::Cancel(ids) => Ok(act(&jobs, ids, JobAction::Cancel).await),
         }
     });
     match code {
@@ -71,11 +71,11 @@ pub fn run(args: Args) -> Result<ExitCode> {
     }
 }
 
-async fn steer(jobs: &Jobs, Ids { ids }: Ids, steer: Steer) -> u8 {
-    for_each(ids, async |id| jobs.steer(id, steer).await.map(|()| 0)).await
+async fn act(jobs: &Jobs, Ids { ids }: Ids, action: JobAction) -> u8 {
+    for_each(ids, async |id| jobs.act(id, action).await.map(|()| 0)).await
 }
 
-/// A wrong id does not keep the others from being served. Gives the first code that is not 0.
+/// A wrong id does not keep the others from being served. Returns the first code that is not 0.
 async fn for_each(ids: Vec<JobId>, serve: impl AsyncFn(JobId) -> Result<u8>) -> u8 {
     let mut first_failure = None;
     for id in ids {
@@ -85,7 +85,7 @@ async fn for_each(ids: Vec<JobId>, serve: impl AsyncFn(JobId) -> Result<u8>) -> 
     first_failure.unwrap_or(0)
 }
 
-/// Gives the job's exit code.
+/// Returns the job's exit code.
 async fn show(jobs: &Jobs, id: JobId, view: View) -> Result<u8> {
     let (mut stdout, mut stderr) = (tokio::io::stdout(), tokio::io::stderr());
     let mut watch = jobs.watch(id, view).await?;

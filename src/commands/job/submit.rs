@@ -9,7 +9,7 @@ use std::{env, future};
 
 use anyhow::{Context, Result, ensure};
 use bytesize::{ByteSize, MIB};
-use nodetide_local::{JobId, JobSpec, Steer};
+use nodetide_local::{JobAction, JobId, JobSpec};
 use tokio::signal::unix::{SignalKind, signal};
 
 use super::{is_broken_pipe, show};
@@ -17,40 +17,43 @@ use crate::jobs::{Jobs, View};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// CPUs on each node
+    /// The number of CPUs to reserve on each node
     #[arg(long, value_name = "N", default_value_t = 1)]
     cpus: u32,
-    /// Memory on each node, such as 512MiB or 4GiB; without it, none is reserved
+    /// The memory to reserve on each node, such as 512MiB or 4GiB. The job may not use more. By default it reserves
+    /// none, and uses what other jobs on its node leave free
     #[arg(long, value_name = "SIZE", value_parser = mebibytes)]
     memory: Option<u32>,
-    /// Nodes to run on at once
+    /// The number of nodes to run on at the same time
     #[arg(long, value_name = "N", default_value_t = 1)]
     nodes: u32,
-    /// Copies of the command on each node, which share its CPUs and memory; each is an MPI rank
+    /// The number of copies of the command to run on each node. They share the job's CPUs and memory there, and each
+    /// is an MPI rank
     #[arg(long, value_name = "N", default_value_t = 1)]
     tasks_per_node: u32,
-    /// Larger is more urgent
+    /// Jobs with a larger priority start first
     #[arg(long, value_name = "N", default_value_t = 0, allow_negative_numbers = true)]
     priority: i64,
-    /// End the job after running this long, such as 90s or 2h
+    /// Kill the job after it has run this long, such as 90s or 2h
     #[arg(long, value_name = "DURATION", value_parser = humantime::parse_duration)]
     time_limit: Option<Duration>,
-    /// Run it N times, with NODETIDE_ARRAY_INDEX from 0 to N-1
+    /// Run the command N times, with NODETIDE_ARRAY_INDEX set from 0 to N-1
     #[arg(long, value_name = "N", default_value_t = 1)]
     array: u32,
-    /// Set a variable, or with only a name pass yours on; may be repeated
+    /// Set an environment variable for the job. With only a name, pass on your own value. May be repeated
     #[arg(long, value_name = "NAME[=VALUE]")]
     env: Vec<OsString>,
-    /// Pass on only PATH and what --env names, not your whole environment
+    /// Give the job only PATH and the variables named by --env, instead of your whole environment
     #[arg(long)]
     clean_env: bool,
-    /// The working folder; without it, yours
+    /// The job's working folder. The default is the current folder
     #[arg(long, value_name = "FOLDER")]
     chdir: Option<PathBuf>,
-    /// Stream its output, send it standard input, and exit with its code; Ctrl-C cancels it
+    /// Wait for the job: show its output, send it your standard input, and exit with its exit code. Ctrl-C cancels
+    /// the job
     #[arg(long)]
     wait: bool,
-    /// The program and its arguments, which no shell reads
+    /// The program and its arguments. They are not passed through a shell; for that, use `sh -c '...'`
     #[arg(required = true, trailing_var_arg = true)]
     command: Vec<OsString>,
 }
@@ -85,7 +88,7 @@ pub async fn run(jobs: &Jobs, args: Args) -> Result<u8> {
     };
     let cancel = async {
         let id = if let Some(id) = id { id } else { submitting.await? };
-        jobs.steer(id, Steer::Cancel).await
+        jobs.act(id, JobAction::Cancel).await
     };
     tokio::select! {
         cancelled = cancel => cancelled.and(ending),
@@ -111,7 +114,11 @@ async fn attend(jobs: &Jobs, id: JobId, has_input: bool) -> Result<u8> {
 }
 
 fn spec(args: &Args) -> Result<JobSpec> {
-    let folder = args.chdir.as_ref().map_or_else(env::current_dir, std::path::absolute).context("working folder")?;
+    let folder = args
+        .chdir
+        .as_ref()
+        .map_or_else(env::current_dir, std::path::absolute)
+        .context("cannot find the working folder")?;
     Ok(JobSpec {
         command: args.command.iter().map(|word| word.clone().into()).collect(),
         environment: environment(args)?.into_iter().map(|(name, value)| (name.into(), value.into())).collect(),
@@ -134,7 +141,10 @@ fn environment(args: &Args) -> Result<BTreeMap<OsString, OsString>> {
         let name = parts.next().unwrap_or_default();
         ensure!(!name.is_empty(), "--env needs a name: write NAME=VALUE");
         let value = parts.next().map(OsStr::to_owned).or_else(|| env::var_os(name));
-        variables.insert(name.to_owned(), value.with_context(|| format!("--env {name:?}: it is not set here"))?);
+        variables.insert(
+            name.to_owned(),
+            value.with_context(|| format!("--env {name:?}: this variable is not set in your environment"))?,
+        );
     }
     Ok(variables)
 }
@@ -148,5 +158,5 @@ fn may_read_input() -> bool {
 fn mebibytes(text: &str) -> Result<u32> {
     let size = text.trim().parse::<ByteSize>().ok().filter(|_| text.contains(char::is_alphabetic));
     let size = size.context("write a size with its unit, such as 512MiB or 4GiB")?;
-    size.as_u64().div_ceil(MIB).try_into().ok().context("no machine has that much")
+    size.as_u64().div_ceil(MIB).try_into().ok().context("this is more memory than a job can ask for")
 }

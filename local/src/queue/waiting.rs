@@ -6,42 +6,42 @@ use std::collections::BTreeSet;
 use nodetide_planner::Resources;
 use rustc_hash::FxHashMap;
 
-use super::JobId;
 use super::job::Job;
+use super::spec::JobId;
 
 /// What a job needs on each node, and on how many.
 type Shape = (Resources, u32);
 /// By priority, then in the order of submission.
-type Turn = (Reverse<i64>, JobId);
+type Position = (Reverse<i64>, JobId);
 
 #[derive(Default)]
-pub struct Line(FxHashMap<Shape, BTreeSet<Turn>>);
+pub struct WaitingJobs(FxHashMap<Shape, BTreeSet<Position>>);
 
-impl Line {
+impl WaitingJobs {
     pub fn insert(&mut self, job: &Job) {
-        let (shape, turn) = place_of(job);
-        self.0.entry(shape).or_default().insert(turn);
+        let (shape, position) = key_of(job);
+        self.0.entry(shape).or_default().insert(position);
     }
 
     pub fn remove(&mut self, job: &Job) {
-        let (shape, turn) = place_of(job);
-        if self.0.get_mut(&shape).is_some_and(|turns| turns.remove(&turn) && turns.is_empty()) {
+        let (shape, position) = key_of(job);
+        if self.0.get_mut(&shape).is_some_and(|positions| positions.remove(&position) && positions.is_empty()) {
             self.0.remove(&shape);
         }
     }
 
     pub fn first(&self, fits: impl Fn(Resources, u32) -> bool, is_ready: impl Fn(JobId) -> bool) -> Option<JobId> {
         let fitting = self.0.iter().filter(|((need, nodes), _)| fits(*need, *nodes));
-        fitting.filter_map(|(_, turns)| turns.iter().find(|(_, id)| is_ready(*id))).min().map(|&(_, id)| id)
+        fitting.filter_map(|(_, positions)| positions.iter().find(|(_, id)| is_ready(*id))).min().map(|&(_, id)| id)
     }
 
-    pub fn in_turn(&self) -> impl Iterator<Item = JobId> {
-        let mut turns: Vec<&Turn> = self.0.values().flatten().collect();
-        turns.sort();
-        turns.into_iter().map(|&(_, id)| id)
+    pub fn in_order(&self) -> impl Iterator<Item = JobId> {
+        let mut positions: Vec<&Position> = self.0.values().flatten().collect();
+        positions.sort();
+        positions.into_iter().map(|&(_, id)| id)
     }
 }
 
-fn place_of(job: &Job) -> (Shape, Turn) {
+fn key_of(job: &Job) -> (Shape, Position) {
     ((job.spec.need(), job.spec.nodes), (Reverse(job.spec.priority), job.id))
 }

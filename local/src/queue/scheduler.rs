@@ -1,4 +1,6 @@
-//! Which job runs where. It does no I/O.
+//! Decides which job runs on which node. It does no I/O.
+//!
+//! A run is one execution of a job: an array has one for each index, and any other job has one.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -6,18 +8,18 @@ use std::sync::Arc;
 use nodetide_planner::{Name, Queue, Resources, Running, Time};
 use nodetide_pool::{ClusterNode, ClusterNodeState};
 
-use super::JobId;
-use super::job::{Job, Order};
-use super::line::Line;
+use super::job::{DesiredState, Job};
 use super::outcome::{Fault, Outcome};
+use super::spec::JobId;
+use super::waiting::WaitingJobs;
 use crate::node::Node;
 
 #[derive(Default)]
-pub struct Board {
+pub struct Scheduler {
     /// Cheapest first.
-    seats: Vec<Seat>,
+    nodes: Vec<NodeUsage>,
     jobs: BTreeMap<JobId, Entry>,
-    waiting: Line,
+    waiting: WaitingJobs,
     running: BTreeMap<(JobId, u32), Run>,
     pub phase: Phase,
 }
@@ -31,7 +33,7 @@ pub enum Phase {
     Stopped,
 }
 
-struct Seat {
+struct NodeUsage {
     node: Arc<Node>,
     is_open: bool,
     free: Resources,
@@ -55,23 +57,23 @@ pub struct Placement {
     pub nodes: Vec<Arc<Node>>,
 }
 
-impl Board {
+impl Scheduler {
     /// New nodes join drained, so that the daemon can open those of a multi-node job together.
     pub fn set_nodes(&mut self, nodes: impl Iterator<Item = Arc<Node>>) {
-        self.seats.retain(|seat| !seat.node.is_going());
+        self.nodes.retain(|usage| !usage.node.is_deleting());
         for node in nodes {
             let rank = (node.price, &node.name);
-            if let Err(place) = self.seats.binary_search_by(|seat| (seat.node.price, &seat.node.name).cmp(&rank)) {
-                self.seats.insert(place, Seat { free: node.capacity, node, is_open: false, runs: 0 });
+            if let Err(place) = self.nodes.binary_search_by(|usage| (usage.node.price, &usage.node.name).cmp(&rank)) {
+                self.nodes.insert(place, NodeUsage { free: node.capacity, node, is_open: false, runs: 0 });
             }
         }
     }
 
     pub fn set_open(&mut self, names: &[Name], is_open: bool) {
-        self.seats_named(names).for_each(|seat| seat.is_open = is_open);
+        self.nodes_named(names).for_each(|usage| usage.is_open = is_open);
     }
 
-    /// Says whether this is news.
+    /// Returns whether runs could still start until now.
     pub fn stop_starting(&mut self) -> bool {
         let was = self.phase;
         self.phase = was.max(Phase::Stopping);
@@ -106,7 +108,7 @@ impl Board {
             && let Some(Entry { job, pending }) = self.jobs.get_mut(&id)
             && let Some(run) = pending.pop_first()
         {
-            let nodes = reserve(&mut self.seats, job.spec.need(), job.spec.nodes as usize);
+            let nodes = reserve(&mut self.nodes, job.spec.need(), job.spec.nodes as usize);
             let mut listed = Running { job: job.listed(1), started: now, on: names(&nodes) };
             if job.spec.count > 1 {
                 listed.job.id = format!("{id}.{run}").into();
@@ -122,15 +124,15 @@ impl Board {
 
     fn next_to_start(&self) -> Option<JobId> {
         let fits =
-            |need, nodes: u32| self.seats.iter().filter(|seat| seat.takes(need)).nth(nodes as usize - 1).is_some();
+            |need, nodes: u32| self.nodes.iter().filter(|usage| usage.takes(need)).nth(nodes as usize - 1).is_some();
         let may_start = self.phase == Phase::Serving && fits(Resources::new(1, 0, 0), 1);
-        may_start.then(|| self.waiting.first(fits, |id| self.jobs[&id].job.order() == Order::Run))?
+        may_start.then(|| self.waiting.first(fits, |id| self.jobs[&id].job.desired_state() == DesiredState::Running))?
     }
 
     pub fn release(&mut self, Placement { job, run, nodes }: &Placement, runs_again: bool) {
-        for seat in self.seats_named(&names(nodes)) {
-            seat.free = seat.free + job.spec.need();
-            seat.runs -= 1;
+        for usage in self.nodes_named(&names(nodes)) {
+            usage.free = usage.free + job.spec.need();
+            usage.runs -= 1;
         }
         self.running.remove(&(job.id, *run));
         if let Some(entry) = self.jobs.get_mut(&job.id).filter(|_| runs_again) {
@@ -144,10 +146,11 @@ impl Board {
         self.running.entry((id, run)).and_modify(|run| run.is_frozen = is_frozen);
     }
 
-    /// Whether every run of `job` has done as it was last ordered.
-    pub fn has_obeyed(&self, job: &Job) -> bool {
-        let order = job.order();
-        self.runs_of(job.id).all(|run| order == if run.is_frozen { Order::Suspend } else { Order::Run })
+    /// Whether every run of `job` is in the job's desired state.
+    pub fn is_in_desired_state(&self, job: &Job) -> bool {
+        let desired = job.desired_state();
+        self.runs_of(job.id)
+            .all(|run| desired == if run.is_frozen { DesiredState::Suspended } else { DesiredState::Running })
     }
 
     pub fn is_pending(&self, id: JobId, run: u32) -> bool {
@@ -158,7 +161,7 @@ impl Board {
         self.running.contains_key(&(id, run)) || self.is_pending(id, run)
     }
 
-    /// None of its runs has a node.
+    /// Whether the job is unfinished and none of its runs has a node.
     pub fn is_waiting(&self, id: JobId) -> bool {
         self.jobs.contains_key(&id) && self.runs_of(id).next().is_none()
     }
@@ -169,7 +172,7 @@ impl Board {
     }
 
     pub fn queue(&self) -> Queue {
-        let waiting = self.waiting.in_turn().map(|id| &self.jobs[&id]);
+        let waiting = self.waiting.in_order().map(|id| &self.jobs[&id]);
         Queue {
             waiting: waiting.map(|entry| entry.job.listed(entry.pending.len() as u32)).collect(),
             running: self.running.values().map(|run| run.listed.clone()).collect(),
@@ -177,22 +180,22 @@ impl Board {
     }
 
     pub fn nodes(&self) -> Vec<ClusterNode> {
-        let listed = |seat: &Seat| ClusterNode {
-            name: seat.node.name.clone(),
-            state: if seat.is_open { ClusterNodeState::Open } else { ClusterNodeState::Drained },
-            jobs: seat.runs,
-            free: seat.free,
+        let listed = |usage: &NodeUsage| ClusterNode {
+            name: usage.node.name.clone(),
+            state: if usage.is_open { ClusterNodeState::Open } else { ClusterNodeState::Drained },
+            jobs: usage.runs,
+            free: usage.free,
             features: None,
             named: false,
             allocatable: None,
             instance: None,
             reason: None,
         };
-        self.seats.iter().map(listed).collect()
+        self.nodes.iter().map(listed).collect()
     }
 
-    fn seats_named(&mut self, names: &[Name]) -> impl Iterator<Item = &mut Seat> {
-        self.seats.iter_mut().filter(|seat| names.contains(&seat.node.name))
+    fn nodes_named(&mut self, names: &[Name]) -> impl Iterator<Item = &mut NodeUsage> {
+        self.nodes.iter_mut().filter(|usage| names.contains(&usage.node.name))
     }
 
     fn runs_of(&self, id: JobId) -> impl Iterator<Item = &Run> {
@@ -217,19 +220,19 @@ impl Placement {
     }
 }
 
-impl Seat {
+impl NodeUsage {
     fn takes(&self, need: Resources) -> bool {
-        self.is_open && self.free.holds(need) && !self.node.is_going()
+        self.is_open && self.free.holds(need) && !self.node.is_deleting()
     }
 }
 
-fn reserve(seats: &mut [Seat], need: Resources, count: usize) -> Vec<Arc<Node>> {
-    let take = |seat: &mut Seat| {
-        seat.free = seat.free - need;
-        seat.runs += 1;
-        seat.node.clone()
+fn reserve(nodes: &mut [NodeUsage], need: Resources, count: usize) -> Vec<Arc<Node>> {
+    let take = |usage: &mut NodeUsage| {
+        usage.free = usage.free - need;
+        usage.runs += 1;
+        usage.node.clone()
     };
-    seats.iter_mut().filter(|seat| seat.takes(need)).take(count).map(take).collect()
+    nodes.iter_mut().filter(|usage| usage.takes(need)).take(count).map(take).collect()
 }
 
 fn names(nodes: &[Arc<Node>]) -> Vec<Name> {
@@ -248,7 +251,7 @@ mod tests {
     use crate::{Isolation, JobSpec};
 
     /// Open nodes `t-b-0`, `t-b-1`..., priced by their CPUs.
-    fn board_of(cpus: &[u32]) -> Board {
+    fn scheduler_with(cpus: &[u32]) -> Scheduler {
         let outer = Enclosure::outermost(Isolation::ProcessGroups, Path::new("never-made")).unwrap();
         let node = |(index, &cpus): (usize, &u32)| {
             let mut node = Node::found(&format!("t-b-{index}@size"), &outer).unwrap();
@@ -256,15 +259,15 @@ mod tests {
             Arc::new(node)
         };
         let nodes: Vec<_> = cpus.iter().enumerate().map(node).collect();
-        let mut board = Board::default();
-        board.set_nodes(nodes.iter().cloned());
-        board.set_open(&names(&nodes), true);
-        board
+        let mut scheduler = Scheduler::default();
+        scheduler.set_nodes(nodes.iter().cloned());
+        scheduler.set_open(&names(&nodes), true);
+        scheduler
     }
 
-    fn submit(board: &mut Board, id: JobId, spec: JobSpec) {
+    fn submit(scheduler: &mut Scheduler, id: JobId, spec: JobSpec) {
         let pending = (0..spec.count).collect();
-        board.add(Arc::new(Job::new(id, spec, JobFiles("never-made".into()), Order::Run)), pending);
+        scheduler.add(Arc::new(Job::new(id, spec, JobFiles("never-made".into()), DesiredState::Running)), pending);
     }
 
     fn shown(placed: &[Placement]) -> Vec<String> {
@@ -273,25 +276,25 @@ mod tests {
 
     #[test]
     fn jobs_go_by_priority_then_age_to_the_cheapest_node_with_room() {
-        let mut board = board_of(&[2, 1]);
+        let mut scheduler = scheduler_with(&[2, 1]);
         for (id, priority) in [(1, 0), (2, 0), (3, 5), (4, 0)] {
-            submit(&mut board, id, JobSpec { priority, ..JobSpec::default() });
+            submit(&mut scheduler, id, JobSpec { priority, ..JobSpec::default() });
         }
-        let placed = board.place(Time::default());
+        let placed = scheduler.place(Time::default());
         assert_eq!(shown(&placed), ["3.0 t-b-1", "1.0 t-b-0", "2.0 t-b-0"]);
-        assert_eq!((board.queue().waiting.len(), board.queue().running.len()), (1, 3));
-        board.release(&placed[1], false);
-        assert_eq!(shown(&board.place(Time::default())), ["4.0 t-b-0"]);
+        assert_eq!((scheduler.queue().waiting.len(), scheduler.queue().running.len()), (1, 3));
+        scheduler.release(&placed[1], false);
+        assert_eq!(shown(&scheduler.place(Time::default())), ["4.0 t-b-0"]);
     }
 
     #[test]
     fn a_job_takes_all_its_nodes_or_none_and_never_a_drained_one() {
-        let mut board = board_of(&[2, 2]);
-        board.set_open(&["t-b-1".into()], false);
-        submit(&mut board, 1, JobSpec { nodes: 2, ..JobSpec::default() });
-        submit(&mut board, 2, JobSpec { memory_mib: Some(60), count: 2, ..JobSpec::default() });
-        assert_eq!(shown(&board.place(Time::default())), ["2.0 t-b-0"]);
-        board.set_open(&["t-b-1".into()], true);
-        assert_eq!(shown(&board.place(Time::default())), ["1.0 t-b-0 t-b-1", "2.1 t-b-1"]);
+        let mut scheduler = scheduler_with(&[2, 2]);
+        scheduler.set_open(&["t-b-1".into()], false);
+        submit(&mut scheduler, 1, JobSpec { nodes: 2, ..JobSpec::default() });
+        submit(&mut scheduler, 2, JobSpec { memory_mib: Some(60), count: 2, ..JobSpec::default() });
+        assert_eq!(shown(&scheduler.place(Time::default())), ["2.0 t-b-0"]);
+        scheduler.set_open(&["t-b-1".into()], true);
+        assert_eq!(shown(&scheduler.place(Time::default())), ["1.0 t-b-0 t-b-1", "2.1 t-b-1"]);
     }
 }
