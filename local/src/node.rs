@@ -94,17 +94,25 @@ impl Node {
     fn read(file: &Path) -> io::Result<Option<Self>> {
         // A power cut can leave a record empty, and leaves no process for it to describe.
         let Some(text) = if_present(fs::read(file))?.filter(|text| !text.is_empty()) else { return Ok(None) };
-        let record: serde_json::Value = serde_json::from_slice(&text)?;
-        if record["version"] != RECORD_VERSION {
+        let damaged = |error: serde_json::Error| {
+            let way_out = "Delete the file and start again: the node's processes are found without it";
+            io::Error::other(format!("this record of a node is damaged ({error}). {way_out}"))
+        };
+        let record: serde_json::Value = serde_json::from_slice(&text).map_err(damaged)?;
+        if record["version"].as_u64().is_some_and(|version| version != u64::from(RECORD_VERSION)) {
             return Err(io::Error::other(format!("version {} is not known to this nodetide", record["version"])));
         }
-        Ok(Some(serde_json::from_value(record)?))
+        Ok(Some(serde_json::from_value(record).map_err(damaged)?))
     }
 
     pub fn save(&self, folder: &Path) -> io::Result<()> {
-        let draft = self.file(folder, "draft");
-        fs::write(&draft, serde_json::to_vec(self)?).map_err(with_path(&draft))?;
-        fs::rename(&draft, self.file(folder, "json")).map_err(with_path(&draft))
+        let (draft, record, text) = (self.file(folder, "draft"), self.file(folder, "json"), serde_json::to_vec(self)?);
+        // A restart then needs no room on the disk.
+        if fs::read(&record).is_ok_and(|saved| saved == text) {
+            return Ok(());
+        }
+        fs::write(&draft, text).map_err(with_path(&draft))?;
+        fs::rename(&draft, record).map_err(with_path(&draft))
     }
 
     pub fn remove_files(&self, folder: &Path) -> io::Result<()> {
@@ -132,7 +140,8 @@ impl Node {
             environment: variables.chain([("NODETIDE_NODE".as_ref(), self.name.as_str().into())]).collect(),
             folder: ".".as_ref(),
             streams: [nothing.as_fd(), log.as_fd(), log.as_fd()],
-            inherited: None,
+            inherited: Vec::new(),
+            is_first_oom_victim: false,
         };
         let enclosure = self.enclosure.inner("command");
         enclosure.make(Quota::default())?;

@@ -4,7 +4,7 @@ use std::ffi::OsStr;
 use std::fs;
 use std::io::{BufRead, BufReader};
 use std::os::unix::ffi::OsStrExt;
-use std::process::Stdio;
+use std::process::{Command, Stdio};
 
 use crate::pool::{Pool, Ran, UNTIL_GO, signal};
 use crate::support::{Daemon, Signal, assert_has, nodetide, succeeds, wait_until};
@@ -42,6 +42,57 @@ fn running_out_of_memory_and_dumping_core_are_told_from_a_kill() {
     pool.run("", &fill(256)).failed(137, &["ran out of memory"]);
     pool.run("", "kill -KILL $$").failed(137, &["was killed by signal 9"]);
     pool.run("", "ulimit -c unlimited; kill -SEGV $$").failed(139, &["signal 11 and dumped core"]);
+}
+
+#[test]
+#[ignore = "needs root and a memory controller"]
+fn a_job_within_its_own_memory_is_not_killed_for_a_neighbour_without_a_reservation() {
+    let pool = Pool::start_with("auto", &[ONE_NODE, ("cpus = 1", "cpus = 2"), ("1GiB", "256MiB")]);
+    // dd keeps its buffer while the pipe is not read.
+    let hold = format!("dd if=/dev/zero bs=150M count=1 | {{ head -c 1 > /dev/null; {UNTIL_GO}; cat > /dev/null; }}");
+    let mut submit = pool.job("submit --memory 170MiB -- bash -o pipefail -c");
+    let within = succeeds(submit.arg(hold));
+    pool.wait_for_starts(1);
+    pool.run("", "dd if=/dev/zero of=/dev/null bs=140M count=1").failed(137, &["ran out of memory", "--memory"]);
+    pool.touch("go");
+    pool.ask(&format!("wait {within}")).ok();
+}
+
+#[test]
+fn only_jobs_without_a_reservation_are_the_first_to_die_when_memory_runs_out() {
+    let pool = Pool::start("auto");
+    let (show, ours) = ("cat /proc/self/oom_score_adj", fs::read_to_string("/proc/self/oom_score_adj").unwrap());
+    assert_eq!(pool.run("", show).ok(), "1000\n");
+    assert_eq!(pool.run("--memory 64MiB", show).ok(), ours);
+    assert_eq!(fs::read_to_string(format!("/proc/{}/oom_score_adj", pool.daemon.id())).unwrap(), ours);
+}
+
+#[test]
+fn a_finished_jobs_environment_leaves_every_file() {
+    let mut pool = Pool::start("auto");
+    let is_stored = |pool: &Pool, secret: &str| {
+        Command::new("grep").args(["-rqs", secret]).arg(pool.path("state")).status().unwrap().success()
+    };
+    let waiting = pool.submit("--env TOKEN=first-secret --cpus 64", "true");
+    assert!(is_stored(&pool, "first-secret"));
+    pool.ask(&format!("cancel {waiting}")).ok();
+    wait_until("the cancelled job's environment to go", || !is_stored(&pool, "first-secret"));
+    pool.run("--env TOKEN=second-secret", "true").ok();
+    wait_until("the finished job's environment to go", || !is_stored(&pool, "second-secret"));
+    pool.run("--env TOKEN=third-secret", "true").ok();
+    pool.daemon.end_with(Signal::TERM);
+    assert!(!is_stored(&pool, "third-secret"));
+}
+
+#[test]
+fn waiting_arrays_take_no_memory_for_their_runs() {
+    let pool = Pool::start("auto");
+    let submit = || pool.submit("--array 1000000 --cpus 64", "true");
+    submit();
+    let before = pool.peak_memory_kib();
+    (0..20).for_each(|_| drop(submit()));
+    let growth = pool.peak_memory_kib() - before;
+    assert!(growth < 32 << 10, "the daemon grew by {growth} KiB");
 }
 
 #[test]

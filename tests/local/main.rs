@@ -4,11 +4,14 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod damage;
 mod demo;
+mod full_disk;
 mod jobs;
 mod mpi;
 mod nodes;
 mod pool;
+mod released;
 mod restarts;
 mod streams;
 mod teardown;

@@ -6,7 +6,7 @@ use std::process::{Command, Output};
 
 use tempfile::TempDir;
 
-use crate::support::{Daemon, nodetide, succeeds, wait_until};
+use crate::support::{Daemon, fails, nodetide, succeeds, wait_until};
 
 /// Defines a test for each kind of node, from a function that takes the `isolation`.
 macro_rules! on_every_kind_of_node {
@@ -66,6 +66,16 @@ impl Pool {
         let config = edits.iter().fold(config, |config, (old, new)| config.replace(old, new));
         fs::write(folder.path().join("pool.toml"), config).unwrap();
         Self { daemon: start_daemon(folder.path()), folder }
+    }
+
+    /// The message of a start that must fail.
+    pub fn refusal_to_start(&self) -> String {
+        fails(nodetide(self.folder.path()).args(["run", "--config", "pool.toml"]).env("NODETIDE__HTTP__LISTEN", "off"))
+    }
+
+    pub fn peak_memory_kib(&self) -> u64 {
+        let status = fs::read_to_string(format!("/proc/{}/status", self.daemon.id())).unwrap();
+        status.split("VmHWM:").nth(1).unwrap().split_whitespace().next().unwrap().parse().unwrap()
     }
 
     pub fn restart(&mut self) {

@@ -57,7 +57,7 @@ fn after_a_crash_the_next_start_clears_what_was_left(isolation: &str) {
     let mut pool = Pool::start(isolation);
     // The second run can take the lock only if every process of the first has gone.
     let script = "exec 9>alive; flock -n 9 || exit 1; [ -e go ] && exit; \
-                  setsid sleep 120 & exec env -i sh -c 'echo begun; sleep 120'";
+                  setsid sh -c 'echo begun; sleep 120' & exec env -i sleep 120";
     let id = pool.submit("", script);
     // The daemon saves what a job prints only once it has written down the job's process.
     wait_until("the job's log", || pool.ask(&format!("logs {id}")).out == "begun\n");
@@ -68,10 +68,23 @@ fn after_a_crash_the_next_start_clears_what_was_left(isolation: &str) {
     pool.ask(&format!("wait {id}")).ok();
 }
 
+on_every_kind_of_node!(a_crash_ends_the_jobs_so_that_none_finishes_twice);
+fn a_crash_ends_the_jobs_so_that_none_finishes_twice(isolation: &str) {
+    let mut pool = Pool::start(isolation);
+    let id = pool.submit("", &format!("{UNTIL_GO}; echo >> finishes"));
+    wait_until("the job's log", || pool.ask(&format!("logs {id}")).out == "begun\n");
+    pool.daemon.end_with(Signal::KILL);
+    wait_until("the job to die with the daemon", || !pool.has_survivors());
+    pool.touch("go");
+    pool.restart();
+    pool.ask(&format!("wait {id}")).ok();
+    assert_eq!(pool.read("finishes"), "\n");
+}
+
 on_every_kind_of_node!(a_crash_that_also_loses_the_state_folder_leaks_nothing);
 fn a_crash_that_also_loses_the_state_folder_leaks_nothing(isolation: &str) {
     let mut pool = Pool::start(isolation);
-    pool.submit("", UNTIL_GO);
+    pool.submit("", &format!("setsid sh -c '{UNTIL_GO}' & wait"));
     pool.wait_for_starts(1);
     pool.ask("suspend 1").ok();
     pool.daemon.end_with(Signal::KILL);

@@ -14,17 +14,12 @@ fn write_block(pool: &Pool) -> Vec<u8> {
     block
 }
 
-fn peak_memory_kib(pool: &Pool) -> u64 {
-    let status = fs::read_to_string(format!("/proc/{}/status", pool.daemon.id())).unwrap();
-    status.split("VmHWM:").nth(1).unwrap().split_whitespace().next().unwrap().parse().unwrap()
-}
-
 #[test]
 fn a_gigabyte_that_is_not_text_arrives_whole_and_does_not_grow_the_daemon() {
     let pool = Pool::start("auto");
     let block = write_block(&pool);
     pool.run("", "echo warm").ok();
-    let before = peak_memory_kib(&pool);
+    let before = pool.peak_memory_kib();
 
     let mut submit = pool.job("submit --wait cat").args(["block"; 1074]).stdout(Stdio::piped()).spawn().unwrap();
     let (mut printed, mut received) = (submit.stdout.take().unwrap(), vec![0; block.len()]);
@@ -34,7 +29,7 @@ fn a_gigabyte_that_is_not_text_arrives_whole_and_does_not_grow_the_daemon() {
     }
     assert_eq!(printed.read(&mut received).unwrap(), 0);
     assert!(submit.wait().unwrap().success());
-    let growth = peak_memory_kib(&pool).saturating_sub(before);
+    let growth = pool.peak_memory_kib().saturating_sub(before);
     assert!(growth < 32 << 10, "the daemon grew by {growth} KiB");
 }
 

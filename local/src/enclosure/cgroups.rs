@@ -214,7 +214,7 @@ fn claim_controllers(own: &Path) -> io::Result<Vec<String>> {
         make_folder(&leaf)?;
         write(&leaf, "cgroup.procs", 0)?;
     }
-    // With others' processes in `own`, as in a terminal's, the kernel would refuse, or position it into a threaded cgroup
+    // With others' processes in `own`, as in a terminal's, the kernel would refuse, or turn it into a threaded cgroup
     // whose children take no process. Nodes then have no limits, and status says so. The root has no such rule.
     let is_root = !own.join("cgroup.type").exists();
     if is_alone || is_root {

@@ -14,7 +14,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::{env, ptr};
 
-use rustix::fs::Access;
+use rustix::fs::{Access, Mode, OFlags};
 use rustix::io::{Errno, FdFlags};
 use rustix::process::{Pid, WaitOptions, WaitStatus};
 
@@ -28,8 +28,10 @@ pub struct Program<'a> {
     pub folder: &'a Path,
     /// Standard input, output and error.
     pub streams: [BorrowedFd<'a>; 3],
-    /// One more descriptor that it gets, under the same number.
-    pub inherited: Option<BorrowedFd<'a>>,
+    /// More descriptors that it gets, under the same numbers.
+    pub inherited: Vec<BorrowedFd<'a>>,
+    /// When memory runs out, Linux kills it and its children before other processes.
+    pub is_first_oom_victim: bool,
 }
 
 impl Program<'_> {
@@ -123,7 +125,12 @@ impl Child<'_> {
         rustix::process::setsid()?;
         self.cgroup_files.iter().try_for_each(|mut entry_file| entry_file.write_all(b"0"))?;
         rustix::process::chdir(self.folder.as_c_str())?;
-        if let Some(inherited) = self.program.inherited {
+        if self.program.is_first_oom_victim {
+            // The kernel applies this to the child alone, although it shares our memory. Other systems lack the file.
+            let adjustment = rustix::fs::open(c"/proc/self/oom_score_adj", OFlags::WRONLY, Mode::empty());
+            let _ = adjustment.and_then(|file| rustix::io::write(file, b"1000"));
+        }
+        for inherited in &self.program.inherited {
             rustix::io::fcntl_setfd(inherited, FdFlags::empty())?;
         }
         // SAFETY: descriptors and signal handlers are this process's own copies, and both lists end with a null.

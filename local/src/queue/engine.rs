@@ -8,12 +8,13 @@ use std::time::Duration;
 use std::{fs, io};
 
 use nodetide_planner::Time;
-use tokio::sync::watch;
+use tokio::sync::{Notify, watch};
 use tokio::time::sleep;
 
 use super::error::JobError;
 use super::job::{DesiredState, Job, JobAction, JobFiles};
 use super::outcome::Outcome;
+use super::pending::PendingRuns;
 use super::scheduler::{Placement, Scheduler};
 use super::spec::{JobId, JobSpec};
 use super::store::Store;
@@ -25,12 +26,16 @@ use crate::threads::{blocking, lock};
 
 /// How long a job's standard input stays open for a submitter that never comes to send it.
 const INPUT_CLAIM: Duration = Duration::from_secs(30);
-const RECORD_RETRY: Duration = Duration::from_secs(5);
+/// Erasing waits for the disk, so jobs that finish in quick succession share one.
+const ERASE_INTERVAL: Duration = Duration::from_secs(1);
+const STORE_RETRY: Duration = Duration::from_secs(5);
 
 pub struct Engine {
     pub store: Mutex<Store>,
     pub scheduler: Mutex<Scheduler>,
     pub changed: watch::Sender<()>,
+    /// Notified when a job finishes, which deletes its spec from the store.
+    pub job_finished: Notify,
     pub runtime: tokio::runtime::Handle,
     pub logs: PathBuf,
 }
@@ -79,7 +84,7 @@ impl Engine {
                 job.upgrade().map(|job| lock(&job.input_writer).take())
             });
         }
-        let pending = (0..job.spec.count).collect();
+        let pending = PendingRuns::all(job.spec.count);
         self.update(|scheduler| scheduler.add(job, pending));
         Ok(id)
     }
@@ -105,6 +110,7 @@ impl Engine {
         });
         if desired_state == DesiredState::Cancelled {
             input::discard(&job);
+            self.job_finished.notify_one();
         }
         job.progress.send_replace(());
         Ok(Some(job))
@@ -118,11 +124,14 @@ impl Engine {
         };
         let outcome = run::run(placement.clone(), report_frozen).await;
         tracing::debug!(job = job.id, run, ?outcome, "a run ended");
+        if let Some(lost @ Outcome::OutputLost { .. }) = &outcome {
+            tracing::warn!(run, "job {} {lost}", job.id);
+        }
         loop {
             let (engine, placement, outcome) = (self.clone(), placement.clone(), outcome.clone());
             let Err(error) = blocking(move || engine.record_and_release(&placement, outcome)).await else { break };
             tracing::error!(job = job.id, %error, "will try again to record the result");
-            sleep(RECORD_RETRY).await;
+            sleep(STORE_RETRY).await;
         }
     }
 
@@ -130,7 +139,9 @@ impl Engine {
         let (mut store, job) = (lock(&self.store), &placement.job);
         let outcome = outcome.or((job.desired_state() == DesiredState::Cancelled).then_some(Outcome::Cancelled));
         if let Some(outcome) = &outcome {
-            store.record(job.id, placement.run, outcome, now())?;
+            if store.record(job.id, placement.run, outcome, now())? {
+                self.job_finished.notify_one();
+            }
             input::discard(job);
         }
         self.update(|scheduler| scheduler.release(placement, outcome.is_none()));
@@ -142,6 +153,27 @@ impl Engine {
         while changes.changed().await.is_ok() {
             self.update(|scheduler| scheduler.set_nodes(cloud.queue_nodes()));
         }
+    }
+
+    /// Erases the environments of finished jobs from the disk, beginning with any that a crash left.
+    pub async fn keep_erasing_specs(self: Arc<Self>) {
+        loop {
+            if self.erase_specs().await {
+                sleep(ERASE_INTERVAL).await;
+                self.job_finished.notified().await;
+            } else {
+                sleep(STORE_RETRY).await;
+            }
+        }
+    }
+
+    /// Returns whether it succeeded.
+    pub async fn erase_specs(self: &Arc<Self>) -> bool {
+        let engine = self.clone();
+        let erased = blocking(move || lock(&engine.store).erase_deleted_specs()).await;
+        erased
+            .inspect_err(|error| tracing::warn!(%error, "could not erase finished jobs' environments"))
+            .unwrap_or(false)
     }
 
     pub async fn expire_finished(self: Arc<Self>, keep: Duration) {
@@ -156,7 +188,7 @@ impl Engine {
 
     fn remove_finished_before(&self, time: Time) -> Result<(), JobError> {
         let old = lock(&self.store).finished_before(time)?;
-        // A cancelled job stays on the scheduler until its last process has gone.
+        // A cancelled job stays in the scheduler until its last process has gone.
         for id in old.into_iter().filter(|&id| lock(&self.scheduler).job(id).is_none()) {
             self.remove_files(id)?;
             lock(&self.store).remove(id)?;

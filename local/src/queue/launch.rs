@@ -1,6 +1,6 @@
 //! The processes of one run: starting them, and clearing them away. Every call here blocks.
 
-use std::io::{self, PipeReader};
+use std::io::{self, PipeReader, PipeWriter};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
 use std::os::unix::net::UnixStream;
 use std::path::Path;
@@ -13,7 +13,7 @@ use rustix::process::{Pid, Signal};
 use super::job::Stream;
 use super::outcome::{Fault, Outcome};
 use super::scheduler::Placement;
-use super::{input, orphans};
+use super::{input, lifeline, orphans};
 use crate::enclosure::{Enclosure, Program, Quota};
 use crate::files::{if_present, with_path};
 
@@ -25,6 +25,8 @@ pub struct Launch {
     pub enclosures: Arc<[Enclosure]>,
     /// By rank. None is reaped before the teardown, so its id, which also names its group, cannot pass to a stranger.
     tasks: Vec<Pid>,
+    /// One for each task. See [`lifeline`].
+    lifelines: Vec<PipeWriter>,
 }
 
 /// The daemon's ends of the tasks' pipes and sockets.
@@ -39,7 +41,7 @@ impl Launch {
     pub fn new(placement: Arc<Placement>) -> Self {
         let name = format!("job-{}-{}", placement.job.id, placement.run);
         let enclosures = placement.nodes.iter().map(|node| node.enclosure.inner(&name)).collect();
-        Self { placement, enclosures, tasks: Vec::new() }
+        Self { placement, enclosures, tasks: Vec::new(), lifelines: Vec::new() }
     }
 
     pub fn start(&mut self) -> Result<TaskIo, Outcome> {
@@ -68,16 +70,26 @@ impl Launch {
                 ours.set_nonblocking(true)?;
                 let input = input.as_ref().filter(|_| self.tasks.is_empty()).map_or(nothing.as_fd(), AsFd::as_fd);
                 let streams = [input, output_end.as_fd(), error_end.as_fd()];
-                let task = enclosure.spawn(self.next_program(streams, theirs.as_fd()))?;
+                let (lifeline_end, lifeline) = io::pipe()?;
+                let task = enclosure.spawn(self.next_program(streams, theirs.as_fd(), lifeline_end.as_fd()))?;
                 orphans::register_task(task);
                 task_io.tasks.push((task, ours));
                 self.tasks.push(task);
+                self.lifelines.push(lifeline);
+                if let Err(error) = lifeline::kill_on_close(lifeline_end, task) {
+                    tracing::debug!(job = job.id, %error, "the task would outlive a crash of the daemon");
+                }
             }
         }
         Ok(task_io)
     }
 
-    fn next_program<'a>(&'a self, streams: [BorrowedFd<'a>; 3], pmi: BorrowedFd<'a>) -> Program<'a> {
+    fn next_program<'a>(
+        &'a self,
+        streams: [BorrowedFd<'a>; 3],
+        pmi: BorrowedFd<'a>,
+        lifeline: BorrowedFd<'a>,
+    ) -> Program<'a> {
         let (Placement { job, run, .. }, rank) = (&*self.placement, self.tasks.len() as u32);
         let folder = Path::new(&job.spec.folder);
         let theirs = job.spec.environment.iter().map(|(name, value)| (name.as_ref(), value.into()));
@@ -96,7 +108,9 @@ impl Launch {
             environment: theirs.chain(ours).chain([("PWD".as_ref(), folder.into())]).collect(),
             folder,
             streams,
-            inherited: Some(pmi),
+            inherited: vec![pmi, lifeline],
+            // Reservations add up to no more than the node has, so a shortage is caused by the jobs without one.
+            is_first_oom_victim: job.spec.memory_mib.is_none(),
         }
     }
 

@@ -1,14 +1,17 @@
 //! The embedded queue: it places jobs on the local clouds' nodes and runs them, on a thread of its own.
 
+mod disk;
 mod engine;
 mod error;
 mod follower;
 mod input;
 mod job;
 mod launch;
+mod lifeline;
 mod orphans;
 mod outcome;
 mod output;
+mod pending;
 mod pmi;
 mod run;
 mod scheduler;
@@ -26,7 +29,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use nodetide_planner::{Name, Queue};
 use nodetide_pool::{Changes, Cluster, ClusterNode, DriverError, DriverResult, Opening};
-use tokio::sync::{oneshot, watch};
+use tokio::sync::{Notify, oneshot, watch};
 use tokio::time::timeout;
 
 use self::engine::Engine;
@@ -78,6 +81,7 @@ impl LocalQueue {
         }
         if access == Access::Owner {
             engine.runtime.spawn(engine.clone().expire_finished(settings.keep_finished));
+            engine.runtime.spawn(engine.clone().keep_erasing_specs());
             engine.runtime.spawn(orphans::adopt_and_reap());
         }
         Ok(queue)
@@ -96,6 +100,7 @@ impl LocalQueue {
             store: Mutex::new(store),
             scheduler: Mutex::new(scheduler),
             changed: watch::Sender::new(()),
+            job_finished: Notify::new(),
             runtime: runtime.handle().clone(),
             logs: folder.to_owned(),
         });
@@ -147,7 +152,7 @@ impl LocalQueue {
             );
         }
         self.until(self.engine.changed.subscribe(), |scheduler| scheduler.run_counts().0 == 0).await;
-        self.mark_stopped();
+        self.mark_stopped().await;
     }
 
     /// Ends the running jobs, which then run again after the next start.
@@ -162,7 +167,7 @@ impl LocalQueue {
         if timeout(END_TIMEOUT, ended).await.is_err() {
             tracing::error!("some processes of jobs are still there; the next start clears them");
         }
-        self.mark_stopped();
+        self.mark_stopped().await;
     }
 
     /// Makes a change and waits for the disk, so that a power cut cannot undo what a user was told has been done.
@@ -174,7 +179,11 @@ impl LocalQueue {
         blocking(move || change(&engine).and_then(|value| store::sync(&engine.logs).map(|()| value))).await
     }
 
-    fn mark_stopped(&self) {
+    async fn mark_stopped(&self) {
+        // The phase is `Stopped` from the start in a dry run, which may not write.
+        if lock(&self.engine.scheduler).phase != Phase::Stopped {
+            self.engine.erase_specs().await;
+        }
         let mut scheduler = lock(&self.engine.scheduler);
         scheduler.phase = Phase::Stopped;
         scheduler.jobs().for_each(|job| job.progress.send_replace(()));

@@ -41,7 +41,7 @@ pub enum Fault {
     Aborted {
         code: i32,
     },
-    /// It protocol_fault the PMI protocol, or left others waiting for ever.
+    /// It broke the PMI protocol, or left others waiting for ever.
     Pmi {
         problem: String,
     },
@@ -87,7 +87,7 @@ impl fmt::Display for Fault {
             Self::Exited { code } => write!(f, "exited with code {code}"),
             Self::Signalled { signal, core_dumped: false } => write!(f, "was killed by signal {signal}"),
             Self::Signalled { signal, core_dumped: true } => write!(f, "was killed by signal {signal} and dumped core"),
-            Self::OutOfMemory => f.write_str("ran out of memory"),
+            Self::OutOfMemory => f.write_str("ran out of memory. Reserve enough for it with --memory"),
             Self::Aborted { code } => write!(f, "aborted with code {code}"),
             Self::Pmi { problem } => f.write_str(problem),
         }

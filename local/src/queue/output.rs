@@ -2,15 +2,21 @@
 //!
 //! Tasks get pipes, not the files themselves, which `echo > /dev/stderr` would truncate.
 
-use std::io;
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::path::PathBuf;
 
-use tokio::fs::{self, File};
-use tokio::io::AsyncWriteExt;
+use bytesize::ByteSize;
 use tokio::net::unix::pipe;
 use tokio::sync::watch;
 
+use super::disk;
 use super::job::{Job, Stream};
 use crate::files::with_path;
+use crate::threads::blocking;
+
+/// A log that cannot grow is cut to this, which gives the room back to the other jobs.
+const KEPT_OF_FAILED_LOG: ByteSize = ByteSize::kib(64);
 
 /// Ends when the pipe does. Once `is_over`, it takes only what is there: a process that escaped may hold the pipe.
 pub async fn save(
@@ -21,8 +27,8 @@ pub async fn save(
     mut is_over: watch::Receiver<bool>,
 ) -> io::Result<()> {
     let pipe = pipe::Receiver::from_owned_fd(pipe.into())?;
-    let path = job.files.log(run, stream);
-    let (mut log, mut buffer) = (None, Vec::new());
+    let mut log = Log { folder: job.files.0.clone(), path: job.files.log(run, stream), file: None, size: 0 };
+    let mut buffer = Vec::new();
     loop {
         let is_last = tokio::select! {
             biased;
@@ -36,14 +42,7 @@ pub async fn save(
         match read {
             Ok(0) => return Ok(()),
             Ok(length) => {
-                let log = match &mut log {
-                    Some(log) => log,
-                    None => {
-                        fs::create_dir_all(&job.files.0).await.map_err(with_path(&job.files.0))?;
-                        log.insert(File::create(&path).await.map_err(with_path(&path))?)
-                    }
-                };
-                log.write_all(&buffer[..length]).await.and(log.flush().await).map_err(with_path(&path))?;
+                (log, buffer) = blocking(move || log.append(&buffer[..length]).map(|()| (log, buffer))).await?;
                 job.progress.send_replace(());
             }
             Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
@@ -52,5 +51,43 @@ pub async fn save(
         if is_last {
             return Ok(());
         }
+    }
+}
+
+struct Log {
+    folder: PathBuf,
+    path: PathBuf,
+    /// It is created by the first write.
+    file: Option<File>,
+    size: u64,
+}
+
+impl Log {
+    fn append(&mut self, bytes: &[u8]) -> io::Result<()> {
+        let file = match &mut self.file {
+            Some(file) => file,
+            None => {
+                fs::create_dir_all(&self.folder).map_err(with_path(&self.folder))?;
+                self.file.insert(File::create(&self.path).map_err(with_path(&self.path))?)
+            }
+        };
+        self.size += bytes.len() as u64;
+        let written = match disk::has_room(file, self.size) {
+            true => file.write_all(bytes),
+            false => Err(io::Error::new(io::ErrorKind::StorageFull, "the disk is almost full")),
+        };
+        written
+            .map_err(|error| {
+                let is_large = file.metadata().is_ok_and(|file| file.len() > KEPT_OF_FAILED_LOG.as_u64());
+                if is_large && file.set_len(KEPT_OF_FAILED_LOG.as_u64()).is_ok() {
+                    let size = ByteSize(self.size);
+                    io::Error::other(format!(
+                        "{error}. This log had grown to {size}, and was cut to {KEPT_OF_FAILED_LOG}"
+                    ))
+                } else {
+                    error
+                }
+            })
+            .map_err(with_path(&self.path))
     }
 }

@@ -2,7 +2,7 @@
 //!
 //! A run is one execution of a job: an array has one for each index, and any other job has one.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use nodetide_planner::{Name, Queue, Resources, Running, Time};
@@ -10,6 +10,7 @@ use nodetide_pool::{ClusterNode, ClusterNodeState};
 
 use super::job::{DesiredState, Job};
 use super::outcome::{Fault, Outcome};
+use super::pending::PendingRuns;
 use super::spec::JobId;
 use super::waiting::WaitingJobs;
 use crate::node::Node;
@@ -42,7 +43,7 @@ struct NodeUsage {
 
 struct Entry {
     job: Arc<Job>,
-    pending: BTreeSet<u32>,
+    pending: PendingRuns,
 }
 
 struct Run {
@@ -80,7 +81,7 @@ impl Scheduler {
         was == Phase::Serving
     }
 
-    pub fn add(&mut self, job: Arc<Job>, pending: BTreeSet<u32>) {
+    pub fn add(&mut self, job: Arc<Job>, pending: PendingRuns) {
         self.waiting.insert(&job);
         self.jobs.insert(job.id, Entry { job, pending });
     }
@@ -95,7 +96,7 @@ impl Scheduler {
 
     pub fn drop_pending(&mut self, id: JobId) {
         if let Some(entry) = self.jobs.get_mut(&id) {
-            entry.pending.clear();
+            entry.pending = PendingRuns::default();
             self.waiting.remove(&entry.job);
         }
         self.forget_if_done(id);
@@ -106,7 +107,7 @@ impl Scheduler {
         let mut placed = Vec::new();
         while let Some(id) = self.next_to_start()
             && let Some(Entry { job, pending }) = self.jobs.get_mut(&id)
-            && let Some(run) = pending.pop_first()
+            && let Some(run) = pending.take_first()
         {
             let nodes = reserve(&mut self.nodes, job.spec.need(), job.spec.nodes as usize);
             let mut listed = Running { job: job.listed(1), started: now, on: names(&nodes) };
@@ -136,7 +137,7 @@ impl Scheduler {
         }
         self.running.remove(&(job.id, *run));
         if let Some(entry) = self.jobs.get_mut(&job.id).filter(|_| runs_again) {
-            entry.pending.insert(*run);
+            entry.pending.put_back(*run);
             self.waiting.insert(job);
         }
         self.forget_if_done(job.id);
@@ -154,7 +155,7 @@ impl Scheduler {
     }
 
     pub fn is_pending(&self, id: JobId, run: u32) -> bool {
-        self.jobs.get(&id).is_some_and(|entry| entry.pending.contains(&run))
+        self.jobs.get(&id).is_some_and(|entry| entry.pending.contains(run))
     }
 
     pub fn is_unfinished(&self, id: JobId, run: u32) -> bool {
@@ -174,7 +175,7 @@ impl Scheduler {
     pub fn queue(&self) -> Queue {
         let waiting = self.waiting.in_order().map(|id| &self.jobs[&id]);
         Queue {
-            waiting: waiting.map(|entry| entry.job.listed(entry.pending.len() as u32)).collect(),
+            waiting: waiting.map(|entry| entry.job.listed(entry.pending.len())).collect(),
             running: self.running.values().map(|run| run.listed.clone()).collect(),
         }
     }
@@ -187,7 +188,7 @@ impl Scheduler {
             free: usage.free,
             features: None,
             named: false,
-            allocatable: None,
+            allocatable: Some(usage.node.capacity),
             instance: None,
             reason: None,
         };
@@ -266,7 +267,7 @@ mod tests {
     }
 
     fn submit(scheduler: &mut Scheduler, id: JobId, spec: JobSpec) {
-        let pending = (0..spec.count).collect();
+        let pending = PendingRuns::all(spec.count);
         scheduler.add(Arc::new(Job::new(id, spec, JobFiles("never-made".into()), DesiredState::Running)), pending);
     }
 

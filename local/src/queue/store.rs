@@ -3,8 +3,8 @@
 //! A start is not written down: after a restart, a run without a result waits again whether or not it had begun.
 //! A write outlasts the process at once, and a power cut after [`sync`].
 
-use std::collections::BTreeSet;
 use std::fs::File;
+use std::io;
 use std::path::Path;
 
 use nodetide_planner::Time;
@@ -12,6 +12,7 @@ use rusqlite::{Connection, OpenFlags, OptionalExtension, params};
 
 use super::error::JobError;
 use super::outcome::Outcome;
+use super::pending::PendingRuns;
 use super::spec::{JobId, JobSpec};
 use crate::settings::Access;
 
@@ -44,7 +45,7 @@ pub struct Unfinished {
     pub id: JobId,
     pub spec: JobSpec,
     pub suspended: bool,
-    pub pending: BTreeSet<u32>,
+    pub pending: PendingRuns,
 }
 
 type Result<T> = std::result::Result<T, JobError>;
@@ -61,7 +62,7 @@ impl Store {
                 "PRAGMA journal_mode = WAL; BEGIN; {SCHEMA} PRAGMA user_version = {VERSION}; COMMIT;"
             ))?,
             VERSION => {}
-            other => return Err(JobError::Storage(format!("version {other} is not known to this nodetide"))),
+            other => return Err(JobError::Version(other)),
         }
         db.execute_batch("PRAGMA synchronous = NORMAL; PRAGMA foreign_keys = ON; PRAGMA secure_delete = ON;")?;
         Ok(Self(db))
@@ -69,12 +70,12 @@ impl Store {
 
     pub fn unfinished(&self) -> Result<Vec<Unfinished>> {
         let mut jobs = self.0.prepare("SELECT id, spec, suspended FROM specs JOIN jobs ON id = job")?;
-        let mut results = self.0.prepare("SELECT run FROM results WHERE job = ?")?;
+        let mut results = self.0.prepare("SELECT run FROM results WHERE job = ? ORDER BY run")?;
         let load = |row: &rusqlite::Row<'_>| {
             let (id, spec) = (row.get(0)?, serde_json::from_str::<JobSpec>(&row.get::<_, String>(1)?)?);
-            let mut pending: BTreeSet<u32> = (0..spec.count).collect();
+            let mut pending = PendingRuns::all(spec.count);
             for run in results.query_map([id], |row| row.get(0))? {
-                pending.remove(&run?);
+                pending.skip(run?);
             }
             Ok(Unfinished { id, spec, suspended: row.get(2)?, pending })
         };
@@ -86,18 +87,19 @@ impl Store {
             db.prepare_cached("INSERT INTO jobs (submitted_ms, runs, runs_left) VALUES (?1, ?2, ?2)")?
                 .execute(params![millis(now), spec.count])?;
             let id = db.last_insert_rowid();
-            db.prepare_cached("INSERT INTO specs VALUES (?, ?)")?.execute(params![id, serde_json::to_string(spec)?])?;
+            db.prepare_cached("INSERT INTO specs VALUES (?, ?)")?.execute(params![id, to_json(spec)?])?;
             Ok(id)
         })
     }
 
-    pub fn record(&mut self, id: JobId, run: u32, outcome: &Outcome, now: Time) -> Result<()> {
+    /// Returns whether the job is finished now.
+    pub fn record(&mut self, id: JobId, run: u32, outcome: &Outcome, now: Time) -> Result<bool> {
         self.write(|db| {
-            let outcome = serde_json::to_string(outcome)?;
+            let outcome = to_json(outcome)?;
             db.prepare_cached("INSERT INTO results VALUES (?, ?, ?)")?.execute(params![id, run, outcome])?;
             let count_down = "UPDATE jobs SET runs_left = runs_left - 1 WHERE id = ? RETURNING runs_left";
             let left: u32 = db.prepare_cached(count_down)?.query_row([id], |row| row.get(0))?;
-            if left == 0 { finish(db, id, now) } else { Ok(()) }
+            if left == 0 { finish(db, id, now).map(|()| true) } else { Ok(false) }
         })
     }
 
@@ -133,6 +135,13 @@ impl Store {
         Ok(self.0.prepare_cached("DELETE FROM jobs WHERE id = ?")?.execute([id]).map(drop)?)
     }
 
+    /// Deleting a spec overwrites it in the database, but SQLite's write-ahead log keeps the old pages until this is
+    /// called. Returns false if a reader was in the way.
+    pub fn erase_deleted_specs(&self) -> Result<bool> {
+        let is_busy: bool = self.0.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get(0))?;
+        Ok(!is_busy)
+    }
+
     fn write<T>(&mut self, change: impl FnOnce(&Connection) -> Result<T>) -> Result<T> {
         let transaction = self.0.transaction()?;
         let value = change(&transaction)?;
@@ -149,6 +158,10 @@ pub fn sync(folder: &Path) -> Result<()> {
 fn finish(db: &Connection, id: JobId, now: Time) -> Result<()> {
     db.prepare_cached("UPDATE jobs SET finished_ms = ? WHERE id = ?")?.execute([millis(now), id])?;
     Ok(db.prepare_cached("DELETE FROM specs WHERE job = ?")?.execute([id]).map(drop)?)
+}
+
+fn to_json(value: &impl serde::Serialize) -> io::Result<String> {
+    Ok(serde_json::to_string(value)?)
 }
 
 fn millis(time: Time) -> i64 {
@@ -172,8 +185,13 @@ mod tests {
         drop(store);
 
         let store = Store::open(&file, Access::ReadOnly).unwrap();
-        let waiting: Vec<_> = store.unfinished().unwrap().into_iter().map(|job| (job.id, job.pending)).collect();
-        assert_eq!(waiting, [(array, BTreeSet::from([0, 2]))]);
+        let waiting: Vec<_> = store
+            .unfinished()
+            .unwrap()
+            .into_iter()
+            .map(|job| (job.id, [0, 1, 2].map(|run| job.pending.contains(run))))
+            .collect();
+        assert_eq!(waiting, [(array, [true, false, true])]);
         assert_eq!(store.next_result(array, 0).unwrap(), Some((1, Outcome::TimeLimit)));
         assert_eq!(store.finished_before(Time::from_millis(6)).unwrap(), [done, cancelled]);
     }
