@@ -163,7 +163,7 @@ fn arvados() {
 fn user_data() {
     fuzz(&["#!/bin/sh\r\njoin {{name}} {{ CPUS }} {{ v1.region }} {{{features}}}"], |text| {
         let Ok(template) = Template::parse(text) else { return };
-        assert!(template.render("n", &Size::default()).is_ok() && !template.version("image").is_empty());
+        assert!(template.render("n", &Size::default(), None).is_ok() && !template.version("image").is_empty());
     });
 }
 

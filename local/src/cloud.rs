@@ -211,7 +211,8 @@ impl Shared {
     }
 
     fn start(&self, node: &Node, size: &Size) -> io::Result<()> {
-        let words: Result<Vec<String>, _> = self.command.iter().map(|word| word.render(&node.name, size)).collect();
+        let words: Result<Vec<String>, _> =
+            self.command.iter().map(|word| word.render(&node.name, size, None)).collect();
         if self.command.is_empty() { Ok(()) } else { node.start(&words.map_err(io::Error::other)?, &self.folder) }
     }
 

@@ -5,19 +5,55 @@
 use nodetide_planner::{Name, Size};
 use sha2::{Digest, Sha256};
 
-type Fill = fn(name: &str, size: &Size) -> String;
+/// In `{{labels}}`: the zone that a node was bought in, as its cloud's config names it.
+pub const ZONE_LABEL: &str = "nodetide/zone";
 
-const PLACEHOLDERS: [(&str, Fill); 9] = [
-    ("name", |name, _| name.to_owned()),
-    ("size", |_, size| size.name.to_string()),
-    ("cpus", |_, size| size.capacity.cpus().to_string()),
-    ("memory_mib", |_, size| size.capacity.memory_mib.to_string()),
-    ("gpus", |_, size| size.capacity.gpus.to_string()),
-    ("gpu_type", |_, size| size.gpu_type.as_deref().unwrap_or_default().to_owned()),
-    ("features", |_, size| size.features.join(",")),
-    ("scratch_mib", |_, size| size.capacity.scratch_mib.to_string()),
-    ("spot", |_, size| size.spot.to_string()),
+struct Node<'a> {
+    name: &'a str,
+    size: &'a Size,
+    zone: Option<&'a str>,
+}
+
+type Fill = fn(&Node<'_>) -> String;
+
+const PLACEHOLDERS: [(&str, Fill); 12] = [
+    ("name", |node| node.name.to_owned()),
+    ("size", |node| node.size.name.to_string()),
+    ("cpus", |node| node.size.capacity.cpus().to_string()),
+    ("memory_mib", |node| node.size.capacity.memory_mib.to_string()),
+    ("gpus", |node| node.size.capacity.gpus.to_string()),
+    ("gpu_type", |node| node.size.gpu_type.as_deref().unwrap_or_default().to_owned()),
+    ("features", |node| node.size.features.join(",")),
+    ("scratch_mib", |node| node.size.capacity.scratch_mib.to_string()),
+    ("spot", |node| node.size.spot.to_string()),
+    ("zone", |node| node.zone.unwrap_or_default().to_owned()),
+    ("labels", labels),
+    ("taints", taints),
 ];
+
+/// As the kubelet's `--node-labels` takes them.
+fn labels(node: &Node<'_>) -> String {
+    let labels = node.size.features.iter().filter(|feature| !is_taint(feature));
+    let labels = labels.map(|label| if label.contains('=') { label.to_string() } else { format!("{label}=true") });
+    let zone = node.zone.map(|zone| format!("{ZONE_LABEL}={}", as_label_value(zone)));
+    labels.chain(zone).collect::<Vec<_>>().join(",")
+}
+
+/// As the kubelet's `--register-with-taints` takes them.
+fn taints(node: &Node<'_>) -> String {
+    node.size.features.iter().map(Name::as_str).filter(|feature| is_taint(feature)).collect::<Vec<_>>().join(",")
+}
+
+fn is_taint(feature: &str) -> bool {
+    feature.contains(':')
+}
+
+/// The nearest text that Kubernetes takes as a label's value.
+pub fn as_label_value(text: &str) -> Name {
+    let allowed = |c: char| if c.is_ascii_alphanumeric() || "_.".contains(c) { c } else { '-' };
+    let value: String = text.chars().map(allowed).take(63).collect();
+    value.trim_matches(['-', '_', '.']).into()
+}
 
 /// What a value may hold beside letters and digits. None of it ends a word or a string in a shell, YAML or JSON, so a
 /// value stays text however the template quotes it.
@@ -79,12 +115,12 @@ impl Template {
         hash[..6].iter().map(|byte| format!("{byte:02x}")).collect::<String>().into()
     }
 
-    pub fn render(&self, name: &str, size: &Size) -> Result<String, TemplateError> {
-        let mut rendered = String::new();
+    pub fn render(&self, name: &str, size: &Size, zone: Option<&str>) -> Result<String, TemplateError> {
+        let (node, mut rendered) = (Node { name, size, zone }, String::new());
         for piece in &self.0 {
             match piece {
                 Piece::Text(text) => rendered.push_str(text),
-                Piece::Value(word, fill) => rendered.push_str(&plain(word, fill(name, size))?),
+                Piece::Value(word, fill) => rendered.push_str(&plain(word, fill(&node))?),
             }
         }
         Ok(rendered)
@@ -104,7 +140,7 @@ mod tests {
     use super::*;
 
     fn render(template: &str, size: &Size) -> Result<String, TemplateError> {
-        Template::parse(template)?.render("lab-x-0", size)
+        Template::parse(template)?.render("lab-x-0", size, Some("west-1b"))
     }
 
     #[test]
@@ -120,6 +156,15 @@ mod tests {
             "{{name}} {{ size }} {{CPUS}} {{memory_mib}} {{gpus}} {{gpu_type}} {{features}} {{scratch_mib}} {{spot}}";
         assert_eq!(render(all, &size).unwrap(), "lab-x-0 g5.xl 4 100 1 a10 a,b=c 9 false");
         assert_eq!(render("{{ v1.region }} ${x:-{{cpus}}}} {{", &size).unwrap(), "{{ v1.region }} ${x:-4}} {{");
+    }
+
+    #[test]
+    fn labels_and_taints_are_written_as_the_kubelet_takes_them() {
+        let features = ["ssd", "a/b=c", "gpu:NoSchedule", "team=x:NoExecute"].map(Name::from).into();
+        assert_eq!(
+            render("{{labels}} {{taints}} {{zone}}", &Size { features, ..Size::default() }).unwrap(),
+            "ssd=true,a/b=c,nodetide/zone=west-1b gpu:NoSchedule,team=x:NoExecute west-1b"
+        );
     }
 
     #[test]

@@ -80,7 +80,7 @@ pub(super) fn sizes(
             }
         }
         if let CloudDriver::Exec { user_data, .. } = driver {
-            (sizes.iter().try_for_each(|size| user_data.render("", size).map(drop)))
+            (sizes.iter().try_for_each(|size| user_data.render("", size, None).map(drop)))
                 .map_err(|error| Problem::new(format!("{key}.user_data"), error))?;
         }
         if let CloudDriver::Real(real) = driver {

@@ -31,7 +31,7 @@ fn boot_with(kubeadm: &str) -> String {
     write_script(&folder.path().join("nodetide-join-config"), "true");
     write_script(&folder.path().join("kubeadm"), kubeadm);
     let path = format!("{}:/usr/bin:/bin", folder.path().display());
-    succeeds(Command::new("sh").arg("-c").arg(template.render("batch-x-0", &size).unwrap()).env("PATH", path))
+    succeeds(Command::new("sh").arg("-c").arg(template.render("batch-x-0", &size, None).unwrap()).env("PATH", path))
 }
 
 fn children(parent: u32) -> Vec<u32> {

@@ -153,7 +153,7 @@ impl Lab {
         let size = self.sizes().into_iter().find(|own| own.name == size).unwrap();
         let template = Template::parse(&fs::read_to_string(self.join("boot.sh")).unwrap()).unwrap();
         let script = self.join(format!("{name}.sh"));
-        fs::write(&script, template.render(name, &size).unwrap()).unwrap();
+        fs::write(&script, template.render(name, &size, None).unwrap()).unwrap();
         self.control("boot", &[name, script.to_str().unwrap()]);
         wait_until("the node to join", || self.node(name).is_some());
         Opening { name: name.into(), instance: Name::default(), price: size.price }

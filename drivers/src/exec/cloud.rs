@@ -88,7 +88,7 @@ impl ExecCloud {
             "scratch_mib": size.capacity.scratch_mib,
             "features": size.features,
             "spot": size.spot,
-            "user_data": self.user_data.borrow().render(name, size)?,
+            "user_data": self.user_data.borrow().render(name, size, batch.zone.as_deref())?,
         });
         if let Some(zone) = &batch.zone {
             node["zone"] = zone.as_str().into();

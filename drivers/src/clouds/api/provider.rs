@@ -103,7 +103,7 @@ impl RealSettings {
             BadKey::unless(rate.burst > 0 && (SLOWEST_RATE..f64::MAX).contains(&rate.per_second), "rates", too_slow)?;
         }
         for size in sizes {
-            let rendered = self.launch.user_data("", size);
+            let rendered = self.launch.user_data("", size, None);
             rendered.map_err(|fault| BadKey { key: "user_data", message: fault.message })?;
         }
         self.account.validate(&self.launch, owner, sizes)

@@ -90,7 +90,7 @@ pub fn tagged_instance(id: Name, name: Name, state: InstanceState, created: jiff
 }
 
 pub fn user_data_fits(launch: &Launch, sizes: &[Size], most_bytes: usize) -> Result<(), BadKey> {
-    let length = |size| launch.user_data(&"n".repeat(LONGEST_NAME), size).map_or(0, |text| text.len());
+    let length = |size| launch.user_data(&"n".repeat(LONGEST_NAME), size, None).map_or(0, |text| text.len());
     let longest = sizes.iter().map(length).max().unwrap_or(0);
     BadKey::unless(
         longest <= most_bytes,

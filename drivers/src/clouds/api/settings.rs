@@ -96,8 +96,8 @@ pub struct Launch {
 
 impl Launch {
     /// Empty if there is none.
-    pub fn user_data(&self, name: &str, size: &Size) -> Result<String, Fault> {
-        self.user_data.render(name, size).map_err(|error| Fault::refused(RefusalKind::Invalid, error))
+    pub fn user_data(&self, name: &str, size: &Size, zone: Option<&str>) -> Result<String, Fault> {
+        self.user_data.render(name, size, zone).map_err(|error| Fault::refused(RefusalKind::Invalid, error))
     }
 
     /// The config's extra tags, and ours.

@@ -75,7 +75,7 @@ impl Azure {
     fn machine_body(&self, batch: &Batch, name: &str) -> Result<Value, Fault> {
         let (settings, size) = (&self.settings, &batch.size);
         let tags = json!(self.launch.tags(batch).collect::<BTreeMap<_, _>>());
-        let user_data = self.launch.user_data(name, size)?;
+        let user_data = self.launch.user_data(name, size, batch.zone.as_deref())?;
         let key = json!({ "path": format!("/home/{}/.ssh/authorized_keys", settings.admin_user), "keyData": settings.ssh_key.trim() });
         Ok(without_nulls(json!({
             "location": settings.location(),

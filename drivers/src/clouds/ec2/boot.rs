@@ -25,10 +25,11 @@ pub fn user_data(
     stem: &str,
     indexes: &[usize],
     size: &Size,
+    zone: Option<&str>,
 ) -> Result<String, Fault> {
     let text = match indexes {
-        [only] => launch.user_data(&format!("{stem}-{only}"), size)?,
-        _ => match launch.user_data(&format!("{stem}-{INDEX_MARK}"), size)? {
+        [only] => launch.user_data(&format!("{stem}-{only}"), size, zone)?,
+        _ => match launch.user_data(&format!("{stem}-{INDEX_MARK}"), size, zone)? {
             script if script.contains(INDEX_MARK) => wrapped(own, &script, indexes),
             nameless => nameless,
         },
@@ -40,7 +41,7 @@ pub fn user_data(
 /// Fails if a launch of this size could be too large.
 pub fn largest(own: &Ec2Settings, launch: &Launch, owner: &str, size: &Size) -> Result<(), Fault> {
     let indexes = if can_share(launch) { &[WIDEST_SPAN - 2, WIDEST_SPAN - 1][..] } else { &[WIDEST_SPAN - 1] };
-    user_data(own, launch, &format!("{owner}-batchid0"), indexes, size).map(drop)
+    user_data(own, launch, &format!("{owner}-batchid0"), indexes, size, None).map(drop)
 }
 
 fn wrapped(own: &Ec2Settings, script: &str, indexes: &[usize]) -> String {

@@ -27,7 +27,7 @@ impl Ec2 {
     /// All but the counts and the client token.
     pub(super) fn order(&self, image: &Image, batch: &Batch, indexes: &[usize]) -> Result<Query, Fault> {
         let (stem, kind) = (format!("{}-{}", batch.owner, batch.id), instance_type(&batch.size));
-        let user_data = boot::user_data(&self.own, &self.launch, &stem, indexes, &batch.size)?;
+        let user_data = boot::user_data(&self.own, &self.launch, &stem, indexes, &batch.size, batch.zone.as_deref())?;
         let profile = self.own.instance_profile.as_ref();
         let profile_key = if profile.is_some_and(|profile| profile.starts_with("arn:")) { "Arn" } else { "Name" };
         // By default these buy CPU credits, at a cost outside any price.

@@ -34,7 +34,7 @@ impl Singly for Gce {
 impl Gce {
     pub(super) async fn insert(&self, batch: &Batch) -> DriverResult<Vec<Created>> {
         let deadlines = Deadlines::from_now(self);
-        let user_data = |name: &Name| self.launch.user_data(name, &batch.size);
+        let user_data = |name: &Name| self.launch.user_data(name, &batch.size, batch.zone.as_deref());
         if let [first, second, ..] = &batch.names[..]
             && user_data(first) == user_data(second)
             && let Some(outcome) = self.insert_in_bulk(batch, deadlines).await
@@ -147,7 +147,7 @@ impl Gce {
                 "accessConfigs": common.public_ip.then(|| json!([{ "type": "ONE_TO_ONE_NAT" }])),
             }],
             "tags": { "items": self.settings.network_tags },
-            "metadata": { "items": [boot_item(self.launch.user_data(name, size)?)] },
+            "metadata": { "items": [boot_item(self.launch.user_data(name, size, batch.zone.as_deref())?)] },
             "serviceAccounts": self.settings.service_account.as_ref().map(|email| {
                 json!([{ "email": email, "scopes": [super::credentials::SCOPE] }])
             }),

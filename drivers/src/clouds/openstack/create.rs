@@ -65,7 +65,7 @@ impl OpenStack {
     }
 
     async fn boot(&self, batch: &Batch, name: &str, mut server: Value) -> Result<Name, Fault> {
-        let user_data = self.launch.user_data(name, &batch.size)?;
+        let user_data = self.launch.user_data(name, &batch.size, batch.zone.as_deref())?;
         server["name"] = json!(name);
         server["user_data"] = json!((!user_data.is_empty()).then(|| BASE64_STANDARD.encode(user_data)));
         let hints = self.launch.placement_group(batch).map(|id| json!({ "group": id }));

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use nodetide_planner::Name;
+use nodetide_pool::user_data::as_label_value;
 use serde::Deserialize;
 
 pub const HOSTNAME: &str = "kubernetes.io/hostname";
@@ -162,13 +163,6 @@ fn is_key(key: &str) -> bool {
 
 fn is_word(word: &str) -> bool {
     !word.is_empty() && as_label_value(word) == word
-}
-
-/// The nearest text that Kubernetes takes as a label's value.
-pub fn as_label_value(text: &str) -> Name {
-    let allowed = |c: char| if c.is_ascii_alphanumeric() || "_.".contains(c) { c } else { '-' };
-    let value: String = text.chars().map(allowed).take(63).collect();
-    value.trim_matches(['-', '_', '.']).into()
 }
 
 #[cfg(test)]

@@ -6,9 +6,10 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use nodetide_planner::{Name, Size};
+use nodetide_pool::user_data::as_label_value;
 use serde::Deserialize;
 
-use super::labels::{Mark, Taint, as_label_value};
+use super::labels::{Mark, Taint};
 
 pub const SIZE_LABEL: &str = "nodetide/size";
 pub const CLOUD_LABEL: &str = "nodetide/cloud";
