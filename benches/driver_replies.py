@@ -181,6 +181,8 @@ class Site:
 
         if request.path == "/token":
             return {"access_token": "dummy-token", "expires_in": 3600}
+        if request.path.endswith("/skus"):
+            return {"value": []}
         if "/virtualMachines/" in request.path:
             self.seen_running.update([request.path] if request.method == "GET" else [])
             return machine(0)
@@ -199,7 +201,7 @@ class Site:
             token = {"issued_at": TIME, "expires_at": "2026-01-02T04:04:05Z", "project": {"id": "p", "name": "p"}}
             return {"token": token | {"catalog": catalog}}
         if kind in ("images", "networks", "flavors"):
-            return {kind: [{"id": "1", "name": "f0.64", "vcpus": 64, "ram": 1 << 18}]}
+            return {kind: [{"id": "1", "name": "f0.64", "status": "active", "vcpus": 64, "ram": 1 << 18}]}
         if request.method == "POST":
             return {"server": {"id": str(next(self.serial))}}
         if kind != "servers":

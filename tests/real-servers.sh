@@ -39,7 +39,7 @@ if [ -z "${SLURM_SUITE:-}" ]; then
     tests/install/web.sh
     # The tests of cgroup v1 need its freezer, which newer systems do not mount.
     [ -d /sys/fs/cgroup/freezer ] || set -- --skip cgroup_v1 "$@"
-    exec cargo test --workspace --no-fail-fast -- --ignored "$@"
+    exec cargo test --workspace --no-fail-fast -- --ignored --skip not_applicable "$@"
 fi
 
 export LAB_ROOT=${LAB_ROOT:-/var/tmp/nodetide-$SLURM_SUITE}

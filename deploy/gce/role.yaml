@@ -5,6 +5,7 @@ title: nodetide
 description: Creates and deletes a batch cluster's nodes
 stage: GA
 includedPermissions:
+  - compute.acceleratorTypes.list
   - compute.disks.create
   - compute.disks.delete
   - compute.disks.list
@@ -15,12 +16,14 @@ includedPermissions:
   - compute.instances.create
   - compute.instances.delete
   - compute.instances.get
+  - compute.instances.getSerialPortOutput
   - compute.instances.list
   - compute.instances.setLabels
   - compute.instances.setMetadata
   - compute.instances.setServiceAccount
   - compute.instances.setTags
   - compute.machineTypes.list
+  - compute.regions.get
   - compute.resourcePolicies.use # only with `placement_group`
   - compute.subnetworks.get
   - compute.subnetworks.use

@@ -1,5 +1,7 @@
 //! A fuzz target for EC2's replies.
 
+use nodetide_pool::{Instance, InstanceState};
+
 use super::errors;
 use super::model::Reservation;
 use crate::clouds::api::Reply;
@@ -20,7 +22,8 @@ fn replies() {
         errors::read(&Reply { status: 400, headers: Default::default(), body: text.into() });
         let Ok(reservation) = quick_xml::de::from_str::<Reservation>(text) else { return };
         for instance in reservation.instances_set.item {
-            assert!(instance.cause_of_death().is_none() || instance.into_living().is_none());
+            let instance = Instance::from(instance);
+            assert!(instance.failure.is_none() || instance.state == InstanceState::Deleting);
         }
     });
 }

@@ -1,9 +1,10 @@
+use std::collections::BTreeMap;
 use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
-use nodetide_drivers::clouds::api::{Architecture, Gibibytes, LOCAL_DISK_FEATURE, Launch, Offer};
+use nodetide_drivers::clouds::api::{Architecture, CatalogEntry, Gibibytes, LOCAL_DISK_FEATURE, Launch};
 use nodetide_planner::{Money, Name, Resources, Size, counted};
 
 use crate::service;
@@ -72,8 +73,8 @@ enum Arch {
 
 pub fn run(args: Args) -> Result<ExitCode> {
     let cloud = Config::real_cloud_of(&args.config, args.cloud.as_deref())?;
-    let offers = service::block_on(async { Ok(cloud.connect()?.offers(args.spot).await?) })?;
-    let sizes = args.sizes(offers, &cloud.launch)?;
+    let entries = service::block_on(async { Ok(cloud.connect()?.catalog(args.spot).await?) })?;
+    let sizes = args.sizes(entries, &cloud.launch)?;
     let text = to_csv(&sizes)?;
     let Some(path) = &args.output else { return Ok(io::stdout().write_all(&text).map(|()| ExitCode::SUCCESS)?) };
     let beside = path.with_added_extension("new");
@@ -85,82 +86,93 @@ pub fn run(args: Args) -> Result<ExitCode> {
 
 impl Args {
     /// Their memory is nominal.
-    fn sizes(&self, mut offers: Vec<Offer>, launch: &Launch) -> Result<Vec<Size>> {
+    fn sizes(&self, mut entries: Vec<CatalogEntry>, launch: &Launch) -> Result<Vec<Size>> {
         for family in &self.family {
-            ensure!(offers.iter().any(|offer| is_of(offer, family)), "the cloud sells no family `{family}` here");
+            ensure!(entries.iter().any(|entry| is_of(entry, family)), "the cloud sells no family `{family}` here");
         }
-        let sold = offers.len();
-        offers.retain(|offer| self.wants(offer));
+        let sold = entries.len();
+        entries.retain(|entry| self.wants(entry));
+        let mut misfits: BTreeMap<String, Vec<String>> = BTreeMap::new();
+        for entry in entries.extract_if(.., |entry| entry.misfit.is_some()) {
+            misfits.entry(entry.misfit.unwrap_or_default()).or_default().push(entry.instance_type);
+        }
+        for (why, names) in &misfits {
+            eprintln!("warning: left out {}, such as {:?}: {why}", counted(names.len(), "size"), names[0]);
+        }
+        ensure!(
+            !entries.is_empty() || misfits.is_empty(),
+            "no size that passes the filters can launch as the config says"
+        );
         let hint = "see --arch, --burstable, --family and --gpu";
-        ensure!(!offers.is_empty(), "of {}, none passes the filters: {hint}", counted(sold, "size"));
-        offers.sort_by_key(|offer| (offer.family.clone(), offer.cpus, offer.memory_mib, offer.instance_type.clone()));
+        ensure!(!entries.is_empty(), "of {}, none passes the filters: {hint}", counted(sold, "size"));
+        entries.sort_by_key(|entry| (entry.family.clone(), entry.cpus, entry.memory_mib, entry.instance_type.clone()));
         let mut sizes = Vec::new();
-        for offer in &offers {
-            let size = self.size(offer)?;
-            let spot = self.spot_price(offer, size.price).map(|price| {
+        for entry in &entries {
+            let size = self.size(entry)?;
+            let spot = self.spot_price(entry, size.price).map(|price| {
                 let name = format!("{}-spot", size.name).into();
                 Size {
                     name,
-                    instance_type: Some(offer.instance_type.as_str().into()),
+                    instance_type: Some(entry.instance_type.as_str().into()),
                     price,
                     spot: true,
                     ..size.clone()
                 }
             });
-            let with_extras = |size: Size| Size { price: rounded_up(size.price + launch.extras(&size)), ..size };
+            let with_extras = |size: Size| Size { price: rounded_up(size.price + launch.spec(&size).extras()), ..size };
             sizes.extend([size].into_iter().chain(spot).map(with_extras));
         }
         Ok(sizes)
     }
 
-    fn wants(&self, offer: &Offer) -> bool {
+    fn wants(&self, entry: &CatalogEntry) -> bool {
         let architecture = match self.arch {
             Arch::X86_64 => Architecture::X86_64,
             Arch::Arm64 => Architecture::Arm64,
         };
         let has_gpu = match self.gpu.as_deref().map(str::to_lowercase).as_deref() {
             None => true,
-            Some("any") => offer.gpus > 0,
-            Some("none") => offer.gpus == 0,
-            kind => offer.gpu_type.as_deref() == kind,
+            Some("any") => entry.gpus > 0,
+            Some("none") => entry.gpus == 0,
+            kind => entry.gpu_type.as_deref() == kind,
         };
-        let is_of_family = self.family.is_empty() || self.family.iter().any(|family| is_of(offer, family));
-        offer.architecture == architecture && has_gpu && is_of_family && (self.burstable || !offer.burstable)
+        let is_of_family = self.family.is_empty() || self.family.iter().any(|family| is_of(entry, family));
+        entry.architecture == architecture && has_gpu && is_of_family && (self.burstable || !entry.burstable)
     }
 
-    fn size(&self, offer: &Offer) -> Result<Size> {
+    fn size(&self, entry: &CatalogEntry) -> Result<Size> {
         let by_parts = self.cpu_price.map(|cpu_price| {
-            let memory = self.memory_price.unwrap_or_default() * offer.memory_mib;
+            let memory = self.memory_price.unwrap_or_default() * entry.memory_mib;
             let memory = Money::from_billionths(memory.billionths().div_ceil(1024));
-            cpu_price * offer.cpus + memory + self.gpu_price.unwrap_or_default() * offer.gpus
+            cpu_price * entry.cpus + memory + self.gpu_price.unwrap_or_default() * entry.gpus
         });
         let no_price =
-            || format!("the cloud gives no price for {}: give --cpu-price, which may be 0", offer.instance_type);
+            || format!("the cloud gives no price for {}: give --cpu-price, which may be 0", entry.instance_type);
         let wanted_mib = self.scratch.map_or(0, |scratch| scratch.0.saturating_mul(1024));
-        let is_local = (1..=offer.local_disk_mib).contains(&wanted_mib);
-        let scratch_mib = if is_local { offer.local_disk_mib } else { wanted_mib };
+        let is_local = (1..=entry.local_disk_mib).contains(&wanted_mib);
+        let scratch_mib = if is_local { entry.local_disk_mib } else { wanted_mib };
         // A site's flavors may be called anything, but a size's name goes into user data and spreadsheets.
-        let name = plain(&offer.instance_type);
+        let name = plain(&entry.instance_type);
         Ok(Size {
-            instance_type: (name != offer.instance_type).then(|| offer.instance_type.as_str().into()),
+            instance_type: (name != entry.instance_type).then(|| entry.instance_type.as_str().into()),
             name: name.into(),
-            capacity: Resources { scratch_mib, ..Resources::new(offer.cpus, offer.memory_mib, offer.gpus) },
-            price: offer.price.or(by_parts).with_context(no_price)?,
+            capacity: Resources { scratch_mib, ..Resources::new(entry.cpus, entry.memory_mib, entry.gpus) },
+            price: entry.price.or(by_parts).with_context(no_price)?,
             features: self.feature.iter().cloned().chain(is_local.then(|| LOCAL_DISK_FEATURE.into())).collect(),
-            gpu_type: offer.gpu_type.as_deref().map(|kind| plain(kind).into()),
+            gpu_type: entry.gpu_type.as_deref().map(|kind| plain(kind).into()),
             ..Size::default()
         })
     }
 
-    fn spot_price(&self, offer: &Offer, on_demand: Money) -> Option<Money> {
-        let today = offer.spot_price.filter(|_| self.spot)?;
+    fn spot_price(&self, entry: &CatalogEntry, on_demand: Money) -> Option<Money> {
+        let today = entry.spot_price.filter(|_| self.spot)?;
         let maximum = Money::from_billionths((today * (100 + u32::from(self.spot_margin))).billionths() / 100);
-        Some(if offer.takes_spot_maximum { maximum.max(LEAST_SPOT_MAXIMUM).min(on_demand) } else { on_demand })
+        Some(if entry.takes_spot_maximum { maximum.max(LEAST_SPOT_MAXIMUM).min(on_demand) } else { on_demand })
     }
 }
 
-fn is_of(offer: &Offer, family: &str) -> bool {
-    let (own, wanted) = (offer.family.to_lowercase(), family.trim().to_lowercase());
+fn is_of(entry: &CatalogEntry, family: &str) -> bool {
+    let (own, wanted) = (entry.family.to_lowercase(), family.trim().to_lowercase());
     wanted.strip_suffix('*').map_or(own == wanted, |start| own.starts_with(start))
 }
 
@@ -201,24 +213,24 @@ mod tests {
     use super::*;
     use crate::commands::Command;
 
-    fn catalog(options: &str, offers: &[Offer]) -> Result<String> {
+    fn catalog(options: &str, entries: &[CatalogEntry]) -> Result<String> {
         let line = format!("nodetide catalog --config c {options}");
         let Command::Catalog(args) = Command::try_parse_from(line.split_whitespace())? else { unreachable!() };
-        let common = serde_json::from_str(r#"{"image": "i"}"#)?;
-        let launch = Launch { common, user_data: Default::default(), folder: Default::default() };
-        let text = String::from_utf8(to_csv(&args.sizes(offers.to_vec(), &launch)?)?)?;
+        let launch =
+            Launch::new(serde_json::from_str("{}")?, Default::default(), Default::default(), Default::default());
+        let text = String::from_utf8(to_csv(&args.sizes(entries.to_vec(), &launch)?)?)?;
         Ok(text.split_once('\n').unwrap().1.to_owned())
     }
 
-    fn offer(name: &str) -> Offer {
-        Offer { instance_type: name.into(), cpus: 2, memory_mib: 1536, gpus: 1, ..Offer::default() }
+    fn entry(name: &str) -> CatalogEntry {
+        CatalogEntry { instance_type: name.into(), cpus: 2, memory_mib: 1536, gpus: 1, ..CatalogEntry::default() }
     }
 
     #[test]
     fn flavors_are_priced_by_their_parts_and_their_names_stay_text() {
-        let offers = [offer("big, fast (new)"), offer("=1+1")];
-        assert!(catalog("", &offers).unwrap_err().to_string().contains("--cpu-price"));
-        let rows = catalog("--cpu-price 0.01 --memory-price 0.002 --gpu-price 1 --feature a/b=c", &offers).unwrap();
+        let entries = [entry("big, fast (new)"), entry("=1+1")];
+        assert!(catalog("", &entries).unwrap_err().to_string().contains("--cpu-price"));
+        let rows = catalog("--cpu-price 0.01 --memory-price 0.002 --gpu-price 1 --feature a/b=c", &entries).unwrap();
         assert_eq!(rows, "big-fast-new,2,1536,1,1.023,,0,a/b=c,false,\"big, fast (new)\"\n");
     }
 
@@ -227,9 +239,13 @@ mod tests {
         for (today, takes_spot_maximum, counted) in
             [("0.1", true, "0.15"), ("0.9", true, "1.00"), ("0.1", false, "1.00")]
         {
-            let offer =
-                Offer { price: "1".parse().ok(), spot_price: today.parse().ok(), takes_spot_maximum, ..offer("a") };
-            assert!(catalog("--spot", &[offer]).unwrap().ends_with(&format!("a-spot,2,1536,1,{counted},,0,,true,a\n")));
+            let entry = CatalogEntry {
+                price: "1".parse().ok(),
+                spot_price: today.parse().ok(),
+                takes_spot_maximum,
+                ..entry("a")
+            };
+            assert!(catalog("--spot", &[entry]).unwrap().ends_with(&format!("a-spot,2,1536,1,{counted},,0,,true,a\n")));
         }
     }
 }

@@ -4,6 +4,7 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
+use nodetide_drivers::clouds::api::Finding;
 use nodetide_local::Access;
 use nodetide_planner::counted;
 use nodetide_pool::{CLUSTER_TAG, Cloud, Cluster, DriverError, DriverResult, Instance};
@@ -71,9 +72,12 @@ async fn connect(config: &Config) -> Result<()> {
         if let Some(real) = real {
             let sizes: Vec<_> =
                 config.settings.rules.sizes.iter().filter(|size| size.cloud == index).cloned().collect();
-            match within(cloud.timeout(), real.provider().check(&config.settings.owner, &sizes)).await {
-                Ok(proofs) => proofs.into_iter().try_for_each(|proof| findings.add(&source, Ok(proof)))?,
-                Err(error) => findings.add(&source, Err(error))?,
+            for finding in real.provider().check(&config.settings.owner, &sizes).await {
+                match finding {
+                    Finding::Fine(summary) => findings.add(&source, Ok(summary))?,
+                    Finding::Warning(doubt) => eprintln!("{source}: warning: {}", printable(&doubt)),
+                    Finding::Problem(fault) => findings.add(&source, Err(DriverError::new(fault)))?,
+                }
             }
         }
     }

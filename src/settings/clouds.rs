@@ -73,6 +73,10 @@ pub(super) fn sizes(
             sizes = machine.sizes(index, node_mem_scaling);
         }
         require(!sizes.is_empty(), &key, "has no size: give it a `catalog` or a [[cloud.size]]")?;
+        if let CloudDriver::Real(real) = driver {
+            let reserved = real.launch.reserved_sizes(&sizes);
+            sizes.extend(reserved.map_err(|why| Problem::new(format!("{key}.reservation"), why))?);
+        }
         if let ClusterDriver::Kubernetes(kubernetes) = cluster {
             for size in &mut sizes {
                 let refusal = |why, name| Problem::new(&key, format_args!("size `{name}`: {why}"));

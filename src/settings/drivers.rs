@@ -2,11 +2,9 @@
 
 use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::Context;
-use nodetide_drivers::clouds::api::{Account, CommonSettings, Launch, RealSettings};
+use nodetide_drivers::clouds::api::RealSettings;
 use nodetide_drivers::clouds::azure::AzureSettings;
 use nodetide_drivers::clouds::ec2::Ec2Settings;
 use nodetide_drivers::clouds::gce::GceSettings;
@@ -17,12 +15,11 @@ use nodetide_drivers::exec::ExecSettings;
 use nodetide_local::{LocalCloudSettings, LocalQueueSettings};
 use nodetide_planner::Name;
 use nodetide_pool::user_data::Template;
-use serde::de::DeserializeOwned;
 use toml::Table;
 
 use super::document::{Document, Problem, require};
 use super::keys::Keys;
-use super::read_text;
+use super::real_cloud;
 use super::tables::{CloudKind, CloudTable, ClusterKind, ClusterTable, ExecCloudTable, ExecTable};
 use super::values::{CommandLine, Period, Span};
 
@@ -93,20 +90,21 @@ pub fn clouds(
 
 pub fn cloud(
     document: &Document<'_>,
-    table: Table,
+    mut table: Table,
     key: &str,
     folder: &Path,
 ) -> Result<(CloudTable, CloudDriver), Problem> {
+    let of_sizes = real_cloud::take_size_keys(&mut table, key);
     let mut keys = Keys::new(document, key, table);
     let table: CloudTable = keys.take()?;
-    let user_data_key = format!("{key}.user_data");
-    let user_data = || {
-        let user_data = table.user_data.as_ref().map(|path| template(&folder.join(path))).transpose();
-        user_data.map(Option::unwrap_or_default).map_err(|error| Problem::new(&user_data_key, error))
-    };
+    if matches!(table.driver, CloudKind::Local | CloudKind::Exec) {
+        real_cloud::refuse_size_keys(&of_sizes)?;
+    }
+    let user_data = || real_cloud::template(table.user_data.as_ref(), key, folder).map(Option::unwrap_or_default);
+    let real = |settings| CloudDriver::Real(Box::new(settings));
     let driver = match table.driver {
         CloudKind::Local => {
-            require(table.user_data.is_none(), &user_data_key, "local nodes take no user data")?;
+            require(table.user_data.is_none(), format!("{key}.user_data"), "local nodes take no user data")?;
             keys.check::<CommandLine>("command")?;
             let mut local: LocalCloudSettings = keys.finish()?;
             if let Some(program) = local.command.first_mut() {
@@ -119,23 +117,16 @@ pub fn cloud(
             check_zones(&zones, &format!("{key}.zones"))?;
             CloudDriver::Exec { user_data: user_data()?, script: exec(keys.finish()?, folder), zones }
         }
-        CloudKind::Ec2 => real::<Ec2Settings>(keys, user_data()?, folder)?,
-        CloudKind::Gce => real::<GceSettings>(keys, user_data()?, folder)?,
-        CloudKind::Azure => real::<AzureSettings>(keys, user_data()?, folder)?,
-        CloudKind::OpenStack => real::<OpenStackSettings>(keys, user_data()?, folder)?,
+        CloudKind::Ec2 => real(real_cloud::read::<Ec2Settings>(document, keys, key, user_data()?, of_sizes, folder)?),
+        CloudKind::Gce => real(real_cloud::read::<GceSettings>(document, keys, key, user_data()?, of_sizes, folder)?),
+        CloudKind::Azure => {
+            real(real_cloud::read::<AzureSettings>(document, keys, key, user_data()?, of_sizes, folder)?)
+        }
+        CloudKind::OpenStack => {
+            real(real_cloud::read::<OpenStackSettings>(document, keys, key, user_data()?, of_sizes, folder)?)
+        }
     };
     Ok((table, driver))
-}
-
-fn real<A>(mut keys: Keys<'_>, user_data: Template, folder: &Path) -> Result<CloudDriver, Problem>
-where
-    A: Account + DeserializeOwned + 'static,
-{
-    let common = keys.take::<CommonSettings>();
-    let (account, common) = (Arc::new(keys.finish::<A>()?), common?);
-    let common = CommonSettings { ca_file: common.ca_file.map(|file| folder.join(file)), ..common };
-    let launch = Launch { common, user_data, folder: folder.to_owned() };
-    Ok(CloudDriver::Real(Box::new(RealSettings { account, launch })))
 }
 
 fn exec(ExecTable { command, timeout }: ExecTable, folder: &Path) -> ExecSettings {
@@ -158,10 +149,6 @@ fn check_zones(zones: &[Name], key: &str) -> Result<(), Problem> {
 /// As in a shell, a name without a slash is left for `PATH`.
 fn program_path(program: &str, folder: &Path) -> PathBuf {
     if program.contains('/') { folder.join(program).components().collect() } else { program.into() }
-}
-
-fn template(path: &Path) -> anyhow::Result<Template> {
-    Template::parse(&read_text(path)?).with_context(|| path.display().to_string())
 }
 
 fn can_join(cloud: &CloudDriver, cluster: &ClusterDriver) -> Result<(), &'static str> {

@@ -7,6 +7,7 @@ mod keys;
 mod origin;
 mod overrides;
 mod oversight;
+mod real_cloud;
 mod rules;
 mod tables;
 #[cfg(test)]

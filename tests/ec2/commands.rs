@@ -26,6 +26,21 @@ fn a_bad_key_is_refused_with_its_place() {
         ("image =", "rates.runs = { burst = 1, per_second = 1 }\nimage =", "cloud[0].rates: unknown rate `runs`"),
         ("image =", "rates.run = { burst = 1, per_second = 0 }\nimage =", "cloud[0].rates: `run` needs"),
         ("image =", "user_data = 'large'\nimage =", "bytes, and EC2 takes 16384"),
+        ("image =", "disk_type = 'io2'\nimage =", "cloud[0].disk_type: io1 and io2 need `disk_iops`"),
+        ("image =", "gvnic = true\nimage =", "cloud[0].gvnic: this cloud's driver does not take this key"),
+        ("image =", "placement_group = { subnet-c = 'g' }\nimage =", "`subnet-c` is not one of this cloud's zones"),
+        ("image =", "request.maxcount = 9\nimage =", "cloud[0].request: cannot set `maxcount`"),
+        (
+            "price = 0.5",
+            "price = 0.5, request = { 'BlockDeviceMapping.1.Ebs.DeleteOnTermination' = false }",
+            "cloud[0].size[1].request: cannot set",
+        ),
+        (
+            "image =",
+            "override = [{ sizes = ['m*'], imgae = 'ami-1' }]\nimage =",
+            "cloud[0].override[0].imgae: unknown field",
+        ),
+        ("image =", "reservation = [{ id = 'cr-1', size = 'p5', count = 1 }]\nimage =", "no on-demand size named `p5`"),
         ("http://", "http://me:hunter2@", "cloud[0].endpoint: expected a URL"),
         ("price = 0.04", "price = 0", "cloud[0].size: `cheap`: EC2 takes no spot maximum"),
     ] {
@@ -43,7 +58,7 @@ fn connecting_proves_image_types_and_subnets_and_makes_nothing() {
     let site = Site::new();
     let proofs = succeeds(site.command("check").arg("--connect"));
     assert_has(&proofs, &["cloud:aws: ok, the image ami-0a is available", "allowed in subnet-a, subnet-b"]);
-    assert_eq!(site.ec2.state().sent("RunInstances").len(), 4, "each subnet, on demand and as spot");
+    assert_eq!(site.ec2.state().sent("RunInstances").len(), 4, "each size, and one of them in both subnets");
     assert!(site.ec2.state().machines.is_empty());
     site.ec2.state().troubles.fails_launches = Some((403, "UnauthorizedOperation"));
     assert_has(&fails(site.command("check").arg("--connect")), &["RunInstances: HTTP 403 UnauthorizedOperation"]);
@@ -52,7 +67,7 @@ fn connecting_proves_image_types_and_subnets_and_makes_nothing() {
         (IMAGE, "ami-0b", "InvalidAMIID.NotFound"),
         ("subnet-b", "subnet-gone", "InvalidSubnetID.NotFound"),
         ("image =", "disk = '4GiB'\nimage =", "the image needs 8"),
-        ("\"m7i.large\"", "\"m7g.large\"", "m7g.large cannot run an image for x86_64"),
+        ("\"m7i.large\"", "\"m7g.large\"", "cannot run an image for x86_64"),
         ("cpus = 8", "cpus = 16", "m7i.2xlarge has only 8 CPUs"),
     ] {
         let site = Site::new();

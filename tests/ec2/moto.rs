@@ -85,7 +85,8 @@ impl Drop for Moto {
 fn moto_accepts_every_request_and_only_with_the_right_secret() {
     let lab = lab::Lab::new();
     let moto = Moto::alone(&lab);
-    let more = "disk = '30GiB'\ndisk_type = 'gp3'\npublic_ip = true\ntags = { team = 'a&b=c <é> +%' }";
+    let more = "metadata_hop_limit = 2\ndisk_iops = 4000\ndisk_throughput = 200\nencrypt_disks = true\n\
+        disk = '30GiB'\ndisk_type = 'gp3'\npublic_ip = true\ntags = { team = 'a&b=c <é> +%' }";
     let sizes = SIZES.replace("spot = true", "spot = true, scratch = '7GiB'");
     use_ec2(&lab, &format!("{KEYS}subnets = ['{}']\n{more}\n{sizes}", moto.read("subnet")));
     assert_has(&succeeds(&mut moto.nodetide("check --connect")), &["a dry run of a launch is allowed"]);

@@ -79,6 +79,8 @@ moto = create_backend_app("ec2")
 def check_parameters() -> None:
     flask.request.get_data(cache=True)
     form = flask.request.form
+    if "Action" not in form:
+        flask.abort(400, "this is only EC2")
     shape = MODEL.operation_model(form["Action"]).input_shape
     for key, value in form.items():
         if key not in ("Action", "Version") and not is_known(shape, key.split("."), value):

@@ -83,3 +83,33 @@ fn a_thousand_nodes_take_five_launches_within_the_documented_rates() {
         launches[4].0 - started
     );
 }
+
+#[test]
+fn a_sold_out_subnet_does_not_hold_up_a_batch_of_several() {
+    let site = Site::new();
+    site.edit_config("price = 0.5", "price = 0.5, max_nodes = 0");
+    site.ec2.state().troubles.sold_out = vec!["subnet-a"];
+    site.world().submit(3, 2);
+    let _daemon = site.start();
+    site.until("the jobs to run", |_, world| world.running() == 3);
+    assert_eq!(site.living("NetworkInterface.1.SubnetId"), ["subnet-b"; 3]);
+}
+
+#[test]
+fn a_reservation_is_used_first_with_its_sizes_own_keys_and_a_forbidden_size_stops_no_other() {
+    let site = Site::new();
+    site.edit_config(
+        "image =",
+        "reservation = [{ id = 'cr-1', size = 'm7i.2xlarge', count = 1, zone = 'subnet-b' }]\nimage =",
+    );
+    site.edit_config("price = 0.5", "price = 0.5, image = 'ami-0a2'");
+    site.ec2.state().troubles.forbids = Some(("m7i.large", (403, "UnauthorizedOperation")));
+    site.world().submit(5, 2);
+    let _daemon = site.start();
+    site.until("the jobs to run", |_, world| world.running() == 5);
+    assert_eq!(
+        site.living("CapacityReservationSpecification.CapacityReservationTarget.CapacityReservationId"),
+        ["cr-1", ""]
+    );
+    assert_eq!(site.living("ImageId"), ["ami-0a2"; 2]);
+}

@@ -6,6 +6,7 @@ use nodetide::settings::{CloudDriver, ClusterDriver, Config};
 use toml::{Table, Value, toml};
 
 const CONFIG: &str = include_str!("../../docs/config.md");
+const LAUNCH: &str = include_str!("../../docs/launch.md");
 const REAL_CLOUDS: [(&str, &str); 4] = [
     ("ec2", include_str!("../../docs/ec2.md")),
     ("gce", include_str!("../../docs/gce.md")),
@@ -87,7 +88,11 @@ fn load(config: &Value, path: &[&str], edit: impl FnOnce(&mut Table)) -> Result<
     let cloud = match &config.clouds[0] {
         CloudDriver::Local(local) => format!("{local:?}"),
         CloudDriver::Exec { script, .. } => format!("{:?}", script.timeout),
-        CloudDriver::Real(real) => format!("{:?}", (&real.account, &real.launch.common)),
+        CloudDriver::Real(real) => {
+            let spec = real.launch.spec_of_type("s");
+            let switches = [spec.public_ip, spec.efa, spec.gvnic, spec.secure_boot].map(Option::unwrap_or_default);
+            format!("{:?}", (&real.own, &real.launch.common, spec.extras(), switches))
+        }
     };
     let Config { settings, state_dir, http, log, all_jobs_take_spot, .. } = config;
     Ok(format!("{:?}", (settings, state_dir, http.listen, log, all_jobs_take_spot, cluster, cloud)))
@@ -139,9 +144,14 @@ fn each_clouds_keys() {
     for driver in ["exec", "local"] {
         check(&smallest(driver, driver), &["cloud"], &section("`[[cloud]]`", driver), &["size"]);
     }
+    let launch = |heading| LAUNCH.split("\n## ").find(|section| section.starts_with(heading)).unwrap();
+    // Every real cloud reads these, so that it can say which its driver does not take.
+    let of_some = launch("Keys of some clouds").lines().filter_map(|row| row.split('|').nth(1)).flat_map(quoted);
+    let inner =
+        Vec::from_iter(of_some.filter_map(|key| key.split(' ').next()).chain(["size", "override", "reservation"]));
     for (driver, page) in REAL_CLOUDS {
-        let all =
-            [section("`[[cloud]]`", driver), rows(include_str!("../../docs/clouds.md"), driver), rows(page, driver)];
-        check(&smallest("slurm", driver), &["cloud"], &all.concat(), &["size"]);
+        let pages = [include_str!("../../docs/clouds.md"), launch("Keys of every cloud"), page];
+        let all = [section("`[[cloud]]`", driver), pages.iter().flat_map(|page| rows(page, driver)).collect()];
+        check(&smallest("slurm", driver), &["cloud"], &all.concat(), &inner);
     }
 }

@@ -103,10 +103,9 @@ impl Subject for Lab {
         None
     }
 
-    /// Following a create and renewing tokens are the script's own business.
-    fn inject(&self, trouble: Trouble) -> bool {
+    fn inject(&self, trouble: Trouble) {
+        assert!(!matches!(trouble, Trouble::LateFailures | Trouble::ExpiredTokens));
         self.world.lock().unwrap().trouble = Some(trouble);
-        !matches!(trouble, Trouble::LateFailures | Trouble::ExpiredTokens)
     }
 
     fn heal(&self) {
@@ -121,9 +120,8 @@ impl Subject for Lab {
         self.world.lock().unwrap().instances.remove(id);
     }
 
-    fn stop(&self, id: &str) -> bool {
+    fn stop(&self, id: &str) {
         self.world.lock().unwrap().instances.get_mut(id).unwrap()["state"] = "stopped".into();
-        true
     }
 }
 
@@ -133,4 +131,10 @@ impl Drop for Lab {
     }
 }
 
-conformance!(Lab);
+conformance!(
+    Lab,
+    a_late_failure_is_refused_and_leaves_nothing: "following a create is the script's business",
+    nodes_wanted_together_come_all_or_none: "that is the script's business",
+    expired_tokens_are_renewed: "credentials are the script's business",
+    only_our_own_strays_are_swept: "disks are the script's business",
+);

@@ -18,6 +18,8 @@ struct Lab {
 }
 
 impl Subject for Lab {
+    const REFUSALS: &[RefusalKind] = &[RefusalKind::Invalid];
+
     async fn start() -> Self {
         let lab = Self { folder: TempDir::new().unwrap(), latest: RefCell::default() };
         lab.heal();
@@ -41,8 +43,9 @@ impl Subject for Lab {
         None
     }
 
-    fn inject(&self, trouble: Trouble) -> bool {
-        trouble == Trouble::Refusals(RefusalKind::Invalid) && fs::remove_file(self.folder.path().join("sh")).is_ok()
+    fn inject(&self, trouble: Trouble) {
+        assert_eq!(trouble, Trouble::Refusals(RefusalKind::Invalid));
+        fs::remove_file(self.folder.path().join("sh")).unwrap();
     }
 
     fn heal(&self) {
@@ -59,10 +62,19 @@ impl Subject for Lab {
         let (cloud, id) = (self.latest.borrow().clone().unwrap(), Name::from(id));
         tokio::task::spawn_local(async move { cloud.destroy(&[InstanceRef { name: id.clone(), id }]).await.unwrap() });
     }
-
-    fn stop(&self, _: &str) -> bool {
-        false
-    }
 }
 
-conformance!(Lab);
+conformance!(
+    Lab,
+    a_lost_reply_is_unknown_and_asking_again_makes_no_twin: "no network lies between",
+    a_look_up_finds_what_a_lagging_listing_lacks: "its listings do not lag",
+    a_partial_listing_is_an_error: "its listings have no pages",
+    a_late_failure_is_refused_and_leaves_nothing: "a node starts within the call",
+    throttling_is_typed_and_never_reads_as_empty: "it has no rates",
+    a_shortage_gives_what_there_is_and_refuses_the_rest: "only the caps limit it",
+    nodes_wanted_together_come_all_or_none: "only the caps limit it",
+    a_stopped_instance_is_listed_and_can_be_destroyed: "a node runs or is gone",
+    expired_tokens_are_renewed: "it has no credentials",
+    garbage_is_an_error: "no network lies between",
+    only_our_own_strays_are_swept: "its nodes have no disks",
+);

@@ -2,19 +2,18 @@
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
-use std::error::Error;
 use std::rc::Rc;
 use std::time::Duration;
 
 use async_trait::async_trait;
 use nodetide_pool::RefusalKind;
 use reqwest::header::{HeaderMap, RETRY_AFTER};
-use reqwest::{Certificate, Client, IntoUrl, Method, Request, RequestBuilder, Url};
+use reqwest::{Client, IntoUrl, Method, Request, RequestBuilder, Url};
 use serde::de::DeserializeOwned;
 use tokio::time::Instant;
 
 use super::rate::Bucket;
-use super::{Call, CommonSettings, Fault, Rate};
+use super::{Call, CommonSettings, Fault, Rate, tls};
 use crate::limits::CLOUD_REPLY_MIB;
 use crate::wording::{fit_to_show, root_cause};
 
@@ -104,9 +103,8 @@ impl Api {
             builder = builder.no_proxy();
         }
         if let Some(path) = &common.ca_file {
-            let unreadable = |why: &dyn Error| Fault::unknown(format_args!("cannot read {}: {why}", path.display()));
-            let pem = std::fs::read(path).map_err(|error| unreadable(&error))?;
-            builder = builder.tls_certs_merge(Certificate::from_pem_bundle(&pem).map_err(|error| unreadable(&error))?);
+            let unreadable = |why| Fault::unknown(format_args!("cannot read {}: {why}", path.display()));
+            builder = builder.tls_backend_preconfigured(tls::trusting(path).map_err(unreadable)?);
         }
         let client = builder.build().map_err(transport_fault)?;
         let (timeout, rates) = (common.timeout, common.rates.clone());
@@ -164,7 +162,11 @@ impl Api {
         if let Err(fault) = self.credentials.authorize(&mut request).await {
             // Nothing was sent, whatever became of the request for credentials.
             let kind = fault.refusal.filter(|&kind| kind == RefusalKind::Throttled).unwrap_or(RefusalKind::Auth);
-            return Err(named(call, Fault { refusal: Some(kind), status: 0, code: String::new(), ..fault }, &[]));
+            return Err(named(
+                call,
+                Fault { refusal: Some(kind), scope: None, status: 0, code: String::new(), ..fault },
+                &[],
+            ));
         }
         let secrets = secrets_of(&request);
         let fault = match self.exchange(request).await {

@@ -9,7 +9,7 @@ use reqwest::Url;
 use reqwest::header::HeaderValue;
 use serde_json::Value;
 
-use super::{BadKey, Fault, Launch, Offer, instance_type};
+use super::{BadKey, Fault, Launch};
 
 /// The longest name that a node can have.
 const LONGEST_NAME: usize = 63;
@@ -90,36 +90,13 @@ pub fn tagged_instance(id: Name, name: Name, state: InstanceState, created: jiff
 }
 
 pub fn user_data_fits(launch: &Launch, sizes: &[Size], most_bytes: usize) -> Result<(), BadKey> {
-    let length = |size| launch.user_data(&"n".repeat(LONGEST_NAME), size, None).map_or(0, |text| text.len());
+    let length = |size| launch.spec(size).user_data(&"n".repeat(LONGEST_NAME), None).map_or(0, |text| text.len());
     let longest = sizes.iter().map(length).max().unwrap_or(0);
-    BadKey::unless(
-        longest <= most_bytes,
-        "user_data",
-        format_args!("is {longest} bytes, but the cloud takes {most_bytes}"),
-    )
+    let too_large = format_args!("is {longest} bytes, but the cloud takes {most_bytes}");
+    BadKey::unless(longest <= most_bytes, "user_data", too_large)
 }
 
-/// A node that is smaller than its size says would never be able to run the jobs that it was bought for.
-pub fn check_sizes(sizes: &[Size], offers: &[Offer], place: &str) -> Result<String, Fault> {
-    for size in sizes {
-        let wanted = instance_type(size);
-        let Some(offer) = offers.iter().find(|offer| offer.instance_type.eq_ignore_ascii_case(wanted)) else {
-            return Err(Fault::unknown(format_args!("size {}: {place} does not offer {wanted}", size.name)));
-        };
-        let Offer { cpus, memory_mib, .. } = *offer;
-        if size.capacity.cpus() > cpus || size.capacity.memory_mib > memory_mib {
-            return Err(Fault::unknown(format_args!(
-                "size {}: {wanted} has only {cpus} CPUs and {memory_mib} MiB",
-                size.name
-            )));
-        }
-    }
-    Ok(format!("sizes: {place} offers all {}", sizes.len()))
-}
-
-impl Fault {
-    /// Never `Auth`, which would have the same password tried twice and bring a lock-out nearer.
-    pub fn login_failed(status: u16, message: impl std::fmt::Display) -> Self {
-        Self { refusal: (status == 429).then_some(RefusalKind::Throttled), ..Self::unknown(message) }
-    }
+/// The items of a JSON list, or none if it is something else.
+pub fn items_of(list: &mut Value) -> impl Iterator<Item = &mut Value> {
+    list.as_array_mut().into_iter().flatten()
 }

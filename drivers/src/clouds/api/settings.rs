@@ -1,27 +1,21 @@
-//! The keys that every real cloud has.
+//! The keys that every real cloud has, and that hold for all of its sizes.
 
 use std::collections::BTreeMap;
+use std::fmt::Display;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use bytesize::{ByteSize, GIB};
-use nodetide_planner::{Money, Name, Size};
-use nodetide_pool::{Batch, RefusalKind};
+use nodetide_planner::Name;
 use reqwest::Url;
 use serde::de::Error;
 use serde::{Deserialize, Deserializer};
 
-use super::{Fault, Rate};
-use nodetide_pool::user_data::Template;
-
-/// A size with this feature brings its scratch along, so no disk is attached for it.
-pub const LOCAL_DISK_FEATURE: &str = "local-disk";
-pub const HOURS_A_MONTH: u32 = 730;
+use super::rate::Rate;
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct CommonSettings {
-    pub image: String,
     #[serde(default, deserialize_with = "CommonSettings::url")]
     pub endpoint: Option<Url>,
     /// More certificate authorities to trust, as PEM.
@@ -29,19 +23,6 @@ pub struct CommonSettings {
     /// The preferred first. Each is what comes back as `Batch::zone`.
     #[serde(default)]
     pub zones: Vec<Name>,
-    /// The boot disk, if not as large as the image says.
-    pub disk: Option<Gibibytes>,
-    /// Of the boot disk and the scratch disk.
-    pub disk_type: Option<String>,
-    #[serde(default)]
-    pub public_ip: bool,
-    /// For a GiB and month. It and `public_ip_price`, for an hour, are part of each size's price.
-    #[serde(default)]
-    pub disk_price: Money,
-    #[serde(default)]
-    pub public_ip_price: Money,
-    /// For the nodes of multi-node jobs.
-    pub placement_group: Option<String>,
     #[serde(default)]
     pub tags: BTreeMap<String, String>,
     #[serde(default)]
@@ -85,53 +66,21 @@ impl<'de> Deserialize<'de> for Gibibytes {
     }
 }
 
-/// What a driver needs beside its own keys.
-#[derive(Clone)]
-pub struct Launch {
-    pub common: CommonSettings,
-    pub user_data: Template,
-    /// Relative paths start here.
-    pub folder: PathBuf,
+/// What is wrong with a key of `[[cloud]]`.
+#[derive(Debug, PartialEq, Eq)]
+pub struct BadKey {
+    pub key: &'static str,
+    pub message: String,
 }
 
-impl Launch {
-    /// Empty if there is none.
-    pub fn user_data(&self, name: &str, size: &Size, zone: Option<&str>) -> Result<String, Fault> {
-        self.user_data.render(name, size, zone).map_err(|error| Fault::refused(RefusalKind::Invalid, error))
+impl BadKey {
+    pub fn new(key: &'static str, message: impl Display) -> Self {
+        Self { key, message: message.to_string() }
     }
 
-    /// The config's extra tags, and ours.
-    pub fn tags<'a>(&'a self, batch: &'a Batch) -> impl Iterator<Item = (&'a str, &'a str)> {
-        let extra = self.common.tags.iter().map(|(key, value)| (key.as_str(), value.as_str()));
-        extra.chain(batch.tags.iter().map(|(key, value)| (key.as_str(), value.as_str())))
+    pub fn unless(holds: bool, key: &'static str, message: impl Display) -> Result<(), Self> {
+        if holds { Ok(()) } else { Err(Self::new(key, message)) }
     }
-
-    pub fn placement_group(&self, batch: &Batch) -> Option<&str> {
-        self.common.placement_group.as_deref().filter(|_| batch.together)
-    }
-
-    /// What the disks and the address of a node of `size` cost an hour.
-    pub fn extras(&self, size: &Size) -> Money {
-        let common = &self.common;
-        let gibibytes = [common.disk, Self::scratch_disk(size)].into_iter().flatten().map(|disk| u64::from(disk.0));
-        let disks = common.disk_price.billionths().saturating_mul(gibibytes.sum()).div_ceil(HOURS_A_MONTH.into());
-        Money::from_billionths(disks) + if common.public_ip { common.public_ip_price } else { Money::ZERO }
-    }
-
-    /// The most to pay for a spot machine, so that with its extras it never costs more than the caps count.
-    pub fn spot_maximum(&self, size: &Size) -> Money {
-        size.price - self.extras(size)
-    }
-
-    /// The disk to attach so that a node of `size` has its scratch.
-    pub fn scratch_disk(size: &Size) -> Option<Gibibytes> {
-        let is_needed = size.capacity.scratch_mib > 0 && !size.has_feature(LOCAL_DISK_FEATURE);
-        is_needed.then(|| Gibibytes(size.capacity.scratch_mib.div_ceil(1024)))
-    }
-}
-
-pub fn instance_type(size: &Size) -> &str {
-    size.instance_type.as_deref().unwrap_or(&size.name)
 }
 
 #[cfg(test)]

@@ -6,7 +6,7 @@ use reqwest::{Method, Url};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
-use super::credentials::Entra;
+use super::credentials::{Entra, LOGIN};
 use super::errors;
 use super::settings::AzureSettings;
 use crate::clouds::api::{Api, Call, Fault, Launch, Page, all_pages, below, link_within, unless_gone, url_or};
@@ -18,12 +18,13 @@ pub const NETWORK_WRITE: Call = Call::new("network-write", 1000, 3.3);
 pub const DELETE: Call = Call::new("delete", 200, 8.3);
 pub const READ: Call = Call::new("read", 200, 20.0);
 pub const LIST: Call = Call::new("list", 50, 5.0);
-pub const LOGIN: Call = Call::new("login", 20, 5.0);
 pub const PRICES: Call = Call::new("prices", 20, 2.0);
 pub const CALLS: [Call; 7] = [WRITE, NETWORK_WRITE, DELETE, READ, LIST, LOGIN, PRICES];
 
 pub const COMPUTE_VERSION: &str = "2026-04-01";
-pub const NETWORK_VERSION: &str = "2026-05-01";
+// The versions that Azure's own CLI uses. The newest ones reach some regions months late.
+pub const NETWORK_VERSION: &str = "2023-11-01";
+const DISK_VERSION: &str = "2025-01-02";
 
 #[derive(Clone, Copy)]
 pub struct Kind {
@@ -32,7 +33,7 @@ pub struct Kind {
 }
 
 pub const MACHINES: Kind = Kind { provider: "Microsoft.Compute/virtualMachines", version: COMPUTE_VERSION };
-pub const DISKS: Kind = Kind { provider: "Microsoft.Compute/disks", version: "2026-03-02" };
+pub const DISKS: Kind = Kind { provider: "Microsoft.Compute/disks", version: DISK_VERSION };
 pub const INTERFACES: Kind = Kind { provider: "Microsoft.Network/networkInterfaces", version: NETWORK_VERSION };
 pub const ADDRESSES: Kind = Kind { provider: "Microsoft.Network/publicIPAddresses", version: NETWORK_VERSION };
 

@@ -1,26 +1,19 @@
-//! One PUT makes a machine with its disks, interface and address, all of which go when it does.
+//! Sends a PUT for each machine, and follows it until the machine runs.
 
-use std::collections::BTreeMap;
-
-use base64::prelude::{BASE64_STANDARD, Engine};
-use nodetide_planner::{Money, Name};
+use nodetide_planner::Name;
 use nodetide_pool::{Batch, Created, DriverResult, Instance};
 use reqwest::Method;
 use reqwest::header::IF_NONE_MATCH;
 use serde::Deserialize;
-use serde_json::{Value, json};
 
-use super::Azure;
 use super::arm::{MACHINES, NETWORK_WRITE, WRITE};
+use super::driver::Azure;
 use super::errors::Problem;
+use super::machine_body::MachineBody;
 use super::resources::Status;
-use crate::clouds::api::{
-    Deadlines, Fault, Launch, Progress, Singly, Ticket, create_singly, instance_type, link_within, without_nulls,
-};
+use crate::clouds::api::{Deadlines, Fault, PerInstance, Progress, Submitted, create_each, link_within};
 
 const EXISTS_ALREADY: u16 = 412;
-/// The newest that a machine's PUT takes for its interface.
-const INTERFACE_VERSION: &str = "2022-11-01";
 
 #[derive(Deserialize)]
 struct Operation {
@@ -28,17 +21,17 @@ struct Operation {
     error: Option<Problem>,
 }
 
-impl Singly for Azure {
+impl PerInstance for Azure {
     const EXISTS_AT_ONCE: bool = true;
 
-    async fn survey(&self, batch: &Batch) -> Result<Vec<Instance>, Fault> {
+    async fn list_batch(&self, batch: &Batch) -> Result<Vec<Instance>, Fault> {
         let machines = self.machines(&batch.owner).await?.into_iter();
         Ok(machines.filter(|machine| !machine.has_failed()).map(Instance::from).collect())
     }
 
-    async fn progress(&self, ticket: &Ticket) -> Result<Progress, Fault> {
-        let Some(url) = &ticket.operation else {
-            return Ok(self.machine(&ticket.id).await?.map_or(Progress::Going, |machine| machine.progress()));
+    async fn progress(&self, submitted: &Submitted) -> Result<Progress, Fault> {
+        let Some(url) = &submitted.operation else {
+            return Ok(self.machine(&submitted.id).await?.map_or(Progress::Going, |machine| machine.progress()));
         };
         let Operation { status, error } = self.arm.get(url.clone()).await?;
         Ok(match status.to_lowercase().as_str() {
@@ -53,14 +46,16 @@ impl Singly for Azure {
 
 impl Azure {
     pub(super) async fn put_all(&self, batch: &Batch) -> DriverResult<Vec<Created>> {
-        create_singly(self, batch, Deadlines::from_now(self), async |name| self.put(batch, name).await).await
+        let deadlines = Deadlines::from_now(self);
+        let body = MachineBody::prepare(self, batch).await;
+        create_each(self, batch, deadlines, async |name| self.put(&body, name).await).await
     }
 
-    async fn put(&self, batch: &Batch, name: &Name) -> Result<Ticket, Fault> {
+    async fn put(&self, body: &MachineBody<'_>, name: &Name) -> Result<Submitted, Fault> {
         let api = &self.arm.api;
         let request = api.request(Method::PUT, self.arm.in_group(MACHINES, name)).header(IF_NONE_MATCH, "*");
-        let request = request.json(&self.machine_body(batch, name)?);
-        api.pace(NETWORK_WRITE, 1 + u32::from(self.launch.common.public_ip)).await?;
+        let request = request.json(&body.for_name(name)?);
+        api.pace(NETWORK_WRITE, 1 + u32::from(body.spec.has_public_ip())).await?;
         let operation = match api.send(WRITE, request).await {
             Ok(reply) => {
                 reply.json::<Status>()?;
@@ -69,85 +64,6 @@ impl Azure {
             Err(fault) if fault.status == EXISTS_ALREADY => None,
             Err(fault) => return Err(fault),
         };
-        Ok(Ticket { id: name.clone(), operation })
+        Ok(Submitted { id: name.clone(), operation })
     }
-
-    fn machine_body(&self, batch: &Batch, name: &str) -> Result<Value, Fault> {
-        let (settings, size) = (&self.settings, &batch.size);
-        let tags = json!(self.launch.tags(batch).collect::<BTreeMap<_, _>>());
-        let user_data = self.launch.user_data(name, size, batch.zone.as_deref())?;
-        let key = json!({ "path": format!("/home/{}/.ssh/authorized_keys", settings.admin_user), "keyData": settings.ssh_key.trim() });
-        Ok(without_nulls(json!({
-            "location": settings.location(),
-            "zones": batch.zone.as_ref().map(|zone| [zone]),
-            "tags": tags,
-            "identity": settings.identity.as_ref().map(|id| json!({ "type": "UserAssigned", "userAssignedIdentities": { id: {} } })),
-            "properties": {
-                "hardwareProfile": { "vmSize": instance_type(size) },
-                "storageProfile": self.storage(batch, name),
-                "networkProfile": {
-                    "networkApiVersion": INTERFACE_VERSION,
-                    "networkInterfaceConfigurations": [self.interface(name, &tags)],
-                },
-                "osProfile": {
-                    "computerName": name,
-                    "adminUsername": settings.admin_user,
-                    "customData": (!user_data.is_empty()).then(|| BASE64_STANDARD.encode(user_data)),
-                    "linuxConfiguration": { "disablePasswordAuthentication": true, "ssh": { "publicKeys": [key] } },
-                },
-                "proximityPlacementGroup": self.launch.placement_group(batch).map(|id| json!({ "id": id })),
-                "priority": size.spot.then_some("Spot"),
-                "evictionPolicy": size.spot.then_some("Delete"),
-                "billingProfile": size.spot.then(|| json!({ "maxPrice": maximum_price(self.launch.spot_maximum(size)) })),
-            },
-        })))
-    }
-
-    /// Disks take their machine's tags.
-    fn storage(&self, batch: &Batch, name: &str) -> Value {
-        let common = &self.launch.common;
-        let managed = common.disk_type.as_ref().map(|kind| json!({ "storageAccountType": kind }));
-        let scratch = Launch::scratch_disk(&batch.size).map(|gib| {
-            json!({
-                "name": format!("{name}-scratch"), "lun": 0, "createOption": "Empty", "deleteOption": "Delete",
-                "diskSizeGB": gib.0, "managedDisk": managed,
-            })
-        });
-        json!({
-            "imageReference": self.image.reference(),
-            "osDisk": {
-                "name": format!("{name}-os"), "createOption": "FromImage", "deleteOption": "Delete",
-                "diskSizeGB": common.disk.map(|gib| gib.0), "managedDisk": managed,
-            },
-            "dataDisks": [scratch],
-        })
-    }
-
-    fn interface(&self, name: &str, tags: &Value) -> Value {
-        let address = self.launch.common.public_ip.then(|| {
-            json!({
-                "name": format!("{name}-ip"), "tags": tags, "sku": { "name": "Standard" },
-                "properties": { "deleteOption": "Delete", "publicIPAllocationMethod": "Static" },
-            })
-        });
-        json!({
-            "name": format!("{name}-nic"),
-            "tags": tags,
-            "properties": {
-                "primary": true,
-                "deleteOption": "Delete",
-                "enableAcceleratedNetworking": self.settings.accelerated_networking,
-                "networkSecurityGroup": self.settings.security_group.as_ref().map(|id| json!({ "id": id })),
-                "ipConfigurations": [{
-                    "name": "primary",
-                    "properties": { "primary": true, "subnet": { "id": self.settings.subnet }, "publicIPAddressConfiguration": address },
-                }],
-            },
-        })
-    }
-}
-
-/// Azure takes five decimals. Rounding down keeps within what the cap counts.
-fn maximum_price(price: Money) -> f64 {
-    Money::from_billionths(price.billionths() / 10_000 * 10_000).as_f64()
 }

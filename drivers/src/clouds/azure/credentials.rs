@@ -1,4 +1,7 @@
 //! Tokens from Microsoft Entra: for a secret, a workload identity, a managed identity or the user of `az`.
+//!
+//! `azure_identity` cannot stand in: it asks a fixed address for a managed identity, which `login_endpoint` must be able
+//! to change.
 
 use std::path::PathBuf;
 use std::rc::Rc;
@@ -10,13 +13,14 @@ use reqwest::{Method, Request, RequestBuilder, Url};
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::arm::LOGIN;
 use super::settings::{AzureSettings, Source};
 use crate::clouds::api::{
-    Anonymous, Api, Credentials, Expiring, Fault, Launch, Reply, below, read_text, secret_header, url_or, variable,
+    Anonymous, Api, Call, Credentials, Expiring, Fault, Launch, Reply, below, read_text, secret_header, url_or,
+    variable,
 };
 use crate::process;
 
+pub const LOGIN: Call = Call::new("login", 20, 5.0);
 const ASSERTION_TYPE: &str = "urn:ietf:params:oauth:client-assertion-type:jwt-bearer";
 /// `az` hands out a token that lasts at least five minutes.
 const SHORTEST_LIFE: Duration = Duration::from_mins(5);
@@ -54,7 +58,7 @@ impl Entra {
         });
         let (override_name, default) = match source {
             Source::ManagedIdentity => ("IDENTITY_ENDPOINT", "http://169.254.169.254/metadata/identity/oauth2/token"),
-            _ => ("AZURE_AUTHORITY_HOST", "https://login.microsoftonline.com"),
+            _ => ("AZURE_AUTHORITY_HOST", authority_for(management)),
         };
         let parse = |url: String| url.parse().map_err(|_| Fault::unknown(format_args!("{override_name} is not a URL")));
         let from_environment =
@@ -124,6 +128,15 @@ impl Entra {
         let output = process::run(&mut az, &[], CLI_TIMEOUT).await;
         let output = output.map_err(|error| Fault::unknown(format_args!("`az` {error}")))?;
         serde_json::from_slice(&output.stdout).map_err(|_| Fault::unknown("`az` gave no token: run `az login`"))
+    }
+}
+
+/// Each national cloud has its own.
+fn authority_for(management: &Url) -> &'static str {
+    match management.host_str() {
+        Some("management.usgovcloudapi.net") => "https://login.microsoftonline.us",
+        Some("management.chinacloudapi.cn") => "https://login.chinacloudapi.cn",
+        _ => "https://login.microsoftonline.com",
     }
 }
 

@@ -1,82 +1,80 @@
 //! Azure virtual machines in one resource group. An instance's id is its name.
 
 mod arm;
+mod catalog;
+mod check;
 mod create;
 mod credentials;
+mod driver;
 mod errors;
 mod image;
-mod offers;
+mod machine_body;
 mod resources;
 mod settings;
+mod skus;
 
-use std::cell::Cell;
-use std::time::{Duration, Instant};
+use std::rc::Rc;
+use std::time::Duration;
 
 use async_trait::async_trait;
 use nodetide_planner::{Name, Size};
-use nodetide_pool::{Batch, CLUSTER_TAG, Cloud, Created, DriverResult, Instance, InstanceRef, OWNER_TAG};
-use rustc_hash::{FxHashMap, FxHashSet};
-use serde::de::IgnoredAny;
+use nodetide_pool::{Batch, Cloud, Created, DriverResult, Instance, InstanceRef};
 
-use self::arm::{ADDRESSES, Arm, DISKS, INTERFACES, MACHINES, NETWORK_VERSION};
+use self::driver::Azure;
 use self::image::Image;
-use self::resources::{Attachment, Machine, Status};
 pub use self::settings::AzureSettings;
-use crate::clouds::api::{Fault, Launch, Offer, Provider, check_sizes, try_each};
+use crate::clouds::api::{
+    BadKey, Call, CatalogEntry, Fault, Finding, Gibibytes, Launch, Provider, ProviderSettings, try_each,
+};
 
-/// Power states take a listing of the whole subscription, and the cluster sees sooner that a node is down.
-const POWER_PERIOD: Duration = Duration::from_mins(20);
-
-struct Azure {
-    settings: AzureSettings,
-    launch: Launch,
-    image: Image,
-    arm: Arm,
-    power_read: Cell<Option<Instant>>,
-}
-
-impl Azure {
-    /// Azure cannot filter by tag.
-    async fn machines(&self, owner: &str) -> Result<Vec<Machine>, Fault> {
-        let mut machines: Vec<Machine> = self.arm.all(self.arm.in_group(MACHINES, "")).await?;
-        let location = self.settings.location();
-        machines
-            .retain(|machine| machine.tags.has(OWNER_TAG, owner) && machine.location.eq_ignore_ascii_case(&location));
-        Ok(machines)
+impl ProviderSettings for AzureSettings {
+    fn place(&self, _: &Launch) -> String {
+        format!("azure {} {} {}", self.subscription, self.resource_group, self.location()).to_lowercase()
     }
 
-    async fn machine(&self, name: &str) -> Result<Option<Machine>, Fault> {
-        let mut url = self.arm.in_group(MACHINES, name);
-        url.query_pairs_mut().append_pair("$expand", "instanceView");
-        self.arm.find(url).await
+    fn calls(&self) -> &'static [Call] {
+        &arm::CALLS
     }
 
-    /// Without them a stopped machine still counts, as running.
-    async fn add_power_states(&self, machines: &mut [Machine]) {
-        let mut url = self.arm.in_subscription(MACHINES.provider, MACHINES.version);
-        url.query_pairs_mut().append_pair("statusOnly", "true");
-        let statuses = match tokio::time::timeout(self.timeout() / 8, self.arm.all::<Status>(url)).await {
-            Ok(Ok(statuses)) => statuses,
-            failed => return tracing::debug!("no power states: {:?}", failed.map(Result::err)),
-        };
-        let mut views: FxHashMap<_, _> =
-            statuses.into_iter().map(|status| (status.id.to_lowercase(), status.properties)).collect();
-        for machine in machines {
-            machine.properties.instance_view =
-                views.remove(&machine.id.to_lowercase()).and_then(|found| found.instance_view);
+    fn node_keys(&self) -> &'static [&'static str] {
+        &settings::NODE_KEYS
+    }
+
+    fn protected_fields(&self) -> &'static [&'static str] {
+        &machine_body::PROTECTED
+    }
+
+    /// The name without its count of CPUs: `standard_ds_v5` for `Standard_D8s_v5`.
+    fn family(&self, instance_type: &str) -> Name {
+        let name = instance_type.to_lowercase();
+        let (start, rest) = name.split_at(name.find(char::is_numeric).unwrap_or(0));
+        format!("{start}{}", rest.trim_start_matches(|c: char| c.is_numeric() || c == '-')).into()
+    }
+
+    /// Most managed disks are charged as the next size in a series that doubles.
+    fn billed_disk(&self) -> fn(Gibibytes, Option<&str>) -> Gibibytes {
+        |size, kind| match kind {
+            Some("PremiumV2_LRS" | "UltraSSD_LRS") => size,
+            Some("Standard_LRS") => Gibibytes(size.0.clamp(32, 1 << 31).next_power_of_two()),
+            _ => Gibibytes(size.0.clamp(4, 1 << 31).next_power_of_two()),
         }
+    }
+
+    fn validate(&self, launch: &Launch, _: &str, sizes: &[Size]) -> Result<(), BadKey> {
+        let parse = |image| Image::parse(image).map(drop).map_err(|fault| BadKey::new("image", fault));
+        launch.images().into_iter().try_for_each(parse)?;
+        self.validate_keys(launch, sizes)
+    }
+
+    fn connect(&self, launch: &Launch) -> Result<Rc<dyn Provider>, Fault> {
+        Ok(Rc::new(Azure::new(self, launch)?))
     }
 }
 
 #[async_trait(?Send)]
 impl Cloud for Azure {
     async fn list(&self, owner: &str) -> DriverResult<Vec<Instance>> {
-        let mut machines = self.machines(owner).await?;
-        if !machines.is_empty() && self.power_read.get().is_none_or(|read| read.elapsed() >= POWER_PERIOD) {
-            self.power_read.set(Some(Instant::now()));
-            self.add_power_states(&mut machines).await;
-        }
-        Ok(machines.into_iter().map(Instance::from).collect())
+        Ok(self.instances(owner).await?)
     }
 
     async fn look_up(&self, _: &str, ids: &[Name]) -> DriverResult<Vec<Instance>> {
@@ -88,37 +86,11 @@ impl Cloud for Azure {
     }
 
     async fn destroy(&self, instances: &[InstanceRef]) -> DriverResult<()> {
-        try_each(instances, |instance| {
-            let mut url = self.arm.in_group(MACHINES, &instance.id);
-            url.query_pairs_mut().append_pair("forceDeletion", "true");
-            self.arm.delete(url)
-        })
-        .await?;
-        Ok(())
+        Ok(try_each(instances, |instance| self.delete(&instance.id)).await.map(drop)?)
     }
 
-    /// A machine exists before its attachments do, and they bear its name, so machines are listed last. An address
-    /// that a stray interface holds goes in the sweep after.
     async fn sweep(&self, owner: &str, cluster: &str) -> DriverResult<()> {
-        let mut strays = Vec::new();
-        for kind in [DISKS, INTERFACES, ADDRESSES] {
-            let all: Vec<Attachment> = self.arm.all(self.arm.in_group(kind, "")).await?;
-            let is_ours = |found: &Attachment| found.tags.has(OWNER_TAG, owner) && found.tags.has(CLUSTER_TAG, cluster);
-            strays.extend(
-                all.into_iter().filter(|found| is_ours(found) && found.is_loose()).map(|found| (kind, found.name)),
-            );
-        }
-        if !strays.is_empty() {
-            let machines: Vec<Machine> = self.arm.all(self.arm.in_group(MACHINES, "")).await?;
-            let names: FxHashSet<&str> = machines.iter().map(|machine| machine.name.as_str()).collect();
-            strays.retain(|(_, name)| !name.match_indices('-').any(|(end, _)| names.contains(&name[..end])));
-        }
-        try_each(strays, |(kind, name)| {
-            tracing::info!("deleting the stray {}/{name}", kind.provider);
-            self.arm.delete(self.arm.in_group(kind, &name))
-        })
-        .await?;
-        Ok(())
+        Ok(self.delete_strays(owner, cluster).await?)
     }
 
     fn timeout(&self) -> Duration {
@@ -128,27 +100,19 @@ impl Cloud for Azure {
 
 #[async_trait(?Send)]
 impl Provider for Azure {
-    async fn check(&self, owner: &str, sizes: &[Size]) -> DriverResult<Vec<String>> {
-        let AzureSettings { resource_group, subnet, security_group, .. } = &self.settings;
-        let mut found =
-            vec![format!("resource group {resource_group}: {} machines of {owner}", self.machines(owner).await?.len())];
-        let image = &self.launch.common.image;
-        let named = |what: &str, id: &str, fault: Fault| Fault::unknown(format_args!("{what} {id}: {fault}"));
-        self.image.check(&self.arm, &self.settings.location()).await.map_err(|fault| named("image", image, fault))?;
-        found.push(format!("image: {image}"));
-        for (what, id) in [("subnet", Some(subnet)), ("security group", security_group.as_ref())] {
-            let Some(id) = id else { continue };
-            self.arm
-                .get::<IgnoredAny>(self.arm.url(id, NETWORK_VERSION))
-                .await
-                .map_err(|fault| named(what, id, fault))?;
-            found.push(format!("{what}: {id}"));
-        }
-        found.push(check_sizes(sizes, &self.machine_sizes().await?, &self.settings.location())?);
-        Ok(found)
+    async fn check(&self, _: &str, sizes: &[Size]) -> Vec<Finding> {
+        self.check_all(sizes).await
     }
 
-    async fn offers(&self, with_spot: bool) -> DriverResult<Vec<Offer>> {
-        Ok(self.priced_offers(with_spot).await?)
+    async fn catalog(&self, with_spot: bool) -> DriverResult<Vec<CatalogEntry>> {
+        Ok(self.priced_types(with_spot).await?)
+    }
+
+    async fn console(&self, id: &str) -> DriverResult<String> {
+        Ok(self.serial_log(id).await?)
+    }
+
+    async fn attachments(&self, batch: &str) -> DriverResult<Option<Vec<String>>> {
+        Ok(Some(self.attachments_of(batch).await?))
     }
 }

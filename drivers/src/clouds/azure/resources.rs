@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 use nodetide_planner::Name;
-use nodetide_pool::{Instance, InstanceState, RefusalKind, Tags};
+use nodetide_pool::{Instance, InstanceState, Tags};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
@@ -69,23 +69,23 @@ impl Machine {
         self.properties.provisioning_state == "Failed"
     }
 
+    /// Why it does not run, if that is because it failed.
     fn failure(&self) -> Option<Fault> {
-        self.statuses().find_map(|status| {
+        self.statuses().filter(|_| !self.is_in("running") && !self.is_in("starting")).find_map(|status| {
             let code = status.code.strip_prefix("ProvisioningState/failed/")?.to_owned();
             Some(Problem { code, message: status.message.clone(), details: Vec::new() }.fault())
         })
     }
 
-    fn is_in(&self, power_state: &str) -> bool {
+    pub fn is_in(&self, power_state: &str) -> bool {
         self.statuses().any(|status| status.code.strip_prefix("PowerState/") == Some(power_state))
     }
 
     fn state(&self) -> InstanceState {
-        let got_no_host = self.failure().is_some_and(|fault| fault.refusal == Some(RefusalKind::Capacity));
         match self.properties.provisioning_state.as_str() {
             "Creating" => InstanceState::Pending,
             "Deleting" => InstanceState::Deleting,
-            _ if self.is_in("stopped") || self.is_in("deallocated") || (got_no_host && !self.is_in("running")) => {
+            _ if self.is_in("stopped") || self.is_in("deallocated") || self.failure().is_some() => {
                 InstanceState::Stopped
             }
             _ => InstanceState::Running,
@@ -107,7 +107,8 @@ impl Machine {
 impl From<Machine> for Instance {
     fn from(machine: Machine) -> Self {
         let (state, created) = (machine.state(), machine.properties.time_created.unwrap_or_else(Timestamp::now));
-        tagged_instance(machine.name.clone(), machine.name, state, created, machine.tags.0)
+        let failure = machine.failure().and_then(|fault| fault.to_failure());
+        Self { failure, ..tagged_instance(machine.name.clone(), machine.name, state, created, machine.tags.0) }
     }
 }
 

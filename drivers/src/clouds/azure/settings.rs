@@ -1,17 +1,15 @@
 //! The keys of an `azure` cloud.
 
 use std::path::PathBuf;
-use std::rc::Rc;
 
 use nodetide_planner::Size;
 use reqwest::Url;
 use serde::Deserialize;
 
-use super::Azure;
-use super::arm::{Arm, CALLS};
-use super::image::Image;
-use crate::clouds::api::{Account, BadKey, Call, CommonSettings, Fault, Launch, Provider, user_data_fits};
+use crate::clouds::api::{BadKey, CommonSettings, Launch, SecurityType, user_data_fits};
 
+pub const NODE_KEYS: [&str; 8] =
+    ["encrypt_disks", "disk_key", "smt", "scale_set", "security_type", "secure_boot", "plan", "reservation"];
 const LARGEST_USER_DATA: usize = 65_535;
 /// Of 50, with room for ours.
 const MOST_TAGS: usize = 40;
@@ -27,8 +25,8 @@ pub struct AzureSettings {
     pub(super) security_group: Option<String>,
     /// The nodes' own user-assigned identity.
     pub(super) identity: Option<String>,
-    #[serde(default)]
-    pub(super) accelerated_networking: bool,
+    /// By default on, for the sizes that have it.
+    pub(super) accelerated_networking: Option<bool>,
     /// Azure makes no Linux machine without a user and a public key.
     #[serde(default = "default_user")]
     pub(super) admin_user: String,
@@ -69,17 +67,9 @@ fn is_id_of(kind: &str, id: &str) -> bool {
         && id.rsplit('/').nth(1).is_some_and(|found| found.eq_ignore_ascii_case(kind))
 }
 
-impl Account for AzureSettings {
-    fn place(&self, _: &Launch) -> String {
-        format!("azure {} {} {}", self.subscription, self.resource_group, self.location()).to_lowercase()
-    }
-
-    fn calls(&self) -> &'static [Call] {
-        &CALLS
-    }
-
-    fn validate(&self, launch: &Launch, _: &str, sizes: &[Size]) -> Result<(), BadKey> {
-        let CommonSettings { image, zones, tags, placement_group, .. } = &launch.common;
+impl AzureSettings {
+    pub(super) fn validate_keys(&self, launch: &Launch, sizes: &[Size]) -> Result<(), BadKey> {
+        let CommonSettings { zones, tags, .. } = &launch.common;
         let is_name = |text: &str| !text.is_empty() && text.chars().all(|c| c.is_alphanumeric() || "-_.()".contains(c));
         for (key, name) in [
             ("subscription", &self.subscription),
@@ -88,16 +78,29 @@ impl Account for AzureSettings {
         ] {
             BadKey::unless(is_name(name), key, "expected a plain id or name, without `/` or spaces")?;
         }
-        for (key, kind, id) in [
-            ("subnet", "subnets", Some(&self.subnet)),
-            ("security_group", "networkSecurityGroups", self.security_group.as_ref()),
-            ("identity", "userAssignedIdentities", self.identity.as_ref()),
-            ("placement_group", "proximityPlacementGroups", placement_group.as_ref()),
-        ] {
-            let rule = format_args!("expected a resource id: /subscriptions/.../{kind}/NAME");
-            BadKey::unless(id.is_none_or(|id| is_id_of(kind, id)), key, rule)?;
+        let mut ids = vec![("subnet", "subnets", self.subnet.as_str())];
+        ids.extend(self.security_group.as_deref().map(|id| ("security_group", "networkSecurityGroups", id)));
+        ids.extend(self.identity.as_deref().map(|id| ("identity", "userAssignedIdentities", id)));
+        ids.extend(launch.reservations.iter().map(|it| ("reservation", "capacityReservationGroups", it.id.as_str())));
+        for keys in launch.layers() {
+            let (groups, sets) = (keys.placement_group.iter(), keys.scale_set.iter());
+            ids.extend(groups.flat_map(|it| it.values()).map(|id| ("placement_group", "proximityPlacementGroups", id)));
+            ids.extend(sets.flat_map(|it| it.values()).map(|id| ("scale_set", "virtualMachineScaleSets", id)));
+            ids.extend(keys.disk_key.as_deref().map(|id| ("disk_key", "diskEncryptionSets", id)));
+            let is_whole = |plan: &str| plan.split(':').count() == 3 && !plan.split(':').any(str::is_empty);
+            BadKey::unless(keys.plan.as_deref().is_none_or(is_whole), "plan", "expected PUBLISHER:PRODUCT:NAME")?;
         }
-        Image::parse(image).map_err(|fault| BadKey { key: "image", message: fault.message })?;
+        for (key, kind, id) in ids {
+            BadKey::unless(
+                is_id_of(kind, id),
+                key,
+                format_args!("expected a resource id: /subscriptions/.../{kind}/NAME"),
+            )?;
+        }
+        for spec in sizes.iter().map(|size| launch.spec(size)) {
+            let is_possible = spec.secure_boot != Some(true) || spec.security_type != Some(SecurityType::Standard);
+            BadKey::unless(is_possible, "secure_boot", r#"needs security_type = "trusted-launch""#)?;
+        }
         BadKey::unless(
             self.ssh_key.starts_with("ssh-"),
             "ssh_key",
@@ -115,10 +118,5 @@ impl Account for AzureSettings {
             || matches!(self.credentials, Some(Source::Secret | Source::WorkloadIdentity));
         BadKey::unless(is_said, "credentials_file", "needs `credentials` to be \"secret\" or \"workload-identity\"")?;
         user_data_fits(launch, sizes, LARGEST_USER_DATA)
-    }
-
-    fn connect(&self, launch: &Launch) -> Result<Rc<dyn Provider>, Fault> {
-        let (image, arm) = (Image::parse(&launch.common.image)?, Arm::new(self, launch)?);
-        Ok(Rc::new(Azure { settings: self.clone(), launch: launch.clone(), image, arm, power_read: None.into() }))
     }
 }

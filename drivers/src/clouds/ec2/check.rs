@@ -1,75 +1,96 @@
-//! `check --connect`: the image, the types, and a dry run of a launch in each zone.
+//! `check --connect`: the images, the types, the quotas, and a dry run of each size.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use nodetide_planner::{Name, Size};
-use nodetide_pool::{Batch, CLUSTER_TAG, OWNER_TAG, Tags};
+use nodetide_planner::{Name, Size, counted};
+use nodetide_pool::{Batch, CLUSTER_TAG, OWNER_TAG, RefusalKind, Tags};
+use rustc_hash::FxHashMap;
 
-use super::Ec2;
+use super::driver::Ec2;
 use super::model::{Done, Image, InstanceType};
-use super::query::{DESCRIBE, Query, RUN};
-use crate::clouds::api::{Account, Fault, instance_type};
-
-const MOST_TYPES_AT_ONCE: usize = 100;
+use super::query::{Query, RUN};
+use super::quotas::code_of;
+use super::run_instances::RunInstances;
+use crate::clouds::api::{
+    Architecture, CatalogEntry, Fault, Finding, LaunchSpec, check_quotas, check_sizes, instance_type,
+};
 
 impl Ec2 {
-    pub(super) async fn prove(&self, owner: &str, sizes: &[Size]) -> Result<Vec<String>, Fault> {
-        let image = self.image().await?;
-        self.prove_disk(image)?;
-        let types = self.prove_types(image, sizes).await?;
-        let zones = self.own.zones(&self.launch);
-        if !self.own.subnets.is_empty() {
-            self.subnet_zones().await?;
+    pub(super) async fn check_all(&self, owner: &str, sizes: &[Size]) -> Vec<Finding> {
+        let (mut findings, mut images) = (Vec::new(), FxHashMap::default());
+        for id in self.launch.images() {
+            let image = self.image(id).await;
+            let summary = image.as_ref().map(|image| format!("is available, for {}", image.architecture));
+            findings.push(Finding::of(format_args!("the image {id}"), summary));
+            images.extend(image.map(|image| (id, image)));
         }
-        let places = if zones.is_empty() { vec![None] } else { zones.iter().cloned().map(Some).collect() };
-        let markets = [false, true].map(|spot| sizes.iter().find(|size| size.spot == spot));
-        for size in markets.into_iter().flatten() {
-            for zone in &places {
-                self.dry_run(image, owner, size, zone.clone()).await?;
-            }
-        }
-        let places = if zones.is_empty() { "the default VPC".to_owned() } else { zones.join(", ") };
-        Ok(vec![
-            format!("the image {} is available, for {}", self.launch.common.image, image.architecture),
-            format!("every size fits its instance type and the image ({types} checked)"),
-            format!("a dry run of a launch is allowed in {places}"),
-        ])
-    }
-
-    fn prove_disk(&self, image: &Image) -> Result<(), Fault> {
-        let mut devices = image.block_device_mapping.item.iter();
-        let root = devices.find(|device| Some(&device.device_name) == image.root_device_name.as_ref());
-        match (self.launch.common.disk, root.and_then(|root| root.ebs.as_ref()?.volume_size)) {
-            (Some(disk), Some(least)) if disk.0 < least => {
-                Err(Fault::unknown(format_args!("`disk` is {} GiB, but the image needs {least}", disk.0)))
-            }
-            _ => Ok(()),
-        }
-    }
-
-    async fn prove_types(&self, image: &Image, sizes: &[Size]) -> Result<usize, Fault> {
         let names = Vec::from_iter(sizes.iter().map(instance_type).collect::<BTreeSet<_>>());
-        let mut types: Vec<InstanceType> = Vec::new();
-        for some in names.chunks(MOST_TYPES_AT_ONCE) {
-            types.extend(self.pages(DESCRIBE, Query::new("DescribeInstanceTypes").list("InstanceType", some)).await?);
-        }
-        for size in sizes {
-            let found = types.iter().find(|found| found.instance_type == instance_type(size));
-            if let Some(misfit) = found.map_or(Some("does not exist".to_owned()), |found| misfit(size, found, image)) {
-                return Err(Fault::unknown(format_args!("size `{}`: {} {misfit}", size.name, instance_type(size))));
-            }
-        }
-        Ok(sizes.len())
+        let (types, offerings) = match tokio::try_join!(self.instance_types(&names), self.offerings()) {
+            Ok(both) => both,
+            Err(fault) => return [findings, vec![Finding::Problem(fault.message)]].concat(),
+        };
+        let types: FxHashMap<&str, &InstanceType> = types.iter().map(|it| (it.instance_type.as_str(), it)).collect();
+        let describe = |size: &Size| {
+            let (kind, spec) = (types.get(instance_type(size))?, self.launch.spec(size));
+            let image = images.get(spec.image());
+            Some(CatalogEntry {
+                image_architecture: image.and_then(|image| Architecture::named(&image.architecture)),
+                misfit: image.and_then(|image| misfit(kind, image, &spec)),
+                ..offerings.entry(kind, &spec)?
+            })
+        };
+        findings.extend(check_sizes(sizes, &self.own.region, describe));
+        findings.extend(check_quotas(sizes, self.quotas(sizes).await, |quotas, size| {
+            let cpus = types.get(instance_type(size)).map(|kind| kind.v_cpu_info.default_v_cpus.into());
+            let quota = code_of(size).filter(|_| self.launch.spec(size).reservation.is_none());
+            Vec::from_iter(quota.and_then(|code| quotas.get(code).cloned()).zip(cpus))
+        }));
+        let launchable = sizes.iter().filter(|size| images.contains_key(self.launch.spec(size).image()));
+        let launchable = launchable.filter_map(|size| Some((size, describe(size)?.missing_zones)));
+        findings.extend(self.dry_runs(owner, launchable.collect()).await);
+        findings
     }
 
-    async fn dry_run(&self, image: &Image, owner: &str, size: &Size, zone: Option<Name>) -> Result<(), Fault> {
+    /// A policy may forbid a type or a subnet, so each size is tried once, and each subnet once.
+    async fn dry_runs(&self, owner: &str, sizes: Vec<(&Size, Vec<Name>)>) -> Vec<Finding> {
+        let places = self.own.subnets_or_zones(&self.launch);
+        let (mut tried, mut refused, count) = (BTreeSet::new(), Vec::new(), sizes.len());
+        for (size, missing) in sizes {
+            let spec = self.launch.spec(size);
+            let usable =
+                places.iter().filter(|place| !missing.contains(place) && spec.require_zone(Some(place)).is_ok());
+            let mut zones: Vec<_> = usable.clone().filter(|&place| tried.insert(place)).map(Some).collect();
+            if zones.is_empty() {
+                zones.push(usable.clone().next());
+            }
+            for zone in zones {
+                match self.dry_run(owner, size, zone.cloned()).await {
+                    Ok(()) => {}
+                    Err(fault) if fault.refusal.is_none() => return vec![Finding::Problem(fault.message)],
+                    Err(fault) => {
+                        refused.push((
+                            size,
+                            format!("{}{fault}", zone.map(|it| format!("in {it}, ")).unwrap_or_default()),
+                        ));
+                    }
+                }
+            }
+        }
+        if !refused.is_empty() || count == 0 {
+            return Finding::by_reason(refused, Finding::Problem);
+        }
+        let places = if places.is_empty() { "the default VPC".to_owned() } else { places.join(", ") };
+        vec![Finding::Fine(format!("a dry run of a launch is allowed in {places}, for {}", counted(count, "size")))]
+    }
+
+    async fn dry_run(&self, owner: &str, size: &Size, zone: Option<Name>) -> Result<(), Fault> {
         let tags = Arc::new(Tags::from([(OWNER_TAG.into(), owner.into()), (CLUSTER_TAG.into(), "check".into())]));
         let (owner, size) = (owner.into(), size.clone());
         let batch = Batch { owner, id: "check".into(), size, tags, names: Vec::new(), zone, together: true };
-        let query = self.order(image, &batch, &[0])?.with("MinCount", 1).with("MaxCount", 1).with("DryRun", true);
-        match self.call::<Done>(RUN, &query).await {
-            Err(fault) if fault.code == "DryRunOperation" => Ok(()),
+        let query: Query = RunInstances::prepare(self, &batch).await?.query(&[0])?;
+        match self.call::<Done>(RUN, &query.with("MinCount", 1).with("MaxCount", 1).with("DryRun", true)).await {
+            Err(fault) if fault.code == "DryRunOperation" || fault.refusal == Some(RefusalKind::Capacity) => Ok(()),
             Err(fault) => Err(fault),
             Ok(_) => Err(Fault::unknown(
                 "the endpoint ignored `DryRun`: terminate the instance tagged nodetide-cluster=check",
@@ -78,14 +99,14 @@ impl Ec2 {
     }
 }
 
-fn misfit(size: &Size, found: &InstanceType, image: &Image) -> Option<String> {
-    let (cpus, memory_mib) = (found.v_cpu_info.default_v_cpus, found.memory_info.mib);
-    if !found.processor_info.supported_architectures.item.contains(&image.architecture) {
-        Some(format!("cannot run an image for {}", image.architecture))
-    } else if size.capacity.cpus() > cpus || size.capacity.memory_mib > memory_mib || size.capacity.gpus > found.gpus()
-    {
-        Some(format!("has only {cpus} CPUs, {memory_mib} MiB and {} GPUs", found.gpus()))
-    } else {
-        None
+fn misfit(kind: &InstanceType, image: &Image, spec: &LaunchSpec<'_>) -> Option<String> {
+    match (spec.disk, image.root_volume().and_then(|root| root.volume_size)) {
+        (Some(disk), Some(least)) if disk.0 < least => {
+            Some(format!("`disk` is {} GiB, but the image needs {least}", disk.0))
+        }
+        _ if kind.network_info.ena_support == "required" && !image.ena_support => {
+            Some("needs an image that is registered with ENA support".to_owned())
+        }
+        _ => None,
     }
 }

@@ -1,10 +1,14 @@
 //! EC2's error codes, as refusals. The status alone misleads: a lack of capacity is a 500, yet certain.
 
 use nodetide_pool::RefusalKind::{self, Auth, Capacity, Invalid, Quota, Throttled};
+use nodetide_pool::Scope;
 use serde::Deserialize;
 
 use crate::clouds::api::{Fault, Reply};
 use crate::wording::fit_to_show;
+
+/// What an account that has never used spot gets.
+const NO_SPOT_ROLE: &str = "AuthFailure.ServiceLinkedRoleCreationNotPermitted";
 
 #[derive(Deserialize)]
 struct Envelope {
@@ -43,7 +47,22 @@ pub fn read(reply: &Reply) -> Fault {
         return Fault { refusal, ..Fault::unknown("without an error of AWS's") };
     };
     let code = code.rsplit('#').next().unwrap_or_default();
-    Fault::coded(kind(code, &message, reply.status), code, message)
+    let fault = Fault::coded(kind(code, &message, reply.status), code, message).scoped(scope(code));
+    match code {
+        NO_SPOT_ROLE => fault.advising("run: aws iam create-service-linked-role --aws-service-name spot.amazonaws.com"),
+        "SpotMaxPriceTooLow" => fault.advising("raise the size's price, or run nodetide catalog again"),
+        _ => fault,
+    }
+}
+
+fn scope(code: &str) -> Option<Scope> {
+    match code {
+        "AuthFailure" | "Blocked" | "PendingVerification" | "RequestExpired" | "ExpiredToken" => Some(Scope::Cloud),
+        NO_SPOT_ROLE => Some(Scope::Market),
+        "VcpuLimitExceeded" | "MaxSpotInstanceCountExceeded" => Some(Scope::Family),
+        _ if code.starts_with("InvalidAMIID") || code.ends_with("LimitExceeded") => Some(Scope::Size),
+        _ => None,
+    }
 }
 
 fn kind(code: &str, message: &str, status: u16) -> Option<RefusalKind> {
@@ -57,11 +76,11 @@ fn kind(code: &str, message: &str, status: u16) -> Option<RefusalKind> {
         "ExpiredToken" | "ExpiredTokenException" | "UnrecognizedClientException" | "AccessDeniedException" => {
             Some(Auth)
         }
-        "UnfulfillableCapacity" | "Unsupported" | "SpotMaxPriceTooLow" | "InsufficientFreeAddressesInSubnet" => {
-            Some(Capacity)
-        }
+        "UnfulfillableCapacity" | "Unsupported" | "InsufficientFreeAddressesInSubnet" => Some(Capacity),
+        // The group lives in another zone, or the reservation is full.
+        "InvalidPlacementGroup.InUse" | "ReservationCapacityExceeded" => Some(Capacity),
         "InvalidParameterValue" if message.contains("free addresses") => Some(Capacity),
-        "TagLimitExceeded" => Some(Invalid),
+        "TagLimitExceeded" | NO_SPOT_ROLE => Some(Invalid),
         _ if code.starts_with("Insufficient") && code.ends_with("Capacity") => Some(Capacity),
         _ if code.ends_with("LimitExceeded") || code.ends_with("CountExceeded") => Some(Quota),
         _ if matches!(status, 401 | 403) => Some(Auth),
@@ -71,13 +90,13 @@ fn kind(code: &str, message: &str, status: u16) -> Option<RefusalKind> {
 
 /// Why an instance ended before it ran, from its `stateReason`.
 pub fn late_failure(code: &str, message: &str) -> Fault {
-    let kind = match code.split_once('.') {
-        Some(("Client", limit)) if limit.ends_with("LimitExceeded") => Quota,
-        Some(("Client", _)) => Invalid,
-        _ => Capacity,
+    let (kind, scope) = match code.split_once('.') {
+        Some(("Client", limit)) if limit.ends_with("LimitExceeded") => (Quota, Scope::Size),
+        Some(("Client", _)) => (Invalid, Scope::Size),
+        _ => (Capacity, Scope::Zone),
     };
     let why = fit_to_show(if message.is_empty() { code } else { message }, &[]);
-    Fault::refused(kind, format_args!("it ended before it ran: {why}"))
+    Fault::refused(kind, format_args!("it ended before it ran: {why}")).scoped(scope)
 }
 
 #[cfg(test)]
@@ -108,7 +127,7 @@ mod tests {
             let body = format!(
                 "<Response><Errors><Error><Code>{code}</Code><Message>a &amp; b</Message></Error></Errors></Response>"
             );
-            assert_eq!(fault(status, &body), Fault::coded(expected, code, "a & b"));
+            assert_eq!(fault(status, &body).scoped(None), Fault::coded(expected, code, "a & b"));
         }
         let json = r#"{"__type": "com.amazon.coral#ThrottlingException", "message": "slow"}"#;
         assert_eq!(fault(400, json), Fault::coded(Some(Throttled), "ThrottlingException", "slow"));

@@ -1,68 +1,74 @@
 //! Amazon EC2, through its query API.
 
 mod boot;
+mod catalog;
 mod check;
 mod create;
+mod driver;
 mod errors;
 #[cfg(test)]
 #[path = "../../../fuzz/ec2.rs"]
 mod fuzz;
 mod indexes;
 mod model;
-mod offers;
-mod order;
 mod query;
+mod quotas;
+mod run_instances;
 mod settings;
 mod signing;
 mod teardown;
 
-use std::cell::RefCell;
+use std::rc::Rc;
 use std::time::Duration;
 
 use async_trait::async_trait;
 use nodetide_planner::{Name, Size};
-use nodetide_pool::{Batch, Cloud, Created, DriverResult, Instance, InstanceRef, OWNER_TAG};
-use reqwest::Url;
-use rustc_hash::FxHashSet;
-use tokio::sync::OnceCell;
+use nodetide_pool::{Batch, Cloud, Created, DriverResult, Instance, InstanceRef};
 
-use self::model::{Described, Image, Reservation};
-use self::query::{DESCRIBE, Query};
+use self::driver::Ec2;
 pub use self::settings::Ec2Settings;
-use crate::clouds::api::{Api, Fault, Launch, Offer, Provider, outcomes};
+use crate::clouds::api::{BadKey, Call, CatalogEntry, Fault, Finding, Launch, Provider, ProviderSettings};
 
-const LIVING_STATES: [&str; 5] = ["pending", "running", "stopping", "stopped", "shutting-down"];
-const MOST_FILTER_VALUES: usize = 190;
-
-struct Ec2 {
-    api: Api,
-    endpoint: Url,
-    own: Ec2Settings,
-    launch: Launch,
-    image: OnceCell<Image>,
-    /// The client tokens of launches whose outcome is unknown.
-    unanswered: RefCell<FxHashSet<String>>,
-}
-
-impl Ec2 {
-    async fn describe_instances(&self, query: Query) -> Result<Vec<Described>, Fault> {
-        let reservations: Vec<Reservation> = self.pages(DESCRIBE, query.with("MaxResults", 1000)).await?;
-        Ok(reservations.into_iter().flat_map(|reservation| reservation.instances_set.item).collect())
+impl ProviderSettings for Ec2Settings {
+    /// Another profile may be another account.
+    fn place(&self, _: &Launch) -> String {
+        let profile = self.profile.as_ref().map(|profile| format!(" as {profile}"));
+        format!("ec2 {}{}", self.region, profile.unwrap_or_default())
     }
 
-    async fn living(&self, owner: &str) -> Result<Vec<Instance>, Fault> {
-        let query =
-            Query::new("DescribeInstances").tagged(OWNER_TAG, owner).filter("instance-state-name", LIVING_STATES);
-        Ok(self.describe_instances(query).await?.into_iter().filter_map(Described::into_living).collect())
+    fn zones(&self, launch: &Launch) -> Vec<Name> {
+        self.subnets_or_zones(launch)
     }
 
-    /// Terminated ones too. As a filter, an id that EC2 does not know fails nothing.
-    async fn by_id(&self, ids: &[Name]) -> Result<Vec<Described>, Fault> {
-        let mut found = Vec::new();
-        for some in ids.chunks(MOST_FILTER_VALUES) {
-            found.extend(self.describe_instances(Query::new("DescribeInstances").filter("instance-id", some)).await?);
-        }
-        Ok(found)
+    /// How long AWS advises waiting for a new id to show.
+    fn listing_lag(&self) -> Duration {
+        Duration::from_mins(5)
+    }
+
+    fn calls(&self) -> &'static [Call] {
+        &query::CALLS
+    }
+
+    fn node_keys(&self) -> &'static [&'static str] {
+        &settings::NODE_KEYS
+    }
+
+    fn protected_fields(&self) -> &'static [&'static str] {
+        &run_instances::PROTECTED
+    }
+
+    fn family(&self, instance_type: &str) -> Name {
+        quotas::class_of(instance_type).name.into()
+    }
+
+    fn validate(&self, launch: &Launch, owner: &str, sizes: &[Size]) -> Result<(), BadKey> {
+        self.validate_keys(launch, sizes)?;
+        let fits = |size| boot::largest(self, &launch.spec(size), owner);
+        sizes.iter().try_for_each(fits).map_err(|fault| BadKey::new("user_data", fault))
+    }
+
+    fn connect(&self, launch: &Launch) -> Result<Rc<dyn Provider>, Fault> {
+        Ok(Rc::new(Ec2::new(self, launch)?))
     }
 }
 
@@ -73,15 +79,11 @@ impl Cloud for Ec2 {
     }
 
     async fn look_up(&self, _: &str, ids: &[Name]) -> DriverResult<Vec<Instance>> {
-        let found = self.by_id(ids).await?;
-        for (dead, why) in found.iter().filter_map(|found| Some((found, found.cause_of_death()?))) {
-            tracing::warn!(instance = %dead.instance_id, "EC2 ended it: {why}");
-        }
-        Ok(found.into_iter().filter_map(Described::into_living).collect())
+        Ok(self.find(ids).await?)
     }
 
     async fn create(&self, batch: &Batch) -> DriverResult<Vec<Created>> {
-        outcomes(self.create_all(batch).await)
+        self.create_all(batch).await
     }
 
     async fn destroy(&self, instances: &[InstanceRef]) -> DriverResult<()> {
@@ -100,11 +102,19 @@ impl Cloud for Ec2 {
 
 #[async_trait(?Send)]
 impl Provider for Ec2 {
-    async fn check(&self, owner: &str, sizes: &[Size]) -> DriverResult<Vec<String>> {
-        Ok(self.prove(owner, sizes).await?)
+    async fn check(&self, owner: &str, sizes: &[Size]) -> Vec<Finding> {
+        self.check_all(owner, sizes).await
     }
 
-    async fn offers(&self, with_spot: bool) -> DriverResult<Vec<Offer>> {
+    async fn catalog(&self, with_spot: bool) -> DriverResult<Vec<CatalogEntry>> {
         Ok(self.priced_types(with_spot).await?)
+    }
+
+    async fn console(&self, id: &str) -> DriverResult<String> {
+        Ok(self.console_output(id).await?)
+    }
+
+    async fn attachments(&self, batch: &str) -> DriverResult<Option<Vec<String>>> {
+        Ok(Some(self.attachments_of(batch).await?))
     }
 }

@@ -93,27 +93,38 @@ impl Described {
         Some(format!("{}-{}-{index}", owner?, batch?).into())
     }
 
-    /// If it is terminated, and nobody asked for that.
-    pub fn cause_of_death(&self) -> Option<Fault> {
-        let reason = self.state_reason.as_ref().filter(|_| self.state().is_none())?;
-        let was_asked = reason.code.is_empty() || reason.code.ends_with("InitiatedShutdown");
-        (!was_asked).then(|| late_failure(&reason.code, &reason.message))
+    /// If it is going or gone because EC2 could not start it.
+    pub fn launch_failure(&self) -> Option<Fault> {
+        let is_ending = matches!(self.state(), None | Some(InstanceState::Deleting));
+        let StateReason { code, message } = self.state_reason.as_ref().filter(|_| is_ending)?;
+        let has_run = code.is_empty() || code.ends_with("InitiatedShutdown") || code.starts_with("Server.Spot");
+        (!has_run).then(|| late_failure(code, message))
     }
+}
 
-    pub fn into_living(self) -> Option<Instance> {
-        let (state, name) = (self.state()?, self.name().unwrap_or_else(|| self.instance_id.clone()));
-        let tags: Tags = self.tag_set.item.into_iter().map(|tag| (tag.key, tag.value)).collect();
-        Some(Instance {
-            id: self.instance_id,
-            name,
-            size: tags.get(SIZE_TAG).cloned().unwrap_or(self.instance_type),
+impl From<Described> for Instance {
+    fn from(it: Described) -> Self {
+        let (state, name) = (it.state().unwrap_or(InstanceState::Deleting), it.name());
+        let failure = it.launch_failure().and_then(|fault| fault.to_failure());
+        let tags: Tags = it.tag_set.item.into_iter().map(|tag| (tag.key, tag.value)).collect();
+        Self {
+            name: name.unwrap_or_else(|| it.instance_id.clone()),
+            id: it.instance_id,
+            size: tags.get(SIZE_TAG).cloned().unwrap_or(it.instance_type),
             owner: tags.get(OWNER_TAG).cloned().unwrap_or_default(),
             state,
-            created: crate::time(self.launch_time),
+            created: crate::time(it.launch_time),
             tags: Some(Arc::new(tags)),
-            failure: None,
-        })
+            failure,
+        }
     }
+}
+
+#[derive(Deserialize)]
+pub struct ConsoleOutput {
+    /// In base64, and missing until the instance has written something.
+    #[serde(default)]
+    pub output: String,
 }
 
 #[derive(Deserialize)]
@@ -125,6 +136,15 @@ pub struct Image {
     pub root_device_name: Option<String>,
     #[serde(default)]
     pub block_device_mapping: Set<Device>,
+    #[serde(default)]
+    pub ena_support: bool,
+}
+
+impl Image {
+    pub fn root_volume(&self) -> Option<&Volume> {
+        let is_root = |device: &&Device| Some(&device.device_name) == self.root_device_name.as_ref();
+        self.block_device_mapping.item.iter().find(is_root)?.ebs.as_ref()
+    }
 }
 
 #[derive(Deserialize)]
@@ -151,12 +171,54 @@ pub struct InstanceType {
     pub burstable_performance_supported: bool,
     pub instance_storage_info: Option<Storage>,
     pub gpu_info: Option<Gpus>,
+    #[serde(default)]
+    pub network_info: Network,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Network {
+    pub ena_support: String,
+    efa_info: Option<Efa>,
+    network_cards: Set<Card>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Efa {
+    maximum_efa_interfaces: usize,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Card {
+    pub network_card_index: u32,
+    pub maximum_network_interfaces: u32,
+}
+
+impl Network {
+    /// The cards that can each have an EFA.
+    pub fn efa_cards(&self) -> &[Card] {
+        let (cards, most) =
+            (&self.network_cards.item, self.efa_info.as_ref().map_or(0, |it| it.maximum_efa_interfaces));
+        &cards[..most.min(cards.len())]
+    }
 }
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Cpus {
     pub default_v_cpus: u32,
+    default_cores: Option<u32>,
+    #[serde(default)]
+    valid_threads_per_core: Set<u32>,
+}
+
+impl Cpus {
+    /// `None` if it has one thread for each core anyway, or cannot turn the second off.
+    pub fn cores_without_smt(&self) -> Option<u32> {
+        self.default_cores.filter(|&cores| cores < self.default_v_cpus && self.valid_threads_per_core.item.contains(&1))
+    }
 }
 
 #[derive(Deserialize)]
@@ -187,5 +249,19 @@ pub struct Gpus {
 pub struct Gpu {
     pub name: String,
     #[serde(default)]
-    pub count: u32,
+    count: u32,
+    /// What a type with a fraction of a card has, whose `count` is 0.
+    #[serde(default, rename = "logicalGpuCount")]
+    logical_count: u32,
+}
+
+impl Gpu {
+    pub fn count(&self) -> u32 {
+        if self.count > 0 { self.count } else { self.logical_count }
+    }
+
+    /// A fraction has a type of its own, so that a job that asks for the card never gets less.
+    pub fn kind(&self) -> String {
+        self.name.to_lowercase().replace(' ', "-") + if self.count == 0 { "-slice" } else { "" }
+    }
 }

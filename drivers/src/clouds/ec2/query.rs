@@ -2,14 +2,12 @@
 
 use std::fmt::Display;
 
-use reqwest::Method;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
+use serde_json::Value;
 
-use super::Ec2;
 use super::model::Set;
-use crate::clouds::api::{Call, Fault, Page, all_pages};
-use crate::wording::fit_to_show;
+use crate::clouds::api::Call;
 
 pub const RUN: Call = Call::new("run", 5, 2.0);
 pub const RUN_INSTANCES: Call = Call::new("run_instances", 1000, 2.0);
@@ -22,7 +20,7 @@ pub const CALLS: [Call; 7] = [RUN, RUN_INSTANCES, TERMINATE, TERMINATE_INSTANCES
 
 #[derive(Clone)]
 pub struct Query {
-    pairs: Vec<(String, String)>,
+    pub pairs: Vec<(String, String)>,
     filters: usize,
 }
 
@@ -44,6 +42,18 @@ impl Query {
         (1..).zip(values).fold(self, |query, (place, value)| query.with(format_args!("{key}.{place}"), value))
     }
 
+    /// Nested values under their dotted names. Lists count from 1, and nulls are left out.
+    pub fn nested(self, key: &str, value: &Value) -> Self {
+        let below = |step: &dyn Display| if key.is_empty() { step.to_string() } else { format!("{key}.{step}") };
+        match value {
+            Value::Null => self,
+            Value::String(text) => self.with(key, text),
+            Value::Object(members) => members.iter().fold(self, |query, (step, it)| query.nested(&below(step), it)),
+            Value::Array(items) => (1..).zip(items).fold(self, |query, (step, it)| query.nested(&below(&step), it)),
+            plain => self.with(key, plain),
+        }
+    }
+
     pub fn filter(mut self, name: impl Display, values: impl IntoIterator<Item: Display>) -> Self {
         self.filters += 1;
         let key = format!("Filter.{}", self.filters);
@@ -54,7 +64,7 @@ impl Query {
         self.filter(format_args!("tag:{key}"), [value])
     }
 
-    fn action(&self) -> &str {
+    pub fn action(&self) -> &str {
         &self.pairs[0].1
     }
 }
@@ -62,33 +72,12 @@ impl Query {
 /// A page of any `Describe` action. Its set is required, so that a proxy's page never reads as an empty listing.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase", bound = "T: DeserializeOwned")]
-struct Listing<T> {
+pub struct Listing<T> {
     #[serde(alias = "imagesSet", alias = "volumeSet", alias = "networkInterfaceSet", alias = "subnetSet")]
     #[serde(alias = "instanceTypeSet", alias = "instanceTypeOfferingSet", alias = "spotPriceHistorySet")]
-    reservation_set: Set<T>,
-    next_token: Option<String>,
-}
-
-impl Ec2 {
-    pub(super) async fn call<T: DeserializeOwned>(&self, call: Call, query: &Query) -> Result<T, Fault> {
-        let request = self.api.request(Method::POST, self.endpoint.clone()).form(&query.pairs);
-        let named = |fault: Fault| {
-            let message = fault.message.strip_prefix(call.name).and_then(|rest| rest.strip_prefix(": "));
-            Fault { message: format!("{}: {}", query.action(), message.unwrap_or(&fault.message)), ..fault }
-        };
-        let reply = self.api.send(call, request).await.map_err(named)?;
-        let unreadable = |error| Fault::unknown(fit_to_show(&format!("cannot read the reply: {error}"), &[]));
-        quick_xml::de::from_reader(&reply.body[..]).map_err(unreadable).map_err(named)
-    }
-
-    pub(super) async fn pages<T: DeserializeOwned>(&self, call: Call, query: Query) -> Result<Vec<T>, Fault> {
-        let query = &query;
-        let page = |token: Option<String>| async move {
-            let listing: Listing<T> = self.call(call, &query.clone().maybe("NextToken", token)).await?;
-            Ok(Page { items: listing.reservation_set.item, next: listing.next_token })
-        };
-        all_pages(page).await
-    }
+    #[serde(alias = "spotInstanceRequestSet")]
+    pub reservation_set: Set<T>,
+    pub next_token: Option<String>,
 }
 
 #[cfg(test)]

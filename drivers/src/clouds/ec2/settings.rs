@@ -1,17 +1,25 @@
 //! The keys of `driver = "ec2"`.
 
 use std::path::PathBuf;
-use std::rc::Rc;
-use std::time::Duration;
 
 use nodetide_planner::{Money, Name, Size};
 use reqwest::Url;
 use serde::Deserialize;
 
-use super::signing::Signer;
-use super::{Ec2, boot, errors, query};
-use crate::clouds::api::{Account, Api, BadKey, Call, CommonSettings, Fault, Launch, Provider, variable};
+use crate::clouds::api::{BadKey, CommonSettings, Fault, Launch, variable};
 
+pub const NODE_KEYS: [&str; 10] = [
+    "disk_iops",
+    "disk_throughput",
+    "encrypt_disks",
+    "disk_key",
+    "smt",
+    "efa",
+    "launch_template",
+    "metadata_hop_limit",
+    "reservation",
+    "capacity_block",
+];
 /// Of EC2's 50, the rest are ours.
 const MOST_EXTRA_TAGS: usize = 40;
 const LOWEST_SPOT_MAXIMUM: Money = Money::from_billionths(1_000_000);
@@ -55,27 +63,16 @@ fn all_start_with<T: AsRef<str>>(key: &'static str, ids: &[T], prefix: &str) -> 
     })
 }
 
-impl Account for Ec2Settings {
-    /// Another profile may be another account.
-    fn place(&self, _: &Launch) -> String {
-        let profile = self.profile.as_ref().map(|profile| format!(" as {profile}"));
-        format!("ec2 {}{}", self.region, profile.unwrap_or_default())
-    }
-
-    fn zones(&self, launch: &Launch) -> Vec<Name> {
+impl Ec2Settings {
+    pub(super) fn subnets_or_zones(&self, launch: &Launch) -> Vec<Name> {
         [&self.subnets[..], &launch.common.zones].concat()
     }
 
-    /// How long AWS advises waiting for a new id to show.
-    fn listing_lag(&self) -> Duration {
-        Duration::from_mins(5)
+    pub(super) fn domain(&self) -> &str {
+        if self.region.starts_with("cn-") { "amazonaws.com.cn" } else { "amazonaws.com" }
     }
 
-    fn calls(&self) -> &'static [Call] {
-        &query::CALLS
-    }
-
-    fn validate(&self, launch: &Launch, owner: &str, sizes: &[Size]) -> Result<(), BadKey> {
+    pub(super) fn validate_keys(&self, launch: &Launch, sizes: &[Size]) -> Result<(), BadKey> {
         let (region, common) = (&self.region, &launch.common);
         let is_region = region.ends_with(|c: char| c.is_ascii_digit())
             && region.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-');
@@ -84,7 +81,8 @@ impl Account for Ec2Settings {
             "region",
             format_args!(r#"expected a region such as "eu-west-1", found {region:?}"#),
         )?;
-        all_start_with("image", &[&common.image], "ami-")?;
+        all_start_with("image", &launch.images(), "ami-")?;
+        all_start_with("reservation", &Vec::from_iter(launch.reservations.iter().map(|it| &it.id)), "cr-")?;
         all_start_with("subnets", &self.subnets, "subnet-")?;
         all_start_with("security_groups", &self.security_groups, "sg-")?;
         all_start_with("zones", &common.zones, region)?;
@@ -97,22 +95,15 @@ impl Account for Ec2Settings {
             let rule = "a key has 1 to 128 characters and does not start with `aws:`, and a value has at most 256";
             BadKey::unless(fits && !key.to_lowercase().starts_with("aws:"), "tags", format_args!("`{key}`: {rule}"))?;
         }
-        for size in sizes {
-            let too_low = format_args!("`{}`: EC2 takes no spot maximum of {LOWEST_SPOT_MAXIMUM} or less", size.name);
-            BadKey::unless(!size.spot || launch.spot_maximum(size) > LOWEST_SPOT_MAXIMUM, "size", too_low)?;
-            let largest = boot::largest(self, launch, owner, size);
-            largest.map_err(|fault| BadKey { key: "user_data", message: fault.message })?;
+        for spec in sizes.iter().map(|size| launch.spec(size)) {
+            let name = &spec.size.name;
+            let too_low = format_args!("`{name}`: EC2 takes no spot maximum of {LOWEST_SPOT_MAXIMUM} or less");
+            BadKey::unless(!spec.size.spot || spec.spot_maximum() > LOWEST_SPOT_MAXIMUM, "size", too_low)?;
+            let needs_iops = matches!(spec.disk_type.as_deref(), Some("io1" | "io2"));
+            BadKey::unless(!needs_iops || spec.disk_iops.is_some(), "disk_type", "io1 and io2 need `disk_iops`")?;
+            let hops = spec.metadata_hop_limit.map_or(1, u32::from);
+            BadKey::unless(hops <= 64, "metadata_hop_limit", "must be from 1 to 64")?;
         }
         Ok(())
-    }
-
-    fn connect(&self, launch: &Launch) -> Result<Rc<dyn Provider>, Fault> {
-        let domain = if self.region.starts_with("cn-") { "amazonaws.com.cn" } else { "amazonaws.com" };
-        let default = format!("https://ec2.{}.{domain}/", self.region);
-        let endpoint = endpoint(launch.common.endpoint.as_ref(), "AWS_ENDPOINT_URL_EC2", default)?;
-        let signer = Rc::new(Signer::new(self, launch, "ec2", &self.region));
-        let api = Api::new(&endpoint, &launch.common, signer, errors::read)?;
-        let (own, launch) = (self.clone(), launch.clone());
-        Ok(Rc::new(Ec2 { api, endpoint, own, launch, image: Default::default(), unanswered: Default::default() }))
     }
 }

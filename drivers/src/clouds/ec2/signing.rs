@@ -18,7 +18,7 @@ use reqwest::Request;
 use reqwest::header::HeaderValue;
 use tracing::instrument::WithSubscriber;
 
-use super::Ec2Settings;
+use super::settings::Ec2Settings;
 use crate::clouds::api::{Credentials, Expiring, Fault, Launch};
 use crate::wording::root_cause;
 

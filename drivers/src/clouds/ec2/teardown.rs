@@ -6,7 +6,7 @@ use nodetide_pool::{BATCH_TAG, CLUSTER_TAG, InstanceState, OWNER_TAG, RefusalKin
 use rustc_hash::FxHashSet;
 use serde::Deserialize;
 
-use super::Ec2;
+use super::driver::Ec2;
 use super::model::{Done, Set, Tag};
 use super::query::{DELETE, DESCRIBE, Query, TERMINATE, TERMINATE_INSTANCES};
 use crate::clouds::api::Fault;
@@ -81,6 +81,14 @@ impl Ec2 {
             }
         }
         result
+    }
+
+    pub(super) async fn attachments_of(&self, batch: &str) -> Result<Vec<String>, Fault> {
+        let mut found: Vec<Attachment> = Vec::new();
+        for action in ["DescribeVolumes", "DescribeNetworkInterfaces"] {
+            found.extend(self.pages(DESCRIBE, Query::new(action).tagged(BATCH_TAG, batch)).await?);
+        }
+        Ok(found.into_iter().filter(|it| it.status != "deleted").map(|it| it.id.into()).collect())
     }
 
     async fn strays(&self, kind: &str, owner: &str, cluster: &str) -> Result<Vec<Name>, Fault> {

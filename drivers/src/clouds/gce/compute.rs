@@ -144,9 +144,19 @@ impl Compute {
         unless_gone(self.api.json(READ, request).await, &GONE)
     }
 
-    pub async fn delete(&self, path: &str) -> Result<(), Fault> {
+    pub async fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T, Fault> {
+        self.api.json(READ, self.request(Method::GET, path)).await
+    }
+
+    /// `path` starts with `zones/ZONE`. Gives the operation, or `None` if there is nothing to delete.
+    pub async fn delete(&self, path: &str) -> Result<Option<Url>, Fault> {
         let deleted = self.api.json::<Operation>(WRITE, self.request(Method::DELETE, path)).await;
-        unless_gone(deleted, &GONE).map(drop)
+        let zone = path.split('/').nth(1).unwrap_or_default();
+        Ok(unless_gone(deleted, &GONE)?.map(|operation| self.operation_url(zone, &operation)))
+    }
+
+    pub fn operation_url(&self, zone: &str, operation: &Operation) -> Url {
+        self.url(&format!("zones/{zone}/operations/{}", operation.name))
     }
 
     pub async fn progress(&self, operation: &Url) -> Result<Progress, Fault> {

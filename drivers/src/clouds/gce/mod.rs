@@ -1,49 +1,75 @@
 //! Google Compute Engine. An instance's id is `ZONE/NAME`.
 
+mod catalog;
+mod check;
 mod compute;
 mod create;
 mod credentials;
+mod driver;
 mod errors;
 mod labels;
-mod offers;
 mod prices;
+mod properties;
+mod series;
 mod settings;
 
+use std::rc::Rc;
 use std::time::Duration;
 
 use async_trait::async_trait;
 use nodetide_planner::{Name, Size};
-use nodetide_pool::{Batch, CLUSTER_TAG, Cloud, Created, DriverResult, Instance, InstanceRef, OWNER_TAG};
-use reqwest::Method;
-use serde::de::IgnoredAny;
+use nodetide_pool::{BATCH_TAG, Batch, Cloud, Created, DriverResult, Instance, InstanceRef};
 
-use self::compute::{Compute, Disk, Machine, READ};
+use self::compute::Disk;
+use self::driver::Gce;
+use self::series::Series;
 pub use self::settings::GceSettings;
-use crate::clouds::api::{Fault, Launch, Offer, Provider, check_sizes, try_each};
+use crate::clouds::api::{
+    BadKey, Call, CatalogEntry, Fault, Finding, Gibibytes, Launch, Provider, ProviderSettings, try_each,
+};
 
-/// A disk younger than this may belong to an instance that is still being made.
-const YOUNGEST_STRAY: jiff::SignedDuration = jiff::SignedDuration::from_mins(30);
+impl ProviderSettings for GceSettings {
+    fn place(&self, launch: &Launch) -> String {
+        format!("gce {} {}", self.project, settings::region(launch))
+    }
 
-struct Gce {
-    settings: GceSettings,
-    launch: Launch,
-    compute: Compute,
-}
+    fn calls(&self) -> &'static [Call] {
+        &compute::CALLS
+    }
 
-fn instance_path(id: &str) -> String {
-    format!("zones/{}", id.replacen('/', "/instances/", 1))
+    fn node_keys(&self) -> &'static [&'static str] {
+        &settings::NODE_KEYS
+    }
+
+    fn protected_fields(&self) -> &'static [&'static str] {
+        &properties::PROTECTED
+    }
+
+    fn family(&self, instance_type: &str) -> Name {
+        Series(instance_type).name().into()
+    }
+
+    fn billed_disk(&self) -> fn(Gibibytes, Option<&str>) -> Gibibytes {
+        |size, _| properties::at_least_smallest(size)
+    }
+
+    fn validate(&self, launch: &Launch, _: &str, sizes: &[Size]) -> Result<(), BadKey> {
+        self.validate_keys(launch, sizes)
+    }
+
+    fn connect(&self, launch: &Launch) -> Result<Rc<dyn Provider>, Fault> {
+        Ok(Rc::new(Gce::new(self, launch)?))
+    }
 }
 
 #[async_trait(?Send)]
 impl Cloud for Gce {
     async fn list(&self, owner: &str) -> DriverResult<Vec<Instance>> {
-        let machines = self.compute.in_region::<Machine>(&labels::filter(OWNER_TAG, owner)).await?;
-        Ok(machines.into_iter().map(Instance::from).collect())
+        Ok(self.instances(owner).await?)
     }
 
     async fn look_up(&self, _: &str, ids: &[Name]) -> DriverResult<Vec<Instance>> {
-        let found = try_each(ids, async |id| self.compute.find::<Machine>(&instance_path(id)).await).await?;
-        Ok(found.into_iter().flatten().map(Instance::from).collect())
+        Ok(try_each(ids, |id| self.instance(id)).await?.into_iter().flatten().collect())
     }
 
     async fn create(&self, batch: &Batch) -> DriverResult<Vec<Created>> {
@@ -51,27 +77,11 @@ impl Cloud for Gce {
     }
 
     async fn destroy(&self, instances: &[InstanceRef]) -> DriverResult<()> {
-        try_each(instances, async |instance| self.compute.delete(&instance_path(&instance.id)).await).await?;
-        Ok(())
+        Ok(try_each(instances, |instance| self.delete(&instance.id)).await.map(drop)?)
     }
 
-    /// Interfaces and ephemeral addresses are part of an instance, so only disks can stray.
     async fn sweep(&self, owner: &str, cluster: &str) -> DriverResult<()> {
-        let disks = self.compute.in_region::<Disk>(&labels::filter(OWNER_TAG, owner)).await?;
-        let is_stray = |disk: &&Disk| {
-            let tags = labels::decode(&disk.labels);
-            [(OWNER_TAG, owner), (CLUSTER_TAG, cluster)]
-                .iter()
-                .all(|(key, ours)| tags.get(*key).is_some_and(|tag| tag == ours))
-                && disk.users.is_empty()
-                && jiff::Timestamp::now().duration_since(disk.creation_timestamp) > YOUNGEST_STRAY
-        };
-        try_each(disks.iter().filter(is_stray), async |disk| {
-            tracing::info!("deleting the stray disk {}", disk.name);
-            self.compute.delete(&format!("zones/{}/disks/{}", compute::last_part(&disk.zone), disk.name)).await
-        })
-        .await?;
-        Ok(())
+        Ok(self.delete_strays(owner, cluster).await?)
     }
 
     fn timeout(&self) -> Duration {
@@ -81,21 +91,20 @@ impl Cloud for Gce {
 
 #[async_trait(?Send)]
 impl Provider for Gce {
-    async fn check(&self, owner: &str, sizes: &[Size]) -> DriverResult<Vec<String>> {
-        let ours = self.list(owner).await?.len();
-        let mut found = vec![format!("project {}: {ours} instances of {owner}", self.settings.project)];
-        for (what, path) in [("image", self.image()), ("subnet", self.subnet())] {
-            let request = self.compute.request(Method::GET, &path);
-            let named = |fault| Fault::unknown(format_args!("{what} {path}: {fault}"));
-            self.compute.api.json::<IgnoredAny>(READ, request).await.map_err(named)?;
-            found.push(format!("{what}: {path}"));
-        }
-        let offers: Vec<_> = self.machine_types().await?.iter().map(offers::MachineType::offer).collect();
-        found.push(check_sizes(sizes, &offers, &self.launch.common.zones.join(" or "))?);
-        Ok(found)
+    async fn check(&self, _: &str, sizes: &[Size]) -> Vec<Finding> {
+        self.check_all(sizes).await
     }
 
-    async fn offers(&self, with_spot: bool) -> DriverResult<Vec<Offer>> {
-        Ok(self.priced_offers(with_spot).await?)
+    async fn catalog(&self, with_spot: bool) -> DriverResult<Vec<CatalogEntry>> {
+        Ok(self.priced_types(with_spot).await?)
+    }
+
+    async fn console(&self, id: &str) -> DriverResult<String> {
+        Ok(self.serial_port(id).await?)
+    }
+
+    async fn attachments(&self, batch: &str) -> DriverResult<Option<Vec<String>>> {
+        let disks = self.compute.in_region::<Disk>(&labels::filter(BATCH_TAG, batch)).await?;
+        Ok(Some(disks.into_iter().map(|disk| disk.name).collect()))
     }
 }

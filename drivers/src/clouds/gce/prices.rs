@@ -57,13 +57,15 @@ pub enum Part {
     Core(String),
     Memory(String),
     LocalSsd(Option<String>),
+    /// One GPU with its share of the cores, memory and SSDs.
+    Slice(String),
     /// The telling words of its name, sorted: the two APIs order them differently.
     Gpu(Vec<String>),
 }
 
 impl Part {
     pub fn gpu(name: &str) -> Self {
-        let words = name.split([' ', '-']).filter(|word| !["nvidia", "tesla", "gpu"].contains(word));
+        let words = name.split([' ', '-']).filter(|word| !["nvidia", "tesla", "gpu", "pro", "96gb"].contains(word));
         let mut words: Vec<_> = words.map(str::to_owned).collect();
         words.sort();
         Self::Gpu(words)
@@ -78,7 +80,8 @@ impl Part {
         let (series, part) = match words[..] {
             ["ssd", "backed", "local", "storage"] => return Some(Self::LocalSsd(None)),
             [series, "local", "ssd"] => return Some(Self::LocalSsd(Some(series.to_owned()))),
-            [.., "gpu"] => return Some(Self::gpu(text)),
+            [series, "nvidia", _, "(1", "gpu", "slice)"] => return Some(Self::Slice(series.to_owned())),
+            [.., "gpu"] | ["rtx", ..] => return Some(Self::gpu(text)),
             ["compute", "optimized", part] => ("c2", part),
             ["memory-optimized", part] => ("m1", part),
             [series, "memory-optimized", part] | [series, part] => (series, part),
@@ -144,6 +147,8 @@ mod tests {
             ("Nvidia H100 80GB Mega GPU running in Frankfurt", Part::gpu("nvidia-h100-mega-80gb")),
             ("Nvidia L4 GPU attached to Spot Preemptible VMs running in Netherlands", Part::gpu("nvidia-l4")),
             ("Nvidia Tesla A100 80GB GPU running in Americas", Part::gpu("nvidia-a100-80gb")),
+            ("RTX 6000 96GB running in Netherlands", Part::gpu("nvidia-rtx-pro-6000")),
+            ("A4 Nvidia B200 (1 gpu slice) running in Americas", Part::Slice("a4".into())),
             ("SSD backed Local Storage attached to Spot Preemptible VMs in Zurich", Part::LocalSsd(None)),
         ] {
             assert_eq!(Part::described(description), Some(part), "{description}");

@@ -1,17 +1,17 @@
 //! The keys of a `gce` cloud.
 
 use std::path::PathBuf;
-use std::rc::Rc;
 
 use nodetide_planner::Size;
 use reqwest::Url;
 use serde::Deserialize;
 
-use super::compute::{CALLS, Compute};
-use super::{Gce, labels};
-use crate::clouds::api::{Account, BadKey, Call, CommonSettings, Fault, Launch, Provider, user_data_fits};
+use super::labels;
+use crate::clouds::api::{BadKey, CommonSettings, Launch, user_data_fits};
 
-const LARGEST_USER_DATA: usize = 256 << 10;
+pub const NODE_KEYS: [&str; 6] = ["disk_iops", "disk_throughput", "disk_key", "smt", "gvnic", "reservation"];
+/// Of 256 KiB, with room for the script that fills in the name.
+const LARGEST_USER_DATA: usize = 255 << 10;
 /// Of 64, with room for ours.
 const MOST_LABELS: usize = 40;
 
@@ -47,16 +47,8 @@ pub(super) fn region(launch: &Launch) -> &str {
     launch.common.zones.first().map_or("", |zone| region_of(zone))
 }
 
-impl Account for GceSettings {
-    fn place(&self, launch: &Launch) -> String {
-        format!("gce {} {}", self.project, region(launch))
-    }
-
-    fn calls(&self) -> &'static [Call] {
-        &CALLS
-    }
-
-    fn validate(&self, launch: &Launch, _: &str, sizes: &[Size]) -> Result<(), BadKey> {
+impl GceSettings {
+    pub(super) fn validate_keys(&self, launch: &Launch, sizes: &[Size]) -> Result<(), BadKey> {
         let CommonSettings { zones, tags, .. } = &launch.common;
         let is_id =
             |text: &str| !text.is_empty() && text.chars().all(|c| matches!(c, 'a'..='z' | '0'..='9' | '-' | '.' | ':'));
@@ -76,9 +68,5 @@ impl Account for GceSettings {
             BadKey::unless(labels::is_valid(key, value), "tags", rule)?;
         }
         user_data_fits(launch, sizes, LARGEST_USER_DATA)
-    }
-
-    fn connect(&self, launch: &Launch) -> Result<Rc<dyn Provider>, Fault> {
-        Ok(Rc::new(Gce { compute: Compute::new(self, launch)?, settings: self.clone(), launch: launch.clone() }))
     }
 }

@@ -12,11 +12,12 @@ use reqwest::{Method, Request, Url};
 use serde::Deserialize;
 
 use super::login::Login;
-use super::services::LOGIN;
 use super::settings::OpenStackSettings;
 use crate::clouds::api::{
-    Anonymous, Api, CommonSettings, Credentials, Expiring, Fault, Launch, Reply, below, secret_header,
+    Anonymous, Api, Call, CommonSettings, Credentials, Expiring, Fault, Launch, Reply, below, secret_header,
 };
+
+pub const LOGIN: Call = Call::new("login", 20, 5.0);
 
 pub struct Keystone {
     api: Api,
@@ -67,9 +68,16 @@ struct Endpoint {
     url: String,
 }
 
-/// A catalog, like a login, may give a service's URL with or without its version.
+/// A catalog, like a login, may give a service's URL with its version, without one, or with an older one.
 pub fn versioned(url: &Url, version: &str) -> Url {
-    if url.path().split('/').any(|part| part == version) { url.clone() } else { below(url, version) }
+    let mut parts: Vec<&str> = url.path().split('/').collect();
+    match parts.iter().position(|part| [version, "v2", "v2.0"].contains(part)) {
+        Some(place) => parts[place] = version,
+        None => return below(url, version),
+    }
+    let mut versioned = url.clone();
+    versioned.set_path(&parts.join("/"));
+    versioned
 }
 
 /// Keystone's message is not passed on: for a malformed request it quotes the password.
@@ -124,7 +132,9 @@ impl Keystone {
         let OpenStackSettings { cloud, clouds_file, project: wanted, .. } = &self.settings;
         let login = Login::load(cloud.as_deref(), clouds_file.as_deref(), &self.folder)?;
         let request = self.api.request(Method::POST, below(&versioned(&self.url, "v3"), "auth/tokens"));
-        let reply = self.api.send(LOGIN, request.json(&login.request(wanted)?)).await?;
+        let explain =
+            |fault: Fault| login.unsupported().map_or(fault.clone(), |unsupported| fault.advising(&unsupported));
+        let reply = self.api.send(LOGIN, request.json(&login.request(wanted)?)).await.map_err(explain)?;
         let Token { issued_at, expires_at, project, catalog } = reply.json::<Issued>()?.token;
         if project.id != *wanted && !project.name.eq_ignore_ascii_case(wanted) {
             return Err(Fault::unknown(format_args!("the credentials are for project {}, not {wanted}", project.name)));

@@ -23,6 +23,10 @@ struct Entry {
     #[serde(alias = "endpoint_type")]
     interface: Option<String>,
     cacert: Option<String>,
+    auth_type: Option<String>,
+    #[serde(alias = "cloud")]
+    profile: Option<String>,
+    cert: Option<String>,
 }
 
 /// Only these are read as text: another cloud's way to log in may have keys of any type.
@@ -38,6 +42,8 @@ struct Auth {
     domain_name: Option<String>,
     project_id: Option<String>,
     project_name: Option<String>,
+    tenant_id: Option<String>,
+    tenant_name: Option<String>,
     project_domain_id: Option<String>,
     project_domain_name: Option<String>,
     application_credential_id: Option<String>,
@@ -80,12 +86,23 @@ impl Login {
             .ok_or_else(|| Fault::unknown("found no clouds.yaml: set `clouds_file`"))?;
         let entry = read_entry(&path, &cloud)?
             .ok_or_else(|| Fault::unknown(format_args!("{} has no cloud `{cloud}`", path.display())))?;
-        let secure = Some(path.with_file_name("secure.yaml")).filter(|path| path.exists());
+        let beside = Some(path.with_file_name("secure.yaml")).filter(|path| path.exists());
+        let secure =
+            beside.or_else(|| variable("OS_CLIENT_SECURE_FILE").map(PathBuf::from)).or_else(|| find(folder, "secure"));
         let secure = secure.map(|path| read_entry(&path, &cloud)).transpose()?.flatten();
-        let keys = [entry].into_iter().chain(secure).flat_map(|Entry { auth, interface, cacert }| {
-            let auth: BTreeMap<String, Option<String>> = serde_json::from_value(json!(auth)).unwrap_or_default();
-            auth.into_iter().chain([("interface".to_owned(), interface), ("cacert".to_owned(), cacert)])
-        });
+        let keys = [entry].into_iter().chain(secure).flat_map(
+            |Entry { auth, interface, cacert, auth_type, profile, cert }| {
+                let auth: BTreeMap<String, Option<String>> = serde_json::from_value(json!(auth)).unwrap_or_default();
+                let others = [
+                    ("interface", interface),
+                    ("cacert", cacert),
+                    ("auth_type", auth_type),
+                    ("profile", profile),
+                    ("cert", cert),
+                ];
+                auth.into_iter().chain(others.map(|(key, value)| (key.to_owned(), value)))
+            },
+        );
         Ok(Self(keys.filter_map(|(key, value)| Some((key, value?))).collect()))
     }
 
@@ -95,11 +112,28 @@ impl Login {
 
     pub fn require(&self, key: &str) -> Result<&str, Fault> {
         let variable = key.to_uppercase();
+        if let (None, Some(unsupported)) = (self.get(key), self.unsupported()) {
+            return Err(Fault::unknown(format_args!("no `{key}`, and {unsupported}")));
+        }
         self.get(key).ok_or_else(|| {
             Fault::unknown(format_args!(
                 "no `{key}`: set `cloud` to an entry of clouds.yaml that has it, or OS_{variable}"
             ))
         })
+    }
+
+    /// What the login asks for that OpenStack's own client could do, and we cannot.
+    pub fn unsupported(&self) -> Option<String> {
+        let is_known = |kind: &&str| {
+            kind.ends_with("password") && !kind.contains("oidc") || kind.contains("applicationcredential")
+        };
+        match self.get("auth_type").filter(|kind| !is_known(kind)) {
+            Some(kind) => Some(format!("the `auth_type` {kind} is not supported: use an application credential")),
+            None => ["profile", "cert"]
+                .into_iter()
+                .find(|key| self.get(key).is_some())
+                .map(|key| format!("`{key}` is not supported")),
+        }
     }
 
     fn domain(&self, of: &str) -> Value {
@@ -133,7 +167,10 @@ impl Login {
         }
         let mut user = self.user()?;
         user["password"] = json!(self.require("password")?);
-        let scope = match (self.get("project_id"), self.get("project_name")) {
+        let scope = match (
+            self.get("project_id").or(self.get("tenant_id")),
+            self.get("project_name").or(self.get("tenant_name")),
+        ) {
             (Some(id), _) => json!({ "id": id }),
             (None, None) if super::settings::is_uuid(project) => json!({ "id": project }),
             (None, name) => json!({ "name": name.unwrap_or(project), "domain": self.domain("project") }),

@@ -1,27 +1,56 @@
 //! OpenStack's Nova. Ports and volumes are Nova's own making and go with the server, so there is nothing to sweep.
 
+mod catalog;
+mod check;
 mod create;
+mod driver;
 mod keystone;
 mod login;
-mod offers;
 mod servers;
 mod services;
 mod settings;
 
+use std::rc::Rc;
 use std::time::Duration;
 
 use async_trait::async_trait;
 use nodetide_planner::{Name, Size};
 use nodetide_pool::{Batch, Cloud, Created, DriverResult, Instance, InstanceRef};
 
-use self::services::Services;
+use self::driver::OpenStack;
 pub use self::settings::OpenStackSettings;
-use crate::clouds::api::{Launch, Offer, Provider, check_sizes, try_each};
+use crate::clouds::api::{BadKey, Call, CatalogEntry, Fault, Finding, Launch, Provider, ProviderSettings, try_each};
 
-struct OpenStack {
-    settings: OpenStackSettings,
-    launch: Launch,
-    services: Services,
+impl ProviderSettings for OpenStackSettings {
+    fn place(&self, _: &Launch) -> String {
+        let entry = self.cloud.as_deref().unwrap_or_default();
+        format!("openstack {} {} {entry}", self.project, self.region).trim_end().to_owned()
+    }
+
+    fn calls(&self) -> &'static [Call] {
+        &services::CALLS
+    }
+
+    fn node_keys(&self) -> &'static [&'static str] {
+        &["extra_networks"]
+    }
+
+    fn protected_fields(&self) -> &'static [&'static str] {
+        &create::PROTECTED
+    }
+
+    /// A project's quotas cover all its flavors.
+    fn family(&self, _: &str) -> Name {
+        Name::default()
+    }
+
+    fn validate(&self, launch: &Launch, _: &str, sizes: &[Size]) -> Result<(), BadKey> {
+        self.validate_keys(launch, sizes)
+    }
+
+    fn connect(&self, launch: &Launch) -> Result<Rc<dyn Provider>, Fault> {
+        Ok(Rc::new(OpenStack::new(self, launch)?))
+    }
 }
 
 #[async_trait(?Send)]
@@ -39,8 +68,7 @@ impl Cloud for OpenStack {
     }
 
     async fn destroy(&self, instances: &[InstanceRef]) -> DriverResult<()> {
-        try_each(instances, |instance| self.delete(&instance.id)).await?;
-        Ok(())
+        Ok(try_each(instances, |instance| self.delete(&instance.id)).await.map(drop)?)
     }
 
     fn timeout(&self) -> Duration {
@@ -50,17 +78,19 @@ impl Cloud for OpenStack {
 
 #[async_trait(?Send)]
 impl Provider for OpenStack {
-    async fn check(&self, owner: &str, sizes: &[Size]) -> DriverResult<Vec<String>> {
-        let project = format!("project {}", self.settings.project);
-        Ok(vec![
-            format!("{project}: {} servers of {owner}", self.list(owner).await?.len()),
-            format!("image: {}", self.services.id_of(services::IMAGES, &self.launch.common.image).await?),
-            format!("network: {}", self.services.id_of(services::NETWORKS, &self.settings.network).await?),
-            check_sizes(sizes, &self.offers(false).await?, &project)?,
-        ])
+    async fn check(&self, _: &str, sizes: &[Size]) -> Vec<Finding> {
+        self.check_all(sizes).await
     }
 
-    async fn offers(&self, _: bool) -> DriverResult<Vec<Offer>> {
-        Ok(self.flavors().await?.into_iter().map(Offer::from).collect())
+    async fn catalog(&self, _: bool) -> DriverResult<Vec<CatalogEntry>> {
+        Ok(self.flavor_entries().await?)
+    }
+
+    async fn console(&self, id: &str) -> DriverResult<String> {
+        Ok(self.console_output(id).await?)
+    }
+
+    async fn attachments(&self, _: &str) -> DriverResult<Option<Vec<String>>> {
+        Ok(None)
     }
 }

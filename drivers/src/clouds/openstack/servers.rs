@@ -1,17 +1,17 @@
-//! Reads and deletes servers. Our tags are a server's metadata, and two of them also Nova tags, which can be searched.
+//! What is read of a server. Our tags are its metadata, and two of them also Nova tags, which can be searched.
+
+use std::time::Duration;
 
 use jiff::Timestamp;
 use nodetide_planner::Name;
-use nodetide_pool::{Instance, InstanceState, RefusalKind, Tags};
-use reqwest::Method;
+use nodetide_pool::{Instance, InstanceState, RefusalKind, Scope, Tags};
 use serde::Deserialize;
-use serde_json::json;
 
-use super::OpenStack;
-use super::services::{DELETE, Identified, READ};
-use crate::clouds::api::{Fault, Progress, tagged_instance, unless_gone};
+use super::services::Identified;
+use crate::clouds::api::{Fault, Progress, tagged_instance};
 
-const GONE: [&str; 1] = ["itemNotFound"];
+/// Each try may leave a volume behind.
+const PAUSE_AFTER_A_SLOW_VOLUME: Duration = Duration::from_hours(1);
 const POWERED_ON: u8 = 1;
 
 #[derive(Deserialize)]
@@ -21,10 +21,10 @@ pub struct Wrapped<T> {
 
 #[derive(Deserialize)]
 pub struct Server {
-    id: Name,
+    pub id: Name,
     /// This and the metadata are missing from a stub.
-    name: Option<Name>,
-    status: String,
+    pub name: Option<Name>,
+    pub status: String,
     created: Timestamp,
     #[serde(default)]
     metadata: Tags,
@@ -65,53 +65,36 @@ impl Server {
         }
     }
 
+    fn failure(&self) -> Option<Fault> {
+        if self.status != "ERROR" || self.power == Some(POWERED_ON) {
+            return None;
+        }
+        let message = self.fault.as_ref().map_or("", |fault| fault.message.lines().next().unwrap_or_default());
+        let fault = |kind| Fault::coded(kind, "ERROR", message);
+        Some(if message.contains("did not finish being created") {
+            let fault = fault(Some(RefusalKind::Invalid))
+                .scoped(Scope::Size)
+                .advising("Nova leaves that volume behind: delete it");
+            Fault { retry_after: Some(PAUSE_AFTER_A_SLOW_VOLUME), ..fault }
+        } else if message.to_lowercase().contains("quota") {
+            fault(Some(RefusalKind::Quota)).scoped(Scope::Size)
+        } else {
+            fault(None)
+        })
+    }
+
     /// Of its creation.
     pub fn progress(&self) -> Progress {
-        match (self.status.as_str(), &self.fault) {
-            ("BUILD", _) => Progress::Going,
-            ("ERROR", fault) if self.state() != InstanceState::Running => {
-                let message = fault.as_ref().map_or("", |fault| fault.message.lines().next().unwrap_or_default());
-                let is_quota = message.to_lowercase().contains("quota");
-                let refusal = is_quota.then_some(RefusalKind::Quota);
-                Progress::Failed(Fault::coded(refusal, "ERROR", message))
-            }
-            _ => Progress::Ready,
-        }
+        if self.status == "BUILD" { Progress::Going } else { self.failure().map_or(Progress::Ready, Progress::Failed) }
     }
 }
 
 impl From<Server> for Instance {
     fn from(server: Server) -> Self {
-        let state = server.state();
-        tagged_instance(server.id, server.name.unwrap_or_default(), state, server.created, server.metadata)
-    }
-}
-
-impl OpenStack {
-    /// Only a listing with no `filter` shows that a cell cannot be reached.
-    pub(super) async fn servers(&self, owner: &str, filter: &[(&str, &str)]) -> Result<Vec<Instance>, Fault> {
-        let servers: Vec<Server> = self.services.all("servers/detail", filter).await?;
-        if let Some(Server { id, .. }) = servers.iter().find(|server| server.name.is_none()) {
-            return Err(Fault::unknown(format_args!("the listing is partial: Nova cannot reach the cell of {id}")));
+        let (state, failure) = (server.state(), server.failure().and_then(|fault| fault.to_failure()));
+        Self {
+            failure,
+            ..tagged_instance(server.id, server.name.unwrap_or_default(), state, server.created, server.metadata)
         }
-        Ok(servers.into_iter().map(Instance::from).filter(|server| server.owner == owner).collect())
-    }
-
-    pub(super) async fn server(&self, id: &str) -> Result<Option<Server>, Fault> {
-        let request = self.services.nova(Method::GET, &format!("servers/{id}")).await?;
-        Ok(unless_gone(self.services.api.json(READ, request).await, &GONE)?.map(|Wrapped { server }| server))
-    }
-
-    /// A site may keep deleted servers on their hosts for a while, and then a second delete has to force them out.
-    /// Forcing at once will not do: Nova fails at that for a server that never had a host.
-    pub(super) async fn delete(&self, id: &str) -> Result<(), Fault> {
-        let Some(server) = self.server(id).await? else { return Ok(()) };
-        let request = if server.status == "SOFT_DELETED" {
-            let action = self.services.nova(Method::POST, &format!("servers/{id}/action")).await?;
-            action.json(&json!({ "forceDelete": null }))
-        } else {
-            self.services.nova(Method::DELETE, &format!("servers/{id}")).await?
-        };
-        unless_gone(self.services.api.send(DELETE, request).await, &GONE).map(drop)
     }
 }

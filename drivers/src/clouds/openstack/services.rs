@@ -3,13 +3,13 @@
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
-use nodetide_pool::RefusalKind;
+use nodetide_pool::{RefusalKind, Scope};
 use reqwest::{Method, RequestBuilder, Url};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::keystone::{Keystone, versioned};
+use super::keystone::{Keystone, LOGIN, versioned};
 use super::settings::{OpenStackSettings, is_uuid};
 use crate::clouds::api::{Api, Call, Fault, Launch, Page, Reply, all_pages, below, refusal_by_status};
 
@@ -17,7 +17,6 @@ use crate::clouds::api::{Api, Call, Fault, Launch, Page, Reply, all_pages, below
 pub const CREATE: Call = Call::new("create", 100, 20.0);
 pub const DELETE: Call = Call::new("delete", 100, 20.0);
 pub const READ: Call = Call::new("read", 200, 50.0);
-pub const LOGIN: Call = Call::new("login", 20, 5.0);
 pub const CALLS: [Call; 4] = [CREATE, DELETE, READ, LOGIN];
 
 /// Stein's: the first that takes a volume's type.
@@ -26,14 +25,15 @@ const VERSION: &str = "compute 2.67";
 /// one server: it calls one gone as soon as its delete is queued.
 const LISTING_VERSION: &str = "compute 2.69";
 
-pub struct Collection {
-    service: &'static str,
-    version: &'static str,
-    name: &'static str,
+#[derive(Deserialize)]
+pub struct Image {
+    pub id: String,
+    pub status: String,
+    /// In GiB, and in MiB.
+    pub min_disk: Option<u32>,
+    pub min_ram: Option<u32>,
+    pub architecture: Option<String>,
 }
-
-pub const IMAGES: Collection = Collection { service: "image", version: "v2", name: "images" };
-pub const NETWORKS: Collection = Collection { service: "network", version: "v2.0", name: "networks" };
 
 pub struct Services {
     pub api: Api,
@@ -72,7 +72,10 @@ fn read_error(reply: &Reply) -> Fault {
         409 => Some(RefusalKind::Invalid),
         status => refusal_by_status(status),
     };
-    Fault::coded(refusal, code, message)
+    let is_for_all_flavors = says("for cores") || says("for instances");
+    let scope =
+        (refusal == Some(RefusalKind::Quota)).then_some(if is_for_all_flavors { Scope::Family } else { Scope::Size });
+    Fault::coded(refusal, code, message).scoped(scope)
 }
 
 impl Services {
@@ -115,22 +118,49 @@ impl Services {
         .await
     }
 
-    /// The id of the one image or network that has this name or id.
-    pub async fn id_of(
-        &self,
-        Collection { service, version, name }: Collection,
-        wanted: &str,
-    ) -> Result<String, Fault> {
-        let request = self.api.request(Method::GET, self.url(service, version, name).await?);
+    /// Glance's listing leaves out community images, hidden ones, and shared ones that were never accepted. So an id is
+    /// read directly, and a name is sought ever more widely.
+    pub async fn image(&self, wanted: &str) -> Result<Image, Fault> {
+        let get =
+            async |path: &str| Ok::<_, Fault>(self.api.request(Method::GET, self.url("image", "v2", path).await?));
+        if is_uuid(wanted) {
+            let found = self.api.json(READ, get(&format!("images/{wanted}")).await?).await;
+            return found.map_err(|fault| {
+                if fault.status == 404 { Fault::invalid(format_args!("there is no image {wanted}")) } else { fault }
+            });
+        }
+        let mut found = Vec::new();
+        for wider in [&[][..], &[("visibility", "all")], &[("visibility", "all"), ("os_hidden", "true")]] {
+            match self.api.json::<Images>(READ, get("images").await?.query(&[("name", wanted)]).query(wider)).await {
+                // An older Glance does not know these filters.
+                Err(fault) if fault.status == 400 && !wider.is_empty() => break,
+                listing => found = listing?.images,
+            }
+            if !found.is_empty() {
+                break;
+            }
+        }
+        only_one(found, "image", wanted)
+    }
+
+    pub async fn network_id(&self, wanted: &str) -> Result<String, Fault> {
+        let request = self.api.request(Method::GET, self.url("network", "v2.0", "networks").await?);
         let listing: Value =
             self.api.json(READ, request.query(&[(if is_uuid(wanted) { "id" } else { "name" }, wanted)])).await?;
-        let ids: Vec<_> =
-            listing[name].as_array().into_iter().flatten().filter_map(|found| found["id"].as_str()).collect();
-        let invalid = |problem| Fault::refused(RefusalKind::Invalid, format_args!("{service} {wanted}: {problem}"));
-        match ids[..] {
-            [id] => Ok(id.to_owned()),
-            [] => Err(invalid("there is none")),
-            _ => Err(invalid("several have that name, so give its id")),
-        }
+        let ids = listing["networks"].as_array().into_iter().flatten().filter_map(|found| found["id"].as_str());
+        only_one(ids.map(str::to_owned).collect(), "network", wanted)
+    }
+}
+
+#[derive(Deserialize)]
+struct Images {
+    images: Vec<Image>,
+}
+
+fn only_one<T>(mut found: Vec<T>, kind: &str, wanted: &str) -> Result<T, Fault> {
+    match (found.pop(), found.is_empty()) {
+        (Some(only), true) => Ok(only),
+        (None, _) => Err(Fault::invalid(format_args!("there is no {kind} {wanted}"))),
+        (Some(_), false) => Err(Fault::invalid(format_args!("more than one {kind} is named {wanted}, so give its id"))),
     }
 }

@@ -1,15 +1,12 @@
 //! The keys of an `openstack` cloud.
 
 use std::path::PathBuf;
-use std::rc::Rc;
 
 use nodetide_planner::Size;
 use reqwest::Url;
 use serde::Deserialize;
 
-use super::OpenStack;
-use super::services::{CALLS, Services};
-use crate::clouds::api::{Account, BadKey, Call, CommonSettings, Fault, Launch, Provider, user_data_fits};
+use crate::clouds::api::{BadKey, CommonSettings, Launch, user_data_fits};
 
 /// 65,535 in base64.
 const LARGEST_USER_DATA: usize = 49_149;
@@ -40,25 +37,15 @@ pub(super) fn is_uuid(text: &str) -> bool {
     uuid::Uuid::try_parse(text).is_ok()
 }
 
-impl Account for OpenStackSettings {
-    fn place(&self, _: &Launch) -> String {
-        format!("openstack {} {} {}", self.project, self.region, self.cloud.as_deref().unwrap_or_default())
-            .trim_end()
-            .to_owned()
-    }
-
-    fn calls(&self) -> &'static [Call] {
-        &CALLS
-    }
-
-    fn validate(&self, launch: &Launch, _: &str, sizes: &[Size]) -> Result<(), BadKey> {
+impl OpenStackSettings {
+    pub(super) fn validate_keys(&self, launch: &Launch, sizes: &[Size]) -> Result<(), BadKey> {
         let common = &launch.common;
-        BadKey::unless(!common.public_ip, "public_ip", "floating addresses are not supported: use a routed `network`")?;
-        BadKey::unless(
-            common.placement_group.as_deref().is_none_or(is_uuid),
-            "placement_group",
-            "expected a server group's id",
-        )?;
+        for keys in launch.layers() {
+            let no_floating = "floating addresses are not supported: use a routed `network`";
+            BadKey::unless(keys.public_ip != Some(true), "public_ip", no_floating)?;
+            let are_ids = keys.placement_group.iter().flat_map(|groups| groups.values()).all(is_uuid);
+            BadKey::unless(are_ids, "placement_group", "expected a server group's id")?;
+        }
         BadKey::unless(
             self.clouds_file.is_none() || self.cloud.is_some(),
             "clouds_file",
@@ -78,13 +65,5 @@ impl Account for OpenStackSettings {
             BadKey::unless(is_plain && (1..=255).contains(&key.len()) && value.chars().count() <= 255, "tags", rule)?;
         }
         user_data_fits(launch, sizes, LARGEST_USER_DATA)
-    }
-
-    fn connect(&self, launch: &Launch) -> Result<Rc<dyn Provider>, Fault> {
-        Ok(Rc::new(OpenStack {
-            services: Services::new(self, launch)?,
-            settings: self.clone(),
-            launch: launch.clone(),
-        }))
     }
 }

@@ -56,6 +56,7 @@ impl Dialect for Azure {
                 let (items, next) = page(world, request, numbered(catalog::meters()));
                 return Some(Reply::ok(json!({ "Items": items, "NextPageLink": next })));
             }
+            ["blobs", "serial.log"] => return Some(Reply::ok(json!("cloud-init: no munge key"))),
             ["tenant", "oauth2", "v2.0", "token"] => {
                 let is_for_us = is("client_id", "daemon") && is("scope", &format!("{}/.default", request.origin()));
                 (is_for_us && (is("client_secret", SECRET) || is("client_assertion", WORKLOAD_TOKEN)), json!(3599))
@@ -96,8 +97,14 @@ impl Dialect for Azure {
             Some(RefusalKind::Invalid) => {
                 error(400, "InvalidParameter", "The value of parameter imageReference is invalid.")
             }
-            Some(RefusalKind::Auth) => error(403, "AuthorizationFailed", "The client does not have authorization."),
+            Some(RefusalKind::Auth) => {
+                error(401, "InvalidAuthenticationTokenTenant", "The token is from the wrong issuer.")
+            }
         }
+    }
+
+    fn forbid() -> Reply {
+        error(403, "LinkedAuthorizationFailed", "It does not have permission on the linked scope.")
     }
 
     fn answer(world: &mut World, request: &Request) -> Reply {
@@ -121,6 +128,14 @@ impl Dialect for Azure {
                 Reply::new(if world.delete(name) { 202 } else { 204 }, Value::Null)
             }
             ("GET", ["locations", _, "operations", name]) => operation(world, name),
+            ("POST", ["virtualMachines", name, "retrieveBootDiagnosticsData"]) => {
+                let is_on = world.machines[*name].body["properties"]["diagnosticsProfile"]["bootDiagnostics"]["enabled"]
+                    == true;
+                Reply::ok(
+                    json!({ "serialConsoleLogBlobUri": is_on.then(|| format!("{}/blobs/serial.log", request.origin())) }),
+                )
+            }
+            ("GET", ["locations", _, "usages"]) => listing(world, request, numbered(catalog::usages()), |usage| usage),
             ("GET", ["skus"]) => listing(world, request, numbered(catalog::skus()), |sku| sku),
             ("GET", [kind]) => listing(world, request, world.attachments_of(kind), attachment),
             ("DELETE", [kind, name]) => {
@@ -130,10 +145,24 @@ impl Dialect for Azure {
             ("GET", [.., "offers", "node", "skus", _, "versions"]) => {
                 Reply::ok(json!([{ "name": "1.0.0", "location": "westeurope" }]))
             }
+            ("GET", [.., "offers", "node", "skus", _, "versions", "1.0.0"]) => {
+                let plan = json!({ "publisher": "maker", "product": "node", "name": "base" });
+                Reply::ok(json!({ "name": "1.0.0", "location": "westeurope", "properties": { "plan": plan } }))
+            }
+            ("GET", [.., "images", name @ ("captured" | "specialized")]) => {
+                let state = if *name == "captured" { "Generalized" } else { "Specialized" };
+                let features = json!([{ "name": "SecurityType", "value": "TrustedLaunch" }]);
+                Reply::ok(
+                    json!({ "name": name, "properties": { "hyperVGeneration": "V2", "osState": state, "features": features } }),
+                )
+            }
             (
                 "GET",
-                [.., "images" | "Images", name @ "node"] | [.., "subnets" | "networkSecurityGroups", name @ "nodes"],
-            ) => Reply::ok(json!({ "name": name })),
+                [.., "images" | "Images", "node"]
+                | [.., "versions", "1.0.7"]
+                | [.., "nodes" | "near"]
+                | ["userAssignedIdentities", _],
+            ) => Reply::ok(json!({ "name": path.last() })),
             _ => error(404, "ResourceNotFound", "The resource was not found."),
         }
     }
@@ -151,7 +180,16 @@ fn put(world: &mut World, request: &Request, name: &str) -> Reply {
     if world.machines.contains_key(name) && request.header("if-none-match") == Some("*") {
         return error(412, "PreconditionFailed", "The resource exists.");
     }
-    let (body, has_room) = (request.json(), world.take_room(1));
+    let body = request.json();
+    let is_captured = body["properties"]["storageProfile"]["imageReference"].to_string().contains("/captured");
+    if is_captured && body["properties"]["securityProfile"]["securityType"] != "TrustedLaunch" {
+        return error(
+            400,
+            "BadRequest",
+            "The provided gallery image only supports creation of VMs with 'TrustedLaunch' security type.",
+        );
+    }
+    let has_room = world.take_room(1);
     let storage = &body["properties"]["storageProfile"];
     let interface = &body["properties"]["networkProfile"]["networkInterfaceConfigurations"][0];
     let address = &interface["properties"]["ipConfigurations"][0]["properties"]["publicIPAddressConfiguration"];

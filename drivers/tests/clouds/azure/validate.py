@@ -12,13 +12,13 @@ from datetime import datetime
 from enum import EnumMeta
 from functools import cache
 from importlib import import_module
-from typing import Any, Required, get_args, get_origin, get_type_hints
+from typing import Any, Literal, Required, get_args, get_origin, get_type_hints
 from urllib.parse import parse_qsl, urlsplit
 
 # The model that each of the SDK's operations sends or answers with.
 MODELS = {
     "virtual_machines": "VirtualMachine",
-    "virtual_machine_images": "VirtualMachineImageResource",
+    "virtual_machine_images": "VirtualMachineImage",
     "images": "Image",
     "gallery_images": "GalleryImage",
     "gallery_image_versions": "GalleryImageVersion",
@@ -30,9 +30,13 @@ MODELS = {
     "network_security_groups": "NetworkSecurityGroup",
     "public_ip_addresses": "PublicIPAddress",
     "subnets": "Subnet",
+    "usage": "Usage",
 }
-# Logins, retail prices and the status of an operation, for which the SDK has no types.
-UNTYPED = re.compile(r"/oauth2/|^/api/retail/|/operations/")
+DIAGNOSTICS = "retrieve_boot_diagnostics_data"
+# Where the driver asks for the version of Azure's CLI. It only lists, reads and deletes these.
+OLDER_VERSIONS = {"2026-05-01": "2023-11-01", "2026-03-02": "2025-01-02"}
+# Logins, retail prices, logs, identities and the status of an operation, for which these packages have no types.
+UNTYPED = re.compile(r"/oauth2/|^/api/retail/|^/blobs/|/userAssignedIdentities/|/operations/")
 Json = dict[str, Any]
 
 
@@ -46,7 +50,7 @@ class Operation:
         self.name, self.model = name, model
         self.models, self.types = import_module(f"{package}.models"), import_module(f"{package}.types")
         arguments = [argument for argument in inspect.signature(build).parameters if argument != "kwargs"]
-        request = build(**{argument: 1 if argument == "top" else "ANY" for argument in arguments})
+        request = build(**{argument: 1 if argument.endswith(("top", "minutes")) else "ANY" for argument in arguments})
         url = urlsplit(request.url)
         self.method, self.query = request.method, dict(parse_qsl(url.query))
         self.path = re.compile(url.path.replace("ANY", "[^/]+"), re.IGNORECASE)
@@ -59,6 +63,8 @@ class Operation:
         elif get_origin(hint) is dict and isinstance(value, dict):
             for item in value.values():
                 yield from self.value(item, options[1], place + ".*", is_sent)
+        elif get_origin(hint) is Literal:
+            yield from [] if value in options else [f"{place}: {value!r} is none of {options}"]
         elif options and get_origin(hint) not in (list, dict):
             # The SDK lets any text stand for an enumeration. Here only its members do.
             strictest = next((option for option in options if isinstance(option, EnumMeta)), options[0])
@@ -93,8 +99,9 @@ class Operation:
         query = dict(parse_qsl(urlsplit(exchange["url"]).query))
         query.pop("$skiptoken", None)  # part of a link that the service wrote
         yield from (f"{name}: no such parameter" for name in query.keys() - self.query.keys())
-        if query.get("api-version") != self.query["api-version"]:
-            yield f"the version asked for is not {self.query['api-version']}"
+        version = OLDER_VERSIONS.get(self.query["api-version"], self.query["api-version"])
+        if query.get("api-version") != version:
+            yield f"the version asked for is not {version}"
         model, reply = getattr(self.models, self.model), exchange["reply"]
         if exchange["request"] is not None:
             yield from self.value(exchange["request"], model, "request", True)
@@ -110,9 +117,10 @@ class Operation:
 def operations() -> Iterator[Operation]:
     for package in ("azure.mgmt.compute", "azure.mgmt.network"):
         for name, build in vars(import_module(f"{package}.operations._operations")).items():
-            verbs = "get|list|list_all|list_by_resource_group|delete|create_or_update"
+            verbs = f"{DIAGNOSTICS}|get|list|list_all|list_by_resource_group|delete|create_or_update"
             if (match := re.fullmatch(rf"build_((\w+?)_(?:{verbs}))_request", name)) and match[2] in MODELS:
-                yield Operation(package, match[1], MODELS[match[2]], build)
+                model = "RetrieveBootDiagnosticsDataResult" if DIAGNOSTICS in name else MODELS[match[2]]
+                yield Operation(package, match[1], model, build)
 
 
 def faults(known: list[Operation], exchange: Json) -> Iterator[str]:

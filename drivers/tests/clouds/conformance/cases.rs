@@ -1,4 +1,4 @@
-//! The cases. One whose trouble cannot happen in a cloud ends early there.
+//! The cases.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -96,9 +96,7 @@ pub async fn the_same_names_give_the_same_instances(subject: impl Subject) {
 }
 
 pub async fn a_lost_reply_is_unknown_and_asking_again_makes_no_twin(subject: impl Subject) {
-    if !subject.inject(Trouble::LostCreateReplies) {
-        return;
-    }
+    subject.inject(Trouble::LostCreateReplies);
     assert_unknown(&subject.driver().create(&batch(&subject, "b1", 0..4)).await);
     subject.heal();
     let cloud = subject.driver();
@@ -109,9 +107,7 @@ pub async fn a_lost_reply_is_unknown_and_asking_again_makes_no_twin(subject: imp
 }
 
 pub async fn a_look_up_finds_what_a_lagging_listing_lacks(subject: impl Subject) {
-    if !subject.inject(Trouble::LaggingListings) {
-        return;
-    }
+    subject.inject(Trouble::LaggingListings);
     let cloud = subject.driver();
     let made = create(&*cloud, &batch(&subject, "b1", 0..2)).await;
     assert_eq!(cloud.list(OWNER).await, Ok(vec![]));
@@ -121,17 +117,14 @@ pub async fn a_look_up_finds_what_a_lagging_listing_lacks(subject: impl Subject)
 pub async fn a_partial_listing_is_an_error(subject: impl Subject) {
     let cloud = subject.driver();
     create(&*cloud, &batch(&subject, "b1", 0..7)).await;
-    if subject.inject(Trouble::PartialListings) {
-        cloud.list(OWNER).await.unwrap_err();
-        subject.heal();
-    }
+    subject.inject(Trouble::PartialListings);
+    cloud.list(OWNER).await.unwrap_err();
+    subject.heal();
     assert_eq!(cloud.list(OWNER).await.unwrap().len(), 7);
 }
 
 pub async fn a_late_failure_is_refused_and_leaves_nothing(subject: impl Subject) {
-    if !subject.inject(Trouble::LateFailures) {
-        return;
-    }
+    subject.inject(Trouble::LateFailures);
     let cloud = subject.driver();
     let kinds = refusals(&cloud.create(&batch(&subject, "b1", 0..2)).await.unwrap());
     assert!(kinds == [RefusalKind::Capacity; 2] || kinds == [RefusalKind::Quota; 2], "{kinds:?}");
@@ -143,9 +136,7 @@ pub async fn a_late_failure_is_refused_and_leaves_nothing(subject: impl Subject)
 pub async fn throttling_is_typed_and_never_reads_as_empty(subject: impl Subject) {
     let cloud = subject.driver();
     let made = create(&*cloud, &batch(&subject, "b1", 0..1)).await;
-    if !subject.inject(Trouble::Throttling) {
-        return;
-    }
+    subject.inject(Trouble::Throttling);
     let second = batch(&subject, "b2", 0..2);
     assert_eq!(refusals(&cloud.create(&second).await.unwrap()), [RefusalKind::Throttled; 2]);
     cloud.list(OWNER).await.unwrap_err();
@@ -156,35 +147,30 @@ pub async fn throttling_is_typed_and_never_reads_as_empty(subject: impl Subject)
     assert_eq!(subject.instances().len(), 3);
 }
 
-pub async fn refusals_are_typed(subject: impl Subject) {
+pub async fn refusals_are_typed<S: Subject>(subject: S) {
     let cloud = subject.driver();
-    let kinds = [RefusalKind::Quota, RefusalKind::Capacity, RefusalKind::Invalid, RefusalKind::Auth];
-    for (id, kind) in ["b1", "b2", "b3", "b4"].into_iter().zip(kinds) {
-        if subject.inject(Trouble::Refusals(kind)) {
-            assert_eq!(refusals(&cloud.create(&batch(&subject, id, 0..2)).await.unwrap()), [kind; 2]);
-            assert_eq!(cloud.list(OWNER).await.is_err(), kind == RefusalKind::Auth);
-            subject.heal();
-        }
+    for (id, &kind) in ["b1", "b2", "b3", "b4"].into_iter().zip(S::REFUSALS) {
+        subject.inject(Trouble::Refusals(kind));
+        assert_eq!(refusals(&cloud.create(&batch(&subject, id, 0..2)).await.unwrap()), [kind; 2]);
+        assert_eq!(cloud.list(OWNER).await.is_err(), kind == RefusalKind::Auth);
+        subject.heal();
     }
     all_goes(&subject, &*cloud).await;
 }
 
-/// A cloud that cannot promise it must report each name truly, and the daemon rolls the rest back.
+pub async fn a_shortage_gives_what_there_is_and_refuses_the_rest(subject: impl Subject) {
+    subject.inject(Trouble::RoomFor(2));
+    let created = subject.driver().create(&batch(&subject, "b1", 0..3)).await.unwrap();
+    assert_eq!((accepted(&created).len(), refusals(&created)), (2, vec![RefusalKind::Capacity]));
+    assert_eq!(subject.instances().len(), 2);
+}
+
 pub async fn nodes_wanted_together_come_all_or_none(subject: impl Subject) {
-    if !subject.inject(Trouble::RoomFor(2)) {
-        return;
-    }
-    let cloud = subject.driver();
-    for (id, together) in [("b1", true), ("b2", false)] {
-        let created = cloud.create(&Batch { together, ..batch(&subject, id, 0..3) }).await.unwrap();
-        let made = accepted(&created);
-        assert!(if together { made.len() <= 2 } else { made.len() == 2 }, "{created:?}");
-        assert_eq!(refusals(&created), vec![RefusalKind::Capacity; 3 - made.len()]);
-        assert_eq!(subject.instances().len(), made.len());
-        cloud.destroy(&references(&made)).await.unwrap();
-        all_goes(&subject, &*cloud).await;
-        subject.inject(Trouble::RoomFor(2));
-    }
+    subject.inject(Trouble::RoomFor(2));
+    let (cloud, together) = (subject.driver(), |id, count| Batch { together: true, ..batch(&subject, id, 0..count) });
+    assert_eq!(refusals(&cloud.create(&together("b1", 3)).await.unwrap()), [RefusalKind::Capacity; 3]);
+    assert_eq!(subject.instances(), [] as [Name; 0]);
+    create(&*cloud, &together("b2", 2)).await;
 }
 
 pub async fn an_evicted_instance_is_gone_and_can_still_be_destroyed(subject: impl Subject) {
@@ -201,10 +187,9 @@ pub async fn an_evicted_instance_is_gone_and_can_still_be_destroyed(subject: imp
 pub async fn a_stopped_instance_is_listed_and_can_be_destroyed(subject: impl Subject) {
     let cloud = subject.driver();
     let made = create(&*cloud, &batch(&subject, "b1", 0..1)).await;
-    if subject.stop(&ids(&made)[0]) {
-        let states: Vec<_> = cloud.list(OWNER).await.unwrap().iter().map(|instance| instance.state).collect();
-        assert_eq!(states, [InstanceState::Stopped]);
-    }
+    subject.stop(&ids(&made)[0]);
+    let states: Vec<_> = cloud.list(OWNER).await.unwrap().iter().map(|instance| instance.state).collect();
+    assert_eq!(states, [InstanceState::Stopped]);
     cloud.destroy(&references(&made)).await.unwrap();
     all_goes(&subject, &*cloud).await;
 }
@@ -212,22 +197,20 @@ pub async fn a_stopped_instance_is_listed_and_can_be_destroyed(subject: impl Sub
 pub async fn expired_tokens_are_renewed(subject: impl Subject) {
     let cloud = subject.driver();
     create(&*cloud, &batch(&subject, "b1", 0..1)).await;
-    if subject.inject(Trouble::ExpiredTokens) {
-        create(&*cloud, &batch(&subject, "b2", 0..1)).await;
-        subject.inject(Trouble::ExpiredTokens);
-        assert_eq!(cloud.list(OWNER).await.unwrap().len(), 2);
-    }
+    subject.inject(Trouble::ExpiredTokens);
+    create(&*cloud, &batch(&subject, "b2", 0..1)).await;
+    subject.inject(Trouble::ExpiredTokens);
+    assert_eq!(cloud.list(OWNER).await.unwrap().len(), 2);
 }
 
 pub async fn garbage_is_an_error(subject: impl Subject) {
     let cloud = subject.driver();
     let made = create(&*cloud, &batch(&subject, "b1", 0..1)).await;
-    if subject.inject(Trouble::Garbage) {
-        cloud.list(OWNER).await.unwrap_err();
-        cloud.look_up(OWNER, &ids(&made)).await.unwrap_err();
-        let reply = cloud.create(&batch(&subject, "b2", 0..1)).await;
-        assert!(reply.as_ref().map_or(true, |created| accepted(created).is_empty()), "{reply:?}");
-    }
+    subject.inject(Trouble::Garbage);
+    cloud.list(OWNER).await.unwrap_err();
+    cloud.look_up(OWNER, &ids(&made)).await.unwrap_err();
+    let reply = cloud.create(&batch(&subject, "b2", 0..1)).await;
+    assert!(reply.as_ref().map_or(true, |created| accepted(created).is_empty()), "{reply:?}");
 }
 
 pub async fn only_our_own_strays_are_swept(subject: impl Subject) {
@@ -239,9 +222,8 @@ pub async fn only_our_own_strays_are_swept(subject: impl Subject) {
         subject.plant_stray(&tags);
     }
     let kept = subject.attachments();
-    if subject.plant_stray(&support::batch("b0", 0..1, &batch.size, batch.zone.clone()).tags) {
-        assert!(subject.attachments() > kept);
-    }
+    subject.plant_stray(&support::batch("b0", 0..1, &batch.size, batch.zone.clone()).tags);
+    assert!(subject.attachments() > kept);
     cloud.sweep(OWNER, CLUSTER).await.unwrap();
     eventually("only the stray has gone", async || subject.attachments() == kept).await;
     assert_eq!(subject.instances().len(), 2);

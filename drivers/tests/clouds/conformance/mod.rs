@@ -1,4 +1,5 @@
-//! What the daemon relies on in every cloud driver. `conformance!(ITS_SUBJECT)` runs it all against one.
+//! What the daemon relies on in every cloud driver. `conformance!(ITS_SUBJECT)` runs it all against one. A case that
+//! cannot arise in a driver is named after the subject, with the reason, and is then listed as ignored.
 
 pub mod cases;
 
@@ -32,6 +33,10 @@ pub enum Trouble {
 
 /// A driver and the cloud behind it. Listings have at most 3 instances a page, and rates never hold a test up.
 pub trait Subject {
+    /// Those that its cloud can give.
+    const REFUSALS: &[RefusalKind] =
+        &[RefusalKind::Quota, RefusalKind::Capacity, RefusalKind::Invalid, RefusalKind::Auth];
+
     async fn start() -> Self;
 
     /// A new one each time, as after a restart.
@@ -42,8 +47,8 @@ pub trait Subject {
 
     fn zone(&self) -> Option<Name>;
 
-    /// False if this cannot happen in this cloud.
-    fn inject(&self, trouble: Trouble) -> bool;
+    /// Panics if this cannot happen in this cloud.
+    fn inject(&self, trouble: Trouble);
 
     fn heal(&self);
 
@@ -58,18 +63,45 @@ pub trait Subject {
     /// The cloud takes the instance away, with its attachments.
     fn evict(&self, id: &str);
 
-    /// The instance is shut down, and still costs. False if this cloud has no such state.
-    fn stop(&self, id: &str) -> bool;
+    /// The instance is shut down, and still costs.
+    fn stop(&self, _id: &str) {
+        panic!("this cloud has no stopped instances");
+    }
 
-    /// Leaves a day-old disk that no instance has, tagged as the driver would. False if this cloud has no disks.
-    fn plant_stray(&self, _tags: &Tags) -> bool {
-        false
+    /// Leaves a day-old disk that no instance has, tagged as the driver would.
+    fn plant_stray(&self, _tags: &Tags) {
+        panic!("this cloud has no disks of its own");
     }
 }
 
 macro_rules! conformance {
-    ($subject:ty) => {
-        conformance!($subject:
+    // `$dollar` lets the inner macro have a parameter of its own.
+    (@cases ($dollar:tt) $subject:ty; $($skipped:ident: $why:literal),*; $($case:ident),+) => {
+        macro_rules! unless_skipped {
+            $(($skipped) => {};)*
+            ($dollar name:ident) => {
+                #[tokio::test]
+                async fn $dollar name() {
+                    let subject = <$subject as crate::conformance::Subject>::start();
+                    let case = async { crate::conformance::cases::$dollar name(subject.await).await };
+                    tokio::task::LocalSet::new().run_until(case).await
+                }
+            };
+        }
+        $(unless_skipped!($case);)+
+
+        mod not_applicable {
+            $(
+                #[test]
+                #[ignore = $why]
+                fn $skipped() {
+                    panic!($why);
+                }
+            )*
+        }
+    };
+    ($subject:ty $(, $skipped:ident: $why:literal)* $(,)?) => {
+        conformance!(@cases ($) $subject; $($skipped: $why),*;
             instances_are_listed_as_created_and_leave_nothing_behind,
             the_same_names_give_the_same_instances,
             a_lost_reply_is_unknown_and_asking_again_makes_no_twin,
@@ -78,6 +110,7 @@ macro_rules! conformance {
             a_late_failure_is_refused_and_leaves_nothing,
             throttling_is_typed_and_never_reads_as_empty,
             refusals_are_typed,
+            a_shortage_gives_what_there_is_and_refuses_the_rest,
             nodes_wanted_together_come_all_or_none,
             an_evicted_instance_is_gone_and_can_still_be_destroyed,
             a_stopped_instance_is_listed_and_can_be_destroyed,
@@ -85,14 +118,5 @@ macro_rules! conformance {
             garbage_is_an_error,
             only_our_own_strays_are_swept
         );
-    };
-    ($subject:ty: $($case:ident),+) => {
-        $(
-            #[tokio::test]
-            async fn $case() {
-                let case = async { crate::conformance::cases::$case(<$subject as crate::conformance::Subject>::start().await).await };
-                tokio::task::LocalSet::new().run_until(case).await
-            }
-        )+
     };
 }

@@ -65,7 +65,7 @@ impl Subject for Lab {
         Some("subnet-a".into())
     }
 
-    fn inject(&self, trouble: Trouble) -> bool {
+    fn inject(&self, trouble: Trouble) {
         let mut state = self.fake.state();
         let troubles = &mut state.troubles;
         match trouble {
@@ -88,7 +88,6 @@ impl Subject for Lab {
                 self.write_credentials();
             }
         }
-        true
     }
 
     fn heal(&self) {
@@ -107,12 +106,11 @@ impl Subject for Lab {
         self.fake.state().end(id, "Server.SpotInstanceTermination");
     }
 
-    fn stop(&self, id: &str) -> bool {
+    fn stop(&self, id: &str) {
         self.fake.state().machine(id).state = "stopped";
-        true
     }
 
-    fn plant_stray(&self, tags: &Tags) -> bool {
+    fn plant_stray(&self, tags: &Tags) {
         let attachments = &mut self.fake.state().attachments;
         for kind in ["vol", "eni"] {
             attachments.push(Attachment {
@@ -123,7 +121,6 @@ impl Subject for Lab {
                 created: jiff::Timestamp::now() - jiff::SignedDuration::from_hours(24),
             });
         }
-        true
     }
 }
 

@@ -1,16 +1,14 @@
 //! What only EC2 asks of a driver.
 
-use std::os::unix::fs::PermissionsExt;
-
 use base64::Engine;
-use nodetide_planner::{Name, Size};
-use nodetide_pool::{Batch, Cloud, InstanceRef, RefusalKind};
+use nodetide_planner::{Name, Resources, Size};
+use nodetide_pool::{Batch, Cloud, InstanceRef, InstanceState, RefusalKind, Scope};
 use serde_json::json;
 
 use super::fake::Form;
 use super::{Lab, SCRIPT};
 use crate::conformance::{Subject, Trouble};
-use crate::support::{CLUSTER, OWNER, batch};
+use crate::support::{CLUSTER, OWNER, batch, boot, complaints, size_named};
 
 impl Lab {
     fn batch(&self, indexes: impl IntoIterator<Item = usize>) -> Batch {
@@ -35,14 +33,15 @@ fn user_data(order: &Form) -> String {
 async fn every_key_reaches_the_launch() {
     let lab = Lab::start().await;
     let common = json!({
-        "disk": "50GiB", "disk_type": "io2", "disk_price": 0.073, "public_ip": true, "public_ip_price": 0.005,
+        "disk": "50GiB", "disk_type": "io2", "disk_iops": 4000, "disk_key": "alias/k", "metadata_hop_limit": 2,
+        "launch_template": "lt-1:3", "disk_price": 0.073, "public_ip": true, "public_ip_price": 0.005,
         "placement_group": "close", "tags": { "team": "a&b=c <d>" },
     });
     let own = json!({ "security_groups": ["sg-1", "sg-2"], "instance_profile": "arn:aws:iam::1:instance-profile/n", "key_name": "k" });
     let cloud = lab.settings(common, own, "").connect().unwrap();
     create(&*cloud, &Batch { together: true, ..lab.batch(0..2) }).await;
     let burstable = Size { name: "t3.small".into(), ..Size::default() };
-    create(&*cloud, &batch("b2", 0..1, &burstable, Some("eu-west-1a".into()))).await;
+    create(&*cloud, &Batch { together: true, ..batch("b2", 0..1, &burstable, Some("eu-west-1a".into())) }).await;
 
     let [first, second] = &lab.launches()[..] else { panic!() };
     for (key, in_first, in_second) in [
@@ -56,6 +55,13 @@ async fn every_key_reaches_the_launch() {
         ("NetworkInterface.1.SecurityGroupId.2", "sg-2", "sg-2"),
         ("NetworkInterface.1.AssociatePublicIpAddress", "true", "true"),
         ("IamInstanceProfile.Arn", "arn:aws:iam::1:instance-profile/n", "arn:aws:iam::1:instance-profile/n"),
+        ("MetadataOptions.HttpPutResponseHopLimit", "2", "2"),
+        ("LaunchTemplate.LaunchTemplateId", "lt-1", "lt-1"),
+        ("LaunchTemplate.Version", "3", "3"),
+        ("BlockDeviceMapping.1.Ebs.Iops", "4000", "4000"),
+        ("BlockDeviceMapping.2.Ebs.Iops", "", ""),
+        ("BlockDeviceMapping.2.Ebs.Encrypted", "true", "true"),
+        ("BlockDeviceMapping.3.Ebs.KmsKeyId", "alias/k", ""),
         ("KeyName", "k", "k"),
         ("BlockDeviceMapping.1.Ebs.VolumeSize", "50", "50"),
         ("BlockDeviceMapping.1.Ebs.VolumeType", "io2", "io2"),
@@ -69,18 +75,6 @@ async fn every_key_reaches_the_launch() {
     }
     let listed = cloud.list(OWNER).await.unwrap();
     assert_eq!(listed[0].tags.as_ref().unwrap()["team"], "a&b=c <d>");
-}
-
-/// With a `curl` that only prints the launch index, so that nothing is asked of any server.
-fn boot(script: &str, launch_index: usize) -> String {
-    let folder = tempfile::tempdir().unwrap();
-    let path = folder.path().join("user-data");
-    let curl = format!("curl() {{ echo {launch_index}; }}\n");
-    std::fs::write(&path, curl + script).unwrap();
-    let output = std::process::Command::new("sh").arg(&path).output().unwrap();
-    assert!(output.status.success(), "{output:?}");
-    assert_eq!(path.with_extension("named").metadata().unwrap().permissions().mode() & 0o777, 0o700);
-    String::from_utf8(output.stdout).unwrap()
 }
 
 #[tokio::test]
@@ -187,4 +181,99 @@ async fn an_error_is_one_line_that_names_the_action_and_holds_no_secret() {
     std::fs::write(&lab.credentials, "[default]\ndummy-secret\n").unwrap();
     let error = lab.driver().list(OWNER).await.unwrap_err().message;
     assert!(error.contains("no AWS credentials") && !error.contains("dummy-secret"), "{error}");
+}
+
+#[tokio::test]
+async fn a_forbidden_launch_is_refused_no_wider_than_its_cause() {
+    for (value, error, kind, scope) in [
+        ("m7i.large", (403, "UnauthorizedOperation"), RefusalKind::Invalid, Scope::Zone),
+        ("spot", (403, "AuthFailure.ServiceLinkedRoleCreationNotPermitted"), RefusalKind::Invalid, Scope::Market),
+        ("spot", (400, "SpotMaxPriceTooLow"), RefusalKind::Invalid, Scope::Zone),
+        ("spot", (400, "MaxSpotInstanceCountExceeded"), RefusalKind::Quota, Scope::Family),
+        ("subnet-a", (400, "InvalidPlacementGroup.InUse"), RefusalKind::Capacity, Scope::Zone),
+        ("subnet-a", (403, "Blocked"), RefusalKind::Auth, Scope::Cloud),
+    ] {
+        let lab = Lab::start().await;
+        lab.fake.state().troubles.forbids = Some((value, error));
+        let refusal = lab.driver().create(&lab.batch(0..2)).await.unwrap().remove(0).outcome.unwrap_err();
+        assert_eq!((refusal.kind, refusal.scope), (kind, scope), "{error:?}");
+        assert!(refusal.message.contains(error.1));
+    }
+}
+
+#[tokio::test]
+async fn the_cause_of_a_failed_start_is_passed_on_whenever_it_shows() {
+    let lab = Lab::start().await;
+    let cloud = lab.settings(json!({ "timeout": "4s" }), json!({}), SCRIPT).connect().unwrap();
+    lab.fake.state().troubles.shuts_down = Some("Client.InvalidKMSKey.InvalidState");
+    let created = cloud.create(&lab.batch(0..1)).await.unwrap().remove(0);
+    assert_eq!(created.failure.unwrap().kind, RefusalKind::Invalid);
+    assert!(cloud.list(OWNER).await.unwrap()[0].failure.as_ref().unwrap().message.contains("InvalidKMSKey"));
+
+    let ids = [created.outcome.unwrap()];
+    lab.fake.state().end(&ids[0], "Client.VolumeLimitExceeded");
+    let found = cloud.look_up(OWNER, &ids).await.unwrap().remove(0);
+    assert_eq!((found.state, found.failure.unwrap().kind), (InstanceState::Deleting, RefusalKind::Quota));
+    assert_eq!(cloud.look_up(OWNER, &ids).await, Ok(vec![]));
+    assert_eq!(cloud.console(&ids[0]).await.unwrap(), "cloud-init: no munge key");
+}
+
+#[tokio::test]
+async fn efa_smt_and_a_capacity_block_reach_only_the_sizes_that_have_them() {
+    let lab = Lab::start().await;
+    let common = json!({
+        "efa": true, "disk": "10GiB", "disk_price": 0.073, "request": { "Monitoring": { "Enabled": true } },
+        "override": [{
+            "sizes": ["c6in.*"], "smt": false, "image": "ami-0a2",
+            "request": { "BlockDeviceMapping": [{ "DeviceName": "/dev/sdx", "Ebs": { "VolumeSize": 5 } }] },
+        }],
+        "reservation": [{ "id": "cr-1", "size": "c6in.32xlarge", "count": 4, "zone": "subnet-b", "capacity_block": true }],
+    });
+    let settings = lab.settings(common, json!({ "subnets": ["subnet-a", "subnet-b"] }), SCRIPT);
+    let reserved = settings.launch.reserved_sizes(&[size_named("c6in.32xlarge")]).unwrap().remove(0);
+    assert_eq!((&*reserved.name, reserved.max_nodes), ("c6in.32xlarge-reserved", Some(4)));
+    assert_eq!(reserved.price, "0.001".parse().unwrap(), "only its disk");
+    settings.validate(OWNER, std::slice::from_ref(&reserved)).unwrap();
+    let cloud = settings.connect().unwrap();
+    let elsewhere = cloud.create(&batch("b0", 0..1, &reserved, lab.zone())).await.unwrap().remove(0);
+    assert_eq!(elsewhere.outcome.unwrap_err().kind, RefusalKind::Capacity);
+    create(&*cloud, &batch("b2", 0..1, &reserved, Some("subnet-b".into()))).await;
+    create(&*cloud, &lab.batch(0..1)).await;
+
+    let [first, second] = &lab.launches()[..] else { panic!() };
+    for (key, in_first, in_second) in [
+        ("ImageId", "ami-0a2", "ami-0a"),
+        ("NetworkInterface.1.InterfaceType", "efa", ""),
+        ("NetworkInterface.2.InterfaceType", "efa-only", ""),
+        ("NetworkInterface.2.NetworkCardIndex", "1", ""),
+        ("NetworkInterface.2.DeleteOnTermination", "true", ""),
+        ("CpuOptions.CoreCount", "64", ""),
+        ("CpuOptions.ThreadsPerCore", "1", ""),
+        ("CapacityReservationSpecification.CapacityReservationTarget.CapacityReservationId", "cr-1", ""),
+        ("InstanceMarketOptions.MarketType", "capacity-block", "spot"),
+        ("Monitoring.Enabled", "true", "true"),
+        ("BlockDeviceMapping.3.DeviceName", "/dev/sdx", "/dev/sdg"),
+        ("BlockDeviceMapping.3.Ebs.DeleteOnTermination", "true", "true"),
+    ] {
+        assert_eq!((first.get(key), second.get(key)), (in_first, in_second), "{key}");
+    }
+}
+
+#[tokio::test]
+async fn check_finds_each_size_that_would_fail() {
+    let lab = Lab::start().await;
+    lab.fake.state().troubles.forbids = Some(("m7i.2xlarge", (403, "UnauthorizedOperation")));
+    let common = json!({ "override": [{ "sizes": ["m7i.large"], "smt": false }] });
+    let cloud = lab.settings(common, json!({ "subnets": ["subnet-a", "subnet-b"] }), SCRIPT).connect().unwrap();
+    let fraction = Size { capacity: Resources::new(2, 1000, 1), ..size_named("g6f.large") };
+    let two_cpus = Size { capacity: Resources::new(2, 1000, 0), ..size_named("m7i.large") };
+    let sizes = [fraction, two_cpus, size_named("m7i.2xlarge"), size_named("c6in.32xlarge"), size_named("x9.vast")];
+    let expected = "\
+        size x9.vast: eu-west-1 does not offer x9.vast\n\
+        size m7i.large: m7i.large has only 1 CPUs, 8192 MiB and 0 GPUs\n\
+        warning: size g6f.large: not sold in subnet-a\n\
+        warning: size c6in.32xlarge: even one node is more than the quota L-1216C47A (vCPUs of on-demand Standard instances), which is 64\n\
+        size m7i.2xlarge: in subnet-a, RunInstances: HTTP 403 UnauthorizedOperation: no [hidden]\n";
+    assert_eq!(complaints(&cloud.check(OWNER, &sizes).await), expected);
+    assert!(lab.instances().is_empty());
 }

@@ -6,6 +6,9 @@ pub fn machine_types() -> Vec<Value> {
     vec![
         json!({ "name": "n2-standard-2", "guestCpus": 2, "memoryMb": 8192, "architecture": "X86_64" }),
         json!({ "name": "e2-micro", "guestCpus": 2, "memoryMb": 1024, "isSharedCpu": true }),
+        json!({ "name": "n1-standard-4", "guestCpus": 4, "memoryMb": 15_360 }),
+        json!({ "name": "n4-standard-2", "guestCpus": 2, "memoryMb": 8192 }),
+        json!({ "name": "m4-ultramem-224", "guestCpus": 224, "memoryMb": 6_094_848 }),
         json!({ "name": "t2a-standard-1", "guestCpus": 1, "memoryMb": 4096, "architecture": "ARM64" }),
         json!({
             "name": "a2-ultragpu-1g", "guestCpus": 12, "memoryMb": 174_080, "bundledLocalSsds": { "partitionCount": 1 },
@@ -36,6 +39,8 @@ pub fn skus() -> Vec<Value> {
         ("N2 Custom Instance Core running in Netherlands", "h", 900),
         ("Spot Preemptible N2 Instance Core running in Netherlands", "h", 10),
         ("Spot Preemptible N2 Instance Ram running in Netherlands", "GiBy.h", 1),
+        ("M4 Instance Core running in Netherlands", "h", 20),
+        ("M4 Instance Ram running in Netherlands", "GiBy.h", 3),
         ("E2 Instance Core running in Netherlands", "h", 20),
         ("E2 Instance Ram running in Netherlands", "GiBy.h", 3),
         ("T2A Arm Instance Core running in Netherlands", "h", 20),

@@ -32,7 +32,7 @@ impl Dialect for Google {
     }
 
     fn size() -> Size {
-        let capacity = Resources { scratch_mib: 10_000, ..Resources::new(2, 7000, 0) };
+        let capacity = Resources { scratch_mib: 5000, ..Resources::new(2, 7000, 0) };
         Size { name: "n2-standard-2".into(), capacity, price: "0.097".parse().unwrap(), spot: true, ..Size::default() }
     }
 
@@ -71,8 +71,14 @@ impl Dialect for Google {
                 error(400, "invalid", "Machine type with name 'x' does not exist in zone 'y'.")
             }
             Some(RefusalKind::Invalid) => error(400, "invalid", "Invalid value for field 'resource.disks[0]'"),
-            Some(RefusalKind::Auth) => error(403, "forbidden", "Required 'compute.instances.list' permission"),
+            Some(RefusalKind::Auth) => {
+                error(403, "insufficientPermissions", "Request had insufficient authentication scopes.")
+            }
         }
+    }
+
+    fn forbid() -> Reply {
+        error(403, "forbidden", "Required 'compute.resourcePolicies.use' permission")
     }
 
     fn answer(world: &mut World, request: &Request) -> Reply {
@@ -101,8 +107,24 @@ impl Dialect for Google {
                 deleting(world)
             }
             ("GET", ["zones", _, "operations", name]) => operation(world, name),
-            ("GET", ["global", "images", "family", "node"]) => {
-                Reply::ok(json!({ "name": "node-7", "status": "READY" }))
+            ("GET", ["zones", _, "instances", _, "serialPort"]) => {
+                Reply::ok(json!({ "contents": "startup-script: no munge key" }))
+            }
+            ("GET", ["global", "images", "family", name @ ("node" | "imported")]) => {
+                let features = (*name == "node").then(|| json!([{ "type": "GVNIC" }]));
+                Reply::ok(
+                    json!({ "name": "v7", "status": "READY", "architecture": "X86_64", "diskSizeGb": "20", "guestOsFeatures": features }),
+                )
+            }
+            ("GET", ["regions", "europe-west4"]) => {
+                let quota = |(metric, limit)| json!({ "metric": metric, "limit": limit, "usage": 0.0 });
+                Reply::ok(
+                    json!({ "quotas": ([("N2_CPUS", 24.0), ("PREEMPTIBLE_CPUS", 0.0), ("NVIDIA_T4_GPUS", 1.0)].map(quota)) }),
+                )
+            }
+            ("GET", ["zones", zone, "acceleratorTypes"]) => {
+                let t4 = (*zone == ZONE).then(|| json!({ "name": "nvidia-tesla-t4", "maximumCardsPerInstance": 4 }));
+                listing(world, request, "items", Vec::from_iter(t4))
             }
             ("GET", ["regions", "europe-west4", "subnetworks", "default"]) => Reply::ok(json!({ "name": "default" })),
             ("GET", ["zones", _, "machineTypes"]) => listing(world, request, "items", catalog::machine_types()),
@@ -137,6 +159,19 @@ fn are_labels(labels: &Value) -> bool {
     labels.as_object().unwrap().iter().all(|(key, value)| fits(key) && fits(value.as_str().unwrap()))
 }
 
+/// Each series takes only some disk types, not all can join a placement policy, and a disk has at least 10 GB.
+fn is_unfit(body: &Value) -> bool {
+    let last_part = |link: &Value| link.as_str().unwrap_or_default().rsplit('/').next().unwrap().to_owned();
+    let series = &last_part(&body["machineType"])[..2];
+    let is_refused = |disk: &Value| {
+        let (kind, size) = (last_part(&disk["initializeParams"]["diskType"]), &disk["initializeParams"]["diskSizeGb"]);
+        (!kind.is_empty() && kind.starts_with("hyperdisk") != (series == "n4"))
+            || size.as_str().is_some_and(|size| size.len() < 2)
+    };
+    body["disks"].as_array().unwrap().iter().any(is_refused)
+        || (["e2", "n1"].contains(&series) && body["resourcePolicies"].is_array())
+}
+
 /// All of `names` or none. Those that find no host show for a moment.
 fn insert(world: &mut World, request: &Request, zone: &str, names: &[&str], body: &Value) -> Reply {
     let operation_name = format!("operation-{}", request.parameter("requestId").unwrap());
@@ -144,7 +179,10 @@ fn insert(world: &mut World, request: &Request, zone: &str, names: &[&str], body
         return operation(world, &operation_name);
     } else if names.iter().any(|name| world.machines.contains_key(&format!("{zone}/{name}"))) {
         return error(409, "alreadyExists", "The resource already exists");
+    } else if let Some(kind) = body["guestAccelerators"][0]["acceleratorType"].as_str().filter(|_| zone != ZONE) {
+        return error(404, "notFound", &format!("The resource 'projects/science/{kind}' was not found"));
     } else if !are_labels(&body["labels"])
+        || is_unfit(body)
         || body["machineType"].as_str().unwrap().contains('/') == request.path().contains(&"bulkInsert")
     {
         return Google::refuse(Some(RefusalKind::Invalid));

@@ -3,7 +3,7 @@
 mod catalog;
 mod fake;
 
-use nodetide_drivers::clouds::api::{Architecture, Offer};
+use nodetide_drivers::clouds::api::{Architecture, CatalogEntry};
 use nodetide_planner::{Resources, Size};
 use nodetide_pool::{Batch, RefusalKind};
 use serde_json::{Value, json};
@@ -12,7 +12,7 @@ use self::fake::{Google, WORKLOAD_TOKEN};
 use crate::conformance::{Subject, Trouble};
 use crate::rest::cases::{create, exercise, kinds, request_a_thousand, validate};
 use crate::rest::{Dialect, USER_DATA};
-use crate::support::{self, OWNER};
+use crate::support::{self, OWNER, boot, complaints, size_named};
 
 type Fake = crate::rest::Fake<Google>;
 
@@ -21,14 +21,22 @@ const NAMELESS: &str = "#cloud-config\nruncmd: [join {{size}}]\n";
 rest_cases!(Fake);
 
 fn every_key() -> (Value, Value) {
-    let common = json!({ "disk": "50GiB", "disk_type": "pd-ssd", "public_ip": true, "placement_group": "near", "tags": { "team": "genomics" } });
+    let common = json!({ "disk": "50GiB", "disk_type": "pd-ssd", "public_ip": true, "placement_group": "near", "tags": { "team": "genomics" },
+        "smt": false, "gvnic": true, "disk_key": "projects/p/cryptoKeys/k", "disk_iops": 4000, "disk_throughput": 200,
+        "reservation": [{ "id": "ours", "size": "n4-standard-2", "count": 2, "zone": "europe-west4-a" }],
+    });
     (common, json!({ "network_tags": ["slurm"], "service_account": "node@science.iam.gserviceaccount.com" }))
 }
 
 fn with_gpus(fake: &Fake) -> Batch {
     let capacity = Resources::new(4, 1000, 2);
     let size = Size { name: "n1-standard-4".into(), capacity, gpu_type: Some("t4".into()), ..Size::default() };
-    Batch { size, ..fake.batch("g1", 1) }
+    Batch { size, together: true, ..fake.batch("g1", 1) }
+}
+
+fn reserved(fake: &Fake) -> Batch {
+    let size = Size { instance_type: Some("n4-standard-2".into()), ..size_named("n4-standard-2-reserved") };
+    Batch { size, ..fake.batch("r1", 1) }
 }
 
 fn creates(fake: &Fake) -> usize {
@@ -59,6 +67,19 @@ async fn an_instance_is_asked_for_as_the_config_says() {
     assert_eq!(body["guestAccelerators"], json!([{ "acceleratorType": kind, "acceleratorCount": 2 }]));
     assert_eq!(body["scheduling"], json!({ "onHostMaintenance": "TERMINATE", "automaticRestart": false }));
     assert_eq!(body.get("resourcePolicies"), None);
+
+    create(&*cloud, &reserved(&fake)).await;
+    let body = fake.last_create();
+    let disk = &body["disks"][0]["initializeParams"];
+    assert_eq!(
+        [&disk["diskType"], &disk["provisionedIops"]],
+        ["zones/europe-west4-a/diskTypes/hyperdisk-balanced", "4000"]
+    );
+    assert_eq!(
+        [&body["reservationAffinity"]["values"][0], &body["networkInterfaces"][0]["nicType"]],
+        ["ours", "GVNIC"]
+    );
+    assert_eq!(body["advancedMachineFeatures"]["threadsPerCore"], 1);
 }
 
 #[tokio::test]
@@ -84,6 +105,66 @@ async fn a_bulk_insert_without_room_falls_back_unless_the_nodes_are_wanted_toget
     assert_eq!((kinds(&created), creates(&fake)), (vec![Some(RefusalKind::Capacity); 3], 1));
     let created = cloud.create(&fake.batch("b2", 3)).await.unwrap();
     assert_eq!((kinds(&created), fake.instances().len()), (vec![None, None, Some(RefusalKind::Capacity)], 2));
+}
+
+#[tokio::test]
+async fn nodes_wanted_together_share_a_script_that_finds_each_its_name() {
+    let fake = Fake::start().await;
+    let cloud = fake.settings(json!({}), json!({}), "#!/bin/sh\necho '{{name}}'\n").connect().unwrap();
+    create(&*cloud, &Batch { together: true, ..fake.batch("b1", 3) }).await;
+    let script = &fake.last_create()["instanceProperties"]["metadata"]["items"][0]["value"];
+    assert_eq!((creates(&fake), boot(script.as_str().unwrap(), "lab-b1-2")), (1, "lab-b1-2\n".to_owned()));
+}
+
+#[tokio::test]
+async fn a_gpu_that_one_zone_lacks_is_a_lack_of_capacity_there() {
+    let fake = Fake::start().await;
+    let created =
+        fake.plain().create(&Batch { zone: Some("europe-west4-b".into()), ..with_gpus(&fake) }).await.unwrap();
+    assert_eq!(kinds(&created), [Some(RefusalKind::Capacity)]);
+}
+
+#[tokio::test]
+async fn a_delete_that_is_under_way_is_not_sent_again_and_one_that_failed_says_why() {
+    let fake = Fake::start().await;
+    let cloud = fake.plain();
+    let made = create(&*cloud, &fake.batch("b1", 1)).await;
+    fake.world().is_frozen = true;
+    for _ in 0..3 {
+        cloud.destroy(&made).await.unwrap();
+    }
+    assert_eq!(fake.world().log.iter().filter(|(request, _)| request.method == "DELETE").count(), 1);
+    fake.world().operations.values_mut().for_each(|it| (it.is_done, it.fails) = (true, true));
+    assert!(cloud.destroy(&made).await.unwrap_err().message.contains("cannot delete europe-west4-a/lab-b1-0"));
+}
+
+#[tokio::test]
+async fn a_disk_that_request_adds_goes_with_its_node_unless_it_existed_before() {
+    let fake = Fake::start().await;
+    let disks =
+        json!([{ "initializeParams": { "diskSizeGb": "99" } }, { "source": "disks/genomes", "mode": "READ_ONLY" }]);
+    create(&*fake.provider(json!({ "request": { "disks": disks } }), json!({})), &fake.batch_of("b1", "n2-standard-2"))
+        .await;
+    let sent = &fake.last_create()["disks"];
+    assert_eq!(
+        (&sent[1]["autoDelete"], &sent[1]["initializeParams"]["labels"]["nodetide-owner"]),
+        (&json!(true), &json!("lab"))
+    );
+    assert_eq!(sent[2], disks[1]);
+}
+
+#[tokio::test]
+async fn check_finds_each_size_that_would_fail() {
+    let fake = Fake::start().await;
+    let common = json!({ "image": "family/imported", "override": [{ "sizes": ["n2-*"], "disk": "10GiB" }] });
+    let sizes = [size_named("n4-standard-2"), size_named("t2a-standard-1"), Google::size(), with_gpus(&fake).size];
+    let expected = "\
+        size n2-standard-2: `disk` is 10 GiB, but the image needs 20\n\
+        size t2a-standard-1: cannot run an image for x86_64\n\
+        size n4-standard-2: needs an image with the guest OS feature GVNIC\n\
+        warning: size n1-standard-4: not sold in europe-west4-b\n\
+        warning: size n1-standard-4: even one node is more than the quota NVIDIA_T4_GPUS, which is 1\n";
+    assert_eq!(complaints(&fake.provider(common, json!({})).check(OWNER, &sizes).await), expected);
 }
 
 #[tokio::test]
@@ -127,19 +208,19 @@ async fn a_workload_identity_recovers_once_its_file_is_right() {
 
 #[tokio::test]
 async fn a_price_is_the_sum_of_its_parts_and_a_type_with_an_unpriced_part_is_left_out() {
-    let offers = Fake::start().await.plain().offers(true).await.unwrap();
-    let prices = |offer: &Offer| {
-        format!("{} {} {:?}", offer.instance_type, offer.price.unwrap(), offer.spot_price.map(f64::from))
+    let entries = Fake::start().await.plain().catalog(true).await.unwrap();
+    let prices = |entry: &CatalogEntry| {
+        format!("{} {} {:?}", entry.instance_type, entry.price.unwrap(), entry.spot_price.map(f64::from))
     };
     let expected = [
         "a2-ultragpu-1g 5.0775 None",
-        "e2-micro 0.043 None",
+        "e2-micro 0.008 None",
         "n2-standard-2 0.092 Some(0.028)",
         "t2a-standard-1 0.032 None",
     ];
-    assert_eq!(offers.iter().map(prices).collect::<Vec<_>>(), expected);
-    assert_eq!((offers[0].gpu_type.as_deref(), offers[0].local_disk_mib), (Some("a100-80gb"), 384_000));
-    assert!(offers[1].burstable && !offers[2].takes_spot_maximum && offers[3].architecture == Architecture::Arm64);
+    assert_eq!(entries.iter().map(prices).collect::<Vec<_>>(), expected);
+    assert_eq!((entries[0].gpu_type.as_deref(), entries[0].local_disk_mib), (Some("a100-80gb"), 384_000));
+    assert!(entries[1].burstable && !entries[2].takes_spot_maximum && entries[3].architecture == Architecture::Arm64);
 }
 
 #[tokio::test]
@@ -165,10 +246,13 @@ async fn the_discovery_documents_allow_every_request_and_reply() {
     let bulk = fake.settings(common.clone(), own.clone(), NAMELESS).connect().unwrap();
     create(&*bulk, &Batch { together: true, ..fake.batch("k1", 2) }).await;
     create(&*bulk, &with_gpus(&fake)).await;
+    create(&*bulk, &reserved(&fake)).await;
+    bulk.check(OWNER, &[with_gpus(&fake).size]).await;
     exercise(&fake, &*fake.provider(common, own)).await;
     let checked = validate(&fake, "gce/validate.py", "autoDelete");
     let methods = "instances.insert instances.bulkInsert instances.aggregatedList instances.get instances.delete disks.aggregatedList \
-        disks.delete zoneOperations.get images.getFromFamily subnetworks.get machineTypes.list services.skus.list";
+        disks.delete zoneOperations.get images.getFromFamily subnetworks.get machineTypes.list services.skus.list \
+        regions.get acceleratorTypes.list instances.getSerialPortOutput";
     assert!(methods.split(' ').all(|method| checked.contains(method)), "{checked}");
 }
 

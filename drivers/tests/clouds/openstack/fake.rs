@@ -11,6 +11,7 @@ use crate::rest::{Attachment, Dialect, Life, Machine, Reply, Request, World};
 
 pub struct Nova;
 
+pub const HIDDEN_IMAGE: &str = "99999999-2222-4333-8444-555555555555";
 pub const PASSWORD: &str = "0012345678";
 
 impl Dialect for Nova {
@@ -54,8 +55,12 @@ impl Dialect for Nova {
             }
             Some(RefusalKind::Capacity) => error(400, "badRequest", "The requested availability zone is not available"),
             Some(RefusalKind::Invalid) => error(400, "badRequest", "Invalid key_name provided."),
-            Some(RefusalKind::Auth) => error(403, "forbidden", "Policy doesn't allow this to be performed."),
+            Some(RefusalKind::Auth) => Self::refuse(None),
         }
+    }
+
+    fn forbid() -> Reply {
+        error(403, "forbidden", "Only volume-backed servers are allowed for flavors with zero disk.")
     }
 
     fn answer(world: &mut World, request: &Request) -> Reply {
@@ -76,8 +81,22 @@ impl Dialect for Nova {
             }
             ("DELETE", ["servers", id]) if world.delete(id) => Reply::new(204, Value::Null),
             ("GET", ["flavors", "detail"]) => listing(world, request, "flavors", flavors()),
-            ("GET", ["image", "v2", "images"]) => named(request, "images", &["node", "twice", "twice"]),
-            ("GET", ["network", "v2.0", "networks"]) => named(request, "networks", &["inner"]),
+            ("POST", ["servers", _, "action"]) => Reply::ok(json!({ "output": "cloud-init: no munge key" })),
+            ("GET", ["limits"]) => {
+                let limits = json!({ "maxTotalCores": 4, "totalCoresUsed": 0, "maxTotalInstances": -1, "maxServerGroupMembers": 10 });
+                Reply::ok(json!({ "limits": { "absolute": limits } }))
+            }
+            ("GET", ["image", "v2", "images", HIDDEN_IMAGE]) => {
+                Reply::ok(json!({ "id": HIDDEN_IMAGE, "status": "active", "min_disk": 30 }))
+            }
+            ("GET", ["image", "v2", "images"]) => {
+                match (request.parameter("visibility"), request.parameter("os_hidden")) {
+                    (None, _) => named(request, "images", &["node", "twice", "twice"]),
+                    (Some(_), None) => named(request, "images", &["node", "twice", "twice", "community"]),
+                    (Some(_), Some(_)) => named(request, "images", &["hidden"]),
+                }
+            }
+            ("GET", ["network", "v2.0", "networks"]) => named(request, "networks", &["inner", "storage"]),
             _ => error(404, "itemNotFound", "It could not be found."),
         }
     }
@@ -91,7 +110,8 @@ fn error(status: u16, name: &str, message: &str) -> Reply {
     Reply::new(status, json!({ name: { "code": status, "message": message } }))
 }
 
-/// The catalog also has endpoints that must not be chosen. They lead nowhere on the fake.
+/// The catalog also has endpoints that must not be chosen. They lead nowhere on the fake. Its compute
+/// endpoint names an old version, as at many sites.
 fn log_in(world: &mut World, request: &Request) -> Reply {
     let auth = &request.json()["auth"];
     let identity = &auth["identity"];
@@ -107,12 +127,20 @@ fn log_in(world: &mut World, request: &Request) -> Reply {
     let token = json!({
         "issued_at": "2026-01-02T03:00:00.000000Z", "expires_at": "2026-01-02T04:00:00.000000Z",
         "project": { "id": "7", "name": "science" },
-        "catalog": ([("compute", "compute/v2.1"), ("image", "image"), ("network", "network/")].map(service)),
+        "catalog": ([("compute", "compute/v2"), ("image", "image"), ("network", "network/")].map(service)),
     });
     Reply::new(201, json!({ "token": token })).with("x-subject-token", world.issue_token())
 }
 
 fn boot(world: &mut World, body: Value) -> Reply {
+    let devices = body["block_device_mapping_v2"].as_array();
+    if devices.is_some_and(|devices| devices.iter().all(|device| device["boot_index"] != 0)) {
+        return error(
+            400,
+            "badRequest",
+            "Block Device Mapping is Invalid: Boot sequence for the instance is not valid.",
+        );
+    }
     let id = format!("00000000-0000-4000-8000-{:012}", world.serial());
     let becomes = if world.take_room(1) { Life::Running } else { Life::Failed };
     world.attach("port", String::new(), &Value::Null, &id, true);
@@ -133,15 +161,15 @@ fn server(id: &str, machine: &Machine) -> Value {
     json!({
         "id": id, "name": machine.name, "status": status, "created": "2026-01-02T03:04:05Z", "metadata": machine.body["metadata"],
         "OS-EXT-STS:power_state": power, "OS-EXT-STS:task_state": (machine.life == Life::Deleting).then_some("deleting"),
-        "fault": (machine.life == Life::Failed).then(|| json!({ "code": 500, "message": "No valid host was found. " })),
+        "fault": (machine.life == Life::Failed).then(|| json!({ "code": 500, "message": machine.body["fault"].as_str().unwrap_or("No valid host was found. ") })),
     })
 }
 
 fn flavors() -> [Value; 2] {
     let specs = json!({ "pci_passthrough:alias": "A100:2" });
     [
-        json!({ "id": "3", "name": "m1.medium", "vcpus": 2, "ram": 4096 }),
-        json!({ "id": "9", "name": "g1.large", "vcpus": 8, "ram": 65_536, "OS-FLV-EXT-DATA:ephemeral": 100, "extra_specs": specs }),
+        json!({ "id": "3", "name": "m1.medium", "vcpus": 2, "ram": 4096, "disk": 20 }),
+        json!({ "id": "9", "name": "g1.large", "vcpus": 8, "ram": 65_536, "disk": 0, "OS-FLV-EXT-DATA:ephemeral": 100, "extra_specs": specs }),
     ]
 }
 
@@ -155,5 +183,7 @@ fn listing(world: &World, request: &Request, kind: &str, all: impl IntoIterator<
 
 fn named(request: &Request, kind: &str, names: &[&str]) -> Reply {
     let found = names.iter().filter(|name| request.parameter("name").as_deref() == Some(name));
-    Reply::ok(json!({ kind: found.map(|name| json!({ "id": format!("id-of-{name}") })).collect::<Value>() }))
+    Reply::ok(
+        json!({ kind: found.map(|name| json!({ "id": format!("id-of-{name}"), "status": "active" })).collect::<Value>() }),
+    )
 }

@@ -7,15 +7,19 @@ use nodetide_planner::Size;
 use nodetide_pool::{Batch, InstanceState, RefusalKind};
 use serde_json::json;
 
-use self::fake::{Nova, PASSWORD};
+use self::fake::{HIDDEN_IMAGE, Nova, PASSWORD};
 use crate::conformance::Subject;
-use crate::rest::cases::{create, kinds, request_a_thousand};
-use crate::rest::{Dialect, USER_DATA};
-use crate::support::OWNER;
+use crate::rest::cases::{a_slow_failure_keeps_its_cause, create, kinds, request_a_thousand};
+use crate::rest::{Dialect, Life, USER_DATA};
+use crate::support::{OWNER, complaints, size_named};
 
 type Fake = crate::rest::Fake<Nova>;
 
-rest_cases!(Fake);
+rest_cases!(
+    Fake,
+    nodes_wanted_together_come_all_or_none: "each server takes a request, so the daemon gives a part back",
+    only_our_own_strays_are_swept: "Nova's ports and volumes carry no tags",
+);
 
 fn write(fake: &Fake, file: &str, auth: &str) {
     std::fs::write(fake.folder.path().join(file), format!("clouds:\n  site:\n    auth: {{ {auth} }}\n")).unwrap();
@@ -25,8 +29,10 @@ fn write(fake: &Fake, file: &str, auth: &str) {
 async fn a_server_is_asked_for_as_the_config_says() {
     let fake = Fake::start().await;
     let group = "11111111-2222-4333-8444-555555555555";
-    let cloud =
-        fake.provider(json!({ "placement_group": group, "disk_type": "ssd" }), json!({ "security_groups": ["slurm"] }));
+    let cloud = fake.provider(
+        json!({ "placement_group": group, "disk_type": "ssd", "extra_networks": ["storage"] }),
+        json!({ "security_groups": ["slurm"] }),
+    );
     create(&*cloud, &Batch { together: true, ..fake.batch("b1", 1) }).await;
     let body = fake.last_create();
     let (server, volumes) = (&body["server"], &body["server"]["block_device_mapping_v2"]);
@@ -37,6 +43,57 @@ async fn a_server_is_asked_for_as_the_config_says() {
     assert_eq!([&volumes[0]["volume_size"], &volumes[1]["volume_size"]], [20, 10]);
     assert_eq!([&server["availability_zone"], &server["security_groups"][0]["name"]], ["hall-1", "slurm"]);
     assert_eq!(body["os:scheduler_hints"]["group"], group);
+    assert_eq!(server["networks"][1]["uuid"], "id-of-storage");
+}
+
+#[tokio::test]
+async fn scratch_needs_no_boot_volume_and_any_image_that_can_be_booted_is_found() {
+    let fake = Fake::start().await;
+    for (id, image) in [("b1", "community"), ("b2", "hidden"), ("b3", HIDDEN_IMAGE)] {
+        create(&*fake.provider(json!({ "disk": null, "image": image }), json!({})), &fake.batch(id, 1)).await;
+        assert!(fake.last_create()["server"]["imageRef"].as_str().unwrap().ends_with(image));
+    }
+}
+
+#[tokio::test]
+async fn a_slow_lack_of_hosts_keeps_its_cause() {
+    a_slow_failure_keeps_its_cause(Fake::start().await, "No valid host").await;
+}
+
+#[tokio::test]
+async fn a_volume_that_is_too_slow_is_named_and_not_soon_tried_again() {
+    let fake = Fake::start().await;
+    create(&*fake.plain(), &fake.batch("b1", 1)).await;
+    for machine in fake.world().machines.values_mut() {
+        machine.body["fault"] =
+            json!("Build of instance aborted: Volume v-7 did not finish being created even after we waited");
+        machine.set(Life::Failed);
+    }
+    let failure = fake.plain().list(OWNER).await.unwrap().remove(0).failure.unwrap();
+    assert_eq!((failure.kind, failure.retry_after.unwrap().as_secs()), (RefusalKind::Invalid, 3600));
+    assert!(failure.message.contains("v-7") && failure.message.contains("delete it"));
+}
+
+#[tokio::test]
+async fn check_finds_each_size_that_would_fail() {
+    let fake = Fake::start().await;
+    let cloud =
+        fake.provider(json!({ "disk": null, "image": HIDDEN_IMAGE, "placement_group": HIDDEN_IMAGE }), json!({}));
+    let expected = "\
+        size m1.medium: its disk has 20 GiB, but the image needs 30\n\
+        size g1.large: the flavor has no disk, so it needs `disk`, to boot from a volume\n\
+        warning: all multi-node jobs share the server group, which holds at most 10 servers\n\
+        warning: size g1.large: even one node is more than the quota cores, which is 4\n";
+    assert_eq!(complaints(&cloud.check(OWNER, &[Nova::size(), size_named("g1.large")]).await), expected);
+}
+
+#[tokio::test]
+async fn a_way_to_log_in_that_is_not_supported_is_named() {
+    let fake = Fake::start().await;
+    let entry =
+        format!("clouds:\n  site:\n    auth_type: v3oidcaccesstoken\n    auth: {{ auth_url: '{}' }}\n", fake.url);
+    std::fs::write(fake.folder.path().join("clouds.yaml"), entry).unwrap();
+    assert!(fake.plain().list(OWNER).await.unwrap_err().message.contains("v3oidcaccesstoken is not supported"));
 }
 
 #[tokio::test]
@@ -100,9 +157,9 @@ async fn clouds_yaml_is_read_as_people_save_it() {
 
 #[tokio::test]
 async fn flavors_are_offered_with_their_gpus_and_no_price() {
-    let offer = Fake::start().await.plain().offers(true).await.unwrap().pop().unwrap();
-    assert_eq!((&*offer.family, offer.gpus, offer.gpu_type.as_deref()), ("g1", 2, Some("a100")));
-    assert_eq!((offer.local_disk_mib, offer.price), (102_400, None));
+    let entry = Fake::start().await.plain().catalog(true).await.unwrap().pop().unwrap();
+    assert_eq!((&*entry.family, entry.gpus, entry.gpu_type.as_deref()), ("g1", 2, Some("a100")));
+    assert_eq!((entry.local_disk_mib, entry.price), (102_400, None));
 }
 
 #[tokio::test]

@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 use crate::isolation;
 use crate::rest::USER_DATA;
 use crate::rest::cases::{create, kinds};
-use crate::support::{self, OWNER};
+use crate::support::{self, OWNER, complaints};
 
 const PASSWORD: &str = "username: admin, password: secret, user_domain_name: Default";
 const IMAGE: &str = "155d900f-4e14-4e4c-a73d-069cbf4541e6";
@@ -52,7 +52,7 @@ impl Site<'_> {
         );
         let rules: Value =
             serde_json::from_str(include_str!("../../../../deploy/openstack/access-rules.json")).unwrap();
-        let wish = json!({ "application_credential": { "name": "nodetide", "roles": [{ "name": "member" }], "access_rules": rules } });
+        let wish = json!({ "application_credential": { "name": "nodetide", "roles": [{ "name": "member" }, { "name": "reader" }], "access_rules": rules } });
         let made: Value =
             client.post(url).header("x-auth-token", token).json(&wish).send().await.unwrap().json().await.unwrap();
         let made = &made["application_credential"];
@@ -126,15 +126,22 @@ async fn scenario(site: Site<'_>) {
     assert_eq!(kinds(&wrong.create(&batch("b0", 1, &flavor("m1.tiny"))).await.unwrap()), [Some(RefusalKind::Auth)]);
 
     let cloud = site.driver(&site.application_credential().await, plain);
-    assert_eq!(cloud.check(OWNER, &[flavor("m1.tiny")]).await.unwrap().len(), 4);
+    let findings = cloud.check(OWNER, &[flavor("m1.tiny")]).await;
     assert!(
-        cloud.offers(false).await.unwrap().iter().any(|offer| (&*offer.instance_type, offer.cpus) == ("m1.xlarge", 8))
+        complaints(&findings).is_empty() && format!("{findings:?}").contains("quota instances is 4"),
+        "{findings:?}"
+    );
+    assert!(
+        cloud.catalog(false).await.unwrap().iter().any(|entry| (&*entry.instance_type, entry.cpus) == ("m1.xlarge", 8))
     );
     servers_come_once_and_go(&*cloud).await;
     refusals_are_typed_and_leave_nothing(&*cloud).await;
 
     let on_volumes = site.driver(PASSWORD, json!({ "image": IMAGE, "disk": "1GiB" }));
     let size = Size { capacity: Resources { scratch_mib: 1024, ..Resources::new(1, 400, 0) }, ..flavor("m1.tiny") };
+    let on_local_disk = create(&*cloud, &batch("b8", 1, &size)).await;
+    assert!(cloud.console(&on_local_disk[0].id).await.unwrap().contains("FAKE CONSOLE"));
+    destroy_all(&*cloud, &on_local_disk).await;
     let made = create(&*on_volumes, &batch("b6", 1, &size)).await;
     an_unreachable_cell_never_reads_as_gone(&*on_volumes, &made[0], site.folder).await;
     destroy_all(&*on_volumes, &made).await;

@@ -106,6 +106,9 @@ def nova() -> None:
                 "/image/v2/images": lambda: list(self.glance.images.values()),
                 "/network/v2.0/networks": lambda: self.neutron.list_networks()["networks"],
             }
+            if request["PATH_INFO"].startswith("/image/v2/images/"):
+                start("200 OK", [("Content-Type", "application/json")])
+                return [json.dumps(self.glance.images[request["PATH_INFO"].rsplit("/")[-1]], default=str).encode()]
             if listing := listings.get(path := request["PATH_INFO"]):
                 wanted = parse_qsl(request["QUERY_STRING"])
                 found = [item for item in listing() if all(item[key] == value for key, value in wanted)]

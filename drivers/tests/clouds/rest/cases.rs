@@ -5,13 +5,13 @@ use std::time::Instant;
 
 use nodetide_drivers::clouds::api::Provider;
 use nodetide_planner::{Resources, Size};
-use nodetide_pool::{Batch, CLUSTER_TAG, Created, InstanceRef, RefusalKind};
-use serde_json::{Value, json};
+use nodetide_pool::{Batch, CLUSTER_TAG, Created, InstanceRef, RefusalKind, Scope};
+use serde_json::json;
 
 use super::{Dialect, Fake};
 use crate::conformance::cases::eventually;
 use crate::conformance::{Subject, Trouble};
-use crate::support::{CLUSTER, OWNER};
+use crate::support::{CLUSTER, OWNER, complaints};
 
 /// `None` for each that was accepted, in order.
 pub fn kinds(created: &[Created]) -> Vec<Option<RefusalKind>> {
@@ -28,7 +28,8 @@ pub async fn create(cloud: &dyn Provider, batch: &Batch) -> Vec<InstanceRef> {
 
 pub async fn nodes_that_run_are_not_removed_for_a_peer_that_failed<D: Dialect>(fake: Fake<D>) {
     fake.inject(Trouble::RoomFor(2));
-    let created = fake.plain().create(&Batch { together: true, ..fake.batch("b1", 3) }).await.unwrap();
+    let cloud = fake.settings(json!({}), json!({}), "#cloud-config\nhostname: {{name}}").connect().unwrap();
+    let created = cloud.create(&Batch { together: true, ..fake.batch("b1", 3) }).await.unwrap();
     assert_eq!((kinds(&created), fake.instances().len()), (vec![None, None, Some(RefusalKind::Capacity)], 2));
 }
 
@@ -59,6 +60,36 @@ pub async fn a_refusal_stops_the_sending<D: Dialect>(fake: Fake<D>) {
     let created = fake.plain().create(&fake.batch("b1", 500)).await.unwrap();
     assert_eq!(kinds(&created), [Some(RefusalKind::Quota); 500]);
     assert!(fake.world().log.iter().filter(|(request, _)| D::is_create(request)).count() < 100);
+}
+
+pub async fn a_forbidden_create_bars_no_more_than_its_size_and_zone<D: Dialect>(fake: Fake<D>) {
+    fake.world().forbids_creates = true;
+    let refusal = fake.plain().create(&fake.batch("b1", 1)).await.unwrap().remove(0).outcome.unwrap_err();
+    assert_eq!((refusal.kind, refusal.scope), (RefusalKind::Invalid, Scope::Zone));
+}
+
+/// For the clouds in which a machine that found no host stays until it is deleted.
+pub async fn a_slow_failure_keeps_its_cause<D: Dialect>(fake: Fake<D>, words: &str) {
+    let cloud = fake.provider(json!({ "timeout": "4s" }), json!({}));
+    fake.inject(Trouble::LateFailures);
+    fake.world().deletes_hang = true;
+    let created = cloud.create(&fake.batch("b1", 1)).await.unwrap().remove(0);
+    assert!(
+        created.outcome.is_ok() && created.failure.unwrap().message.contains(words),
+        "it exists until it is deleted"
+    );
+
+    fake.world().is_frozen = true;
+    let made = create(&*cloud, &fake.batch("b2", 1)).await;
+    assert!(cloud.list(OWNER).await.unwrap().iter().all(|instance| instance.failure.is_none()));
+    fake.world().is_frozen = false;
+    let failure = cloud.list(OWNER).await.unwrap().into_iter().find(|it| it.id == made[0].id).unwrap().failure.unwrap();
+    assert!(failure.kind == RefusalKind::Capacity && failure.message.contains(words), "{failure:?}");
+}
+
+pub async fn the_console_log_is_read<D: Dialect>(fake: Fake<D>) {
+    let made = create(&*fake.plain(), &fake.batch("b1", 1)).await;
+    assert!(fake.plain().console(&made[0].id).await.unwrap().contains("no munge key"));
 }
 
 pub async fn any_text_can_name_the_cluster<D: Dialect>(fake: Fake<D>) {
@@ -106,12 +137,9 @@ pub async fn request_a_thousand<D: Dialect>(user_data: &str, burst: usize, per_s
 }
 
 pub async fn check_names_what_is_wrong_and_changes_nothing<D: Dialect>(fake: Fake<D>) {
-    let found = fake.plain().check(OWNER, &[D::size()]).await.unwrap();
-    assert!(["image", "sizes"].iter().all(|what| found.iter().any(|line| line.starts_with(what))), "{found:?}");
+    assert_eq!(complaints(&fake.plain().check(OWNER, &[D::size()]).await), "");
 
-    let complaint = async |common: Value, size: Size| {
-        fake.provider(common, json!({})).check(OWNER, &[size]).await.unwrap_err().message
-    };
+    let complaint = async |common, size| complaints(&fake.provider(common, json!({})).check(OWNER, &[size]).await);
     let image = D::keys(&fake.url, fake.folder.path()).0["image"].as_str().unwrap().replace("node", "nude");
     assert!(complaint(json!({ "image": image }), D::size()).await.contains("nude"));
     assert!(complaint(json!({}), Size { name: "vast".into(), ..D::size() }).await.contains("does not offer vast"));
@@ -120,6 +148,8 @@ pub async fn check_names_what_is_wrong_and_changes_nothing<D: Dialect>(fake: Fak
             .await
             .contains("has only 2 CPUs")
     );
+    let with_gpu = Size { capacity: Resources::new(1, 1, 1), ..D::size() };
+    assert_eq!(complaint(json!({}), with_gpu).await.contains("and 0 GPUs"), D::NAME != "openstack");
     assert!(
         fake.world().log.iter().all(|(request, _)| request.method == "GET" || request.url.path().contains("token"))
     );
@@ -130,6 +160,7 @@ pub async fn exercise<D: Dialect>(fake: &Fake<D>, cloud: &dyn Provider) {
     let mut made = create(cloud, &Batch { together: true, ..fake.batch("b1", 10) }).await;
     made.extend(create(cloud, &fake.batch("b2", 1)).await);
     create(cloud, &fake.batch("b2", 1)).await;
+    cloud.console(&made[0].id).await.unwrap();
     fake.stop(&made[0].id);
     fake.plant_stray(&fake.batch("b0", 1).tags);
     cloud.sweep(OWNER, CLUSTER).await.unwrap();
@@ -144,8 +175,8 @@ pub async fn exercise<D: Dialect>(fake: &Fake<D>, cloud: &dyn Provider) {
     }
     cloud.destroy(&made).await.unwrap();
     cloud.look_up(OWNER, &[made[0].id.clone()]).await.unwrap();
-    cloud.check(OWNER, &[D::size()]).await.unwrap();
-    cloud.offers(true).await.unwrap();
+    assert!(!complaints(&cloud.check(OWNER, &[D::size()]).await).contains("HTTP"));
+    cloud.catalog(true).await.unwrap();
 }
 
 /// Has `script` judge all that the fake has logged, and then the same with one field misspelt. Returns what it checked.
@@ -165,24 +196,26 @@ pub fn validate<D: Dialect>(fake: &Fake<D>, script: &str, field: &str) -> String
 }
 
 macro_rules! rest_cases {
-    ($subject:ty) => {
-        conformance!($subject);
-        rest_cases!($subject:
-            nodes_that_run_are_not_removed_for_a_peer_that_failed,
-            a_large_batch_keeps_what_there_is_room_for,
-            a_failure_after_the_call_is_refused_when_asked_again,
-            a_refusal_stops_the_sending,
-            any_text_can_name_the_cluster,
-            a_pool_at_rest_takes_at_most_thirty_calls_an_hour,
-            check_names_what_is_wrong_and_changes_nothing
-        );
-    };
-    ($subject:ty: $($case:ident),+) => {
+    (@cases $subject:ty: $($case:ident),+) => {
         $(
             #[tokio::test]
             async fn $case() {
                 crate::rest::cases::$case(<$subject as crate::conformance::Subject>::start().await).await
             }
         )+
+    };
+    ($subject:ty $(, $skipped:ident: $why:literal)* $(,)?) => {
+        conformance!($subject $(, $skipped: $why)*);
+        rest_cases!(@cases $subject:
+            nodes_that_run_are_not_removed_for_a_peer_that_failed,
+            a_large_batch_keeps_what_there_is_room_for,
+            a_failure_after_the_call_is_refused_when_asked_again,
+            a_refusal_stops_the_sending,
+            a_forbidden_create_bars_no_more_than_its_size_and_zone,
+            the_console_log_is_read,
+            any_text_can_name_the_cluster,
+            a_pool_at_rest_takes_at_most_thirty_calls_an_hour,
+            check_names_what_is_wrong_and_changes_nothing
+        );
     };
 }

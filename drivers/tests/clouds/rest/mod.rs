@@ -12,7 +12,7 @@ use std::sync::{Arc, Mutex, MutexGuard};
 
 use axum::Router;
 use axum::response::{Html, IntoResponse, Response};
-use nodetide_drivers::clouds::api::{Account, Provider, RealSettings};
+use nodetide_drivers::clouds::api::{Provider, ProviderSettings, RealSettings};
 use nodetide_planner::{Name, Size};
 use nodetide_pool::{Batch, Cloud, RefusalKind, Tags};
 use serde::de::DeserializeOwned;
@@ -28,7 +28,7 @@ pub const USER_DATA: &str = "#!/bin/sh\nhostname '{{name}}'\n";
 
 pub trait Dialect: 'static {
     const NAME: &str;
-    type Settings: Account + DeserializeOwned + 'static;
+    type Settings: ProviderSettings + DeserializeOwned + 'static;
 
     /// The common keys and the driver's own, with credentials that only the fake at `url` is asked about.
     fn keys(url: &str, folder: &Path) -> (Value, Value);
@@ -44,6 +44,9 @@ pub trait Dialect: 'static {
 
     /// `None` for a token that is not valid.
     fn refuse(kind: Option<RefusalKind>) -> Reply;
+
+    /// A 403 for one request, from a policy.
+    fn forbid() -> Reply;
 
     fn answer(world: &mut World, request: &Request) -> Reply;
 
@@ -89,6 +92,10 @@ impl<D: Dialect> Fake<D> {
         support::batch(id, 0..count, &D::size(), Some(D::zone()))
     }
 
+    pub fn batch_of(&self, id: &str, size: &str) -> Batch {
+        support::batch(id, 0..1, &support::size_named(size), Some(D::zone()))
+    }
+
     pub fn last_create(&self) -> Value {
         self.world().log.iter().rfind(|(request, _)| D::is_create(request)).unwrap().0.json()
     }
@@ -103,6 +110,7 @@ impl<D: Dialect> Fake<D> {
             Some(Trouble::Refusals(kind)) if kind == RefusalKind::Auth || D::is_create(request) => {
                 D::refuse(Some(kind))
             }
+            _ if world.forbids_creates && D::is_create(request) => D::forbid(),
             _ => D::answer(world, request),
         }
     }
@@ -142,12 +150,11 @@ impl<D: Dialect> Subject for Fake<D> {
         Some(D::zone())
     }
 
-    fn inject(&self, trouble: Trouble) -> bool {
+    fn inject(&self, trouble: Trouble) {
         match trouble {
             Trouble::ExpiredTokens => self.world().expire_tokens(),
             _ => self.world().trouble = Some(trouble),
         }
-        true
     }
 
     fn heal(&self) {
@@ -166,15 +173,13 @@ impl<D: Dialect> Subject for Fake<D> {
         self.world().remove(id);
     }
 
-    fn stop(&self, id: &str) -> bool {
+    fn stop(&self, id: &str) {
         self.world().machines.get_mut(id).unwrap().set(Life::Stopped);
-        true
     }
 
-    fn plant_stray(&self, tags: &Tags) -> bool {
-        let Some(mut stray) = D::stray(tags) else { return false };
+    fn plant_stray(&self, tags: &Tags) {
+        let mut stray = D::stray(tags).expect("this cloud has no disks that can stray");
         stray.name += &self.attachments().to_string();
         self.world().attachments.push(stray);
-        true
     }
 }

@@ -58,8 +58,10 @@ pub struct World {
     pub attachments: Vec<Attachment>,
     pub operations: BTreeMap<String, Operation>,
     pub trouble: Option<Trouble>,
+    pub forbids_creates: bool,
     /// Machines stay as they are, starting or being deleted.
     pub is_frozen: bool,
+    pub deletes_hang: bool,
     /// As the cloud's own, in place of three.
     pub has_full_pages: bool,
     pub log: Vec<(Request, Reply)>,
@@ -119,7 +121,8 @@ impl World {
     /// False if there is no such machine.
     pub fn delete(&mut self, id: &str) -> bool {
         let Some(machine) = self.machines.get_mut(id) else { return false };
-        (machine.life, machine.next) = (Life::Deleting, Some((Instant::now() + MOMENT, Life::Gone)));
+        (machine.life, machine.next) =
+            (Life::Deleting, (!self.deletes_hang).then(|| (Instant::now() + MOMENT, Life::Gone)));
         true
     }
 

@@ -57,6 +57,10 @@ pub struct Troubles {
     pub room: Option<usize>,
     /// Subnets, or `spot`.
     pub sold_out: Vec<&'static str>,
+    /// Launches and dry runs with this value in any parameter get this error.
+    pub forbids: Option<(&'static str, Error)>,
+    /// New instances stay so, with this reason.
+    pub shuts_down: Option<&'static str>,
 }
 
 #[derive(Default)]
@@ -70,6 +74,8 @@ pub struct State {
     pub enforces_rates: bool,
     pub throttled: usize,
     pub requests: Vec<(Instant, Form)>,
+    /// By client token, also of launches that were refused.
+    bound_tokens: BTreeMap<String, Form>,
     buckets: BTreeMap<String, (f64, Instant)>,
 }
 
@@ -140,6 +146,9 @@ impl State {
             None if !header("authorization").contains(&format!("Credential={}/", self.key)) => {
                 Err((400, "RequestExpired"))
             }
+            None if header("x-amz-target").ends_with("GetServiceQuota") => {
+                return Response::new(catalog::quota(body).into());
+            }
             None if !header("x-amz-target").is_empty() => return Response::new(catalog::products(body).into()),
             None => self.carry_out(&form),
         };
@@ -165,6 +174,9 @@ impl State {
         match form.get("Action") {
             "RunInstances" => self.take("run", 1, 5.0, 2.0).and_then(|()| self.run(form)),
             "TerminateInstances" => self.take("terminate", 1, 100.0, 5.0).and_then(|()| self.terminate(form)),
+            "GetConsoleOutput" if form.get("Latest") == "true" => Err((400, "UnsupportedOperation")),
+            // "cloud-init: no munge key", in base64.
+            "GetConsoleOutput" => Ok("<output>Y2xvdWQtaW5pdDogbm8gbXVuZ2Uga2V5</output>".into()),
             "DeleteVolume" => self.delete(form.get("VolumeId")),
             "DeleteNetworkInterface" => self.delete(form.get("NetworkInterfaceId")),
             action => self.take(action, 1, 100.0, 20.0).and_then(|()| self.describe(form)),

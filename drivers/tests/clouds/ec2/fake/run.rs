@@ -9,8 +9,11 @@ pub const IMAGE_DEVICES: [&str; 2] = ["/dev/xvda", "/dev/sdf"];
 
 impl State {
     pub(super) fn run(&mut self, form: &Form) -> Result<String, Error> {
-        if form.get("UserData").len() > (16 * 1024usize).div_ceil(3) * 4 {
-            return Err((400, "InvalidParameterValue"));
+        if is_malformed(form) {
+            return Err((400, "InvalidParameterCombination"));
+        }
+        if let Some((_, error)) = self.troubles.forbids.filter(|(value, _)| form.0.values().any(|own| own == value)) {
+            return Err(error);
         }
         if form.get("DryRun") == "true" {
             return Err(self.troubles.fails_launches.unwrap_or((412, "DryRunOperation")));
@@ -24,11 +27,21 @@ impl State {
             Some(_) => return Ok(reservation(earlier)),
             None => {}
         }
-        let (count, first, order) = (self.admit(form)?, self.machines.len(), Arc::new(form.clone()));
+        if self.bound_tokens.get(token).is_some_and(|bound| bound != form) && !self.troubles.forgets_tokens {
+            return Err((400, "IdempotentParameterMismatch"));
+        }
+        let admitted = self.admit(form);
+        if admitted != Err((503, "RequestLimitExceeded")) {
+            self.bound_tokens.insert(token.to_owned(), form.clone());
+        }
+        let (count, first, order) = (admitted?, self.machines.len(), Arc::new(form.clone()));
         (0..count).for_each(|launch_index| self.make(launch_index, &order));
         let reply = reservation(&self.machines[first..]);
         for place in first..first + count {
             self.machines[place].state = "running";
+            if let Some(reason) = self.troubles.shuts_down {
+                (self.machines[place].state, self.machines[place].reason) = ("shutting-down", Some(reason));
+            }
             if self.troubles.kills_new_instances {
                 self.end(&self.machines[place].id.clone(), "Client.VolumeLimitExceeded");
             }
@@ -80,4 +93,14 @@ impl State {
 /// In no promised order.
 fn reservation<'a>(machines: impl IntoIterator<Item = &'a Machine, IntoIter: DoubleEndedIterator>) -> String {
     format!("<instancesSet>{}</instancesSet>", machines.into_iter().rev().map(Machine::xml).collect::<String>())
+}
+
+fn is_malformed(form: &Form) -> bool {
+    let lacks_iops =
+        |at: &String| form.field(at, "Ebs.VolumeType").starts_with("io") && form.field(at, "Ebs.Iops").is_empty();
+    let has = |key| !form.get(key).is_empty();
+    form.get("UserData").len() > (16 * 1024usize).div_ceil(3) * 4
+        || form.each("BlockDeviceMapping", "DeviceName").iter().any(lacks_iops)
+        || (form.get("InstanceType").starts_with("t3") && has("Placement.GroupName"))
+        || (has("NetworkInterface.2.DeviceIndex") && has("NetworkInterface.1.AssociatePublicIpAddress"))
 }

@@ -10,7 +10,6 @@ use rustc_hash::FxHashMap;
 use tokio::time::{Instant, timeout_at};
 
 use super::{Fault, Step, follow, outcomes};
-use crate::wording::fit_to_show;
 
 const REQUESTS_IN_FLIGHT: usize = 48;
 /// Up to this many instances are asked about one by one. For more, a listing first says which are worth asking about.
@@ -31,7 +30,7 @@ where
 
 /// An accepted request for an instance.
 #[derive(Clone)]
-pub struct Ticket {
+pub struct Submitted {
     pub id: Name,
     pub operation: Option<Url>,
 }
@@ -42,14 +41,14 @@ pub enum Progress {
     Failed(Fault),
 }
 
-pub(crate) trait Singly: Cloud {
+pub(crate) trait PerInstance: Cloud {
     /// Whether a look-up finds an instance as soon as its request is accepted.
     const EXISTS_AT_ONCE: bool;
 
     /// The batch's instances, as far as a listing shows them.
-    async fn survey(&self, batch: &Batch) -> Result<Vec<Instance>, Fault>;
+    async fn list_batch(&self, batch: &Batch) -> Result<Vec<Instance>, Fault>;
 
-    async fn progress(&self, ticket: &Ticket) -> Result<Progress, Fault>;
+    async fn progress(&self, submitted: &Submitted) -> Result<Progress, Fault>;
 }
 
 /// The parts of one call's timeout.
@@ -68,113 +67,119 @@ impl Deadlines {
 }
 
 #[derive(Clone)]
-enum Fate {
-    Going(Ticket),
+enum Attempt {
+    Going(Submitted),
     Ready(Name),
     /// It is refused once it is known to have gone, since a refusal frees its share of the caps.
-    Doomed {
+    FailedPendingDelete {
         id: Name,
         why: Fault,
     },
     Absent(Fault),
 }
 
-struct Flight<'a, C> {
+struct BatchCreate<'a, C> {
     cloud: &'a C,
     batch: &'a Batch,
     deadlines: Deadlines,
-    fates: Vec<(&'a Name, RefCell<Fate>)>,
+    attempts: Vec<(&'a Name, RefCell<Attempt>)>,
 }
 
 /// Sends each name, follows it until it runs, and removes those that fail. Sending stops at the first fault.
 ///
 /// Part of a batch that is wanted together is left to the daemon, which drains first: a node may have a job by now.
-pub(crate) async fn create_singly(
-    cloud: &impl Singly,
+pub(crate) async fn create_each(
+    cloud: &impl PerInstance,
     batch: &Batch,
     deadlines: Deadlines,
-    send: impl AsyncFn(&Name) -> Result<Ticket, Fault>,
+    send: impl AsyncFn(&Name) -> Result<Submitted, Fault>,
 ) -> DriverResult<Vec<Created>> {
     let first_fault = OnceCell::new();
-    let attempt = async |name| {
+    let submit = async |name| {
         if let Some(fault) = first_fault.get() {
             return Err(Fault::clone(fault));
         } else if Instant::now() >= deadlines.sending {
             return Err(Fault::refused(RefusalKind::Throttled, "the rates left no time to send it"));
         }
-        let sent = timeout_at(deadlines.waiting, send(name)).await;
+        let sent = timeout_at(deadlines.waiting, send(name)).await.map(|sent| sent.map_err(Fault::of_create));
         sent.unwrap_or_else(|_| Err(Fault::unknown("no answer in time"))).inspect_err(|fault| {
             first_fault.get_or_init(|| fault.clone());
         })
     };
-    let fates = each(&batch.names, async |name| {
-        (name, RefCell::new(attempt(name).await.map_or_else(Fate::Absent, Fate::Going)))
+    let attempts = each(&batch.names, async |name| {
+        (name, RefCell::new(submit(name).await.map_or_else(Attempt::Absent, Attempt::Going)))
     });
-    let flight = Flight { cloud, batch, deadlines, fates: fates.await };
-    follow(deadlines.removing, || flight.look()).await?;
-    flight.report()
+    let create = BatchCreate { cloud, batch, deadlines, attempts: attempts.await };
+    follow(deadlines.removing, || create.look()).await?;
+    create.report()
 }
 
-impl<C: Singly> Flight<'_, C> {
+impl<C: PerInstance> BatchCreate<'_, C> {
     /// A question that fails is asked again at the next look.
     async fn look(&self) -> Result<Step<()>, Fault> {
         if self.is_waiting() {
             self.watch().await;
         }
         self.remove().await;
-        let is_removing = self.fates().any(|fate| matches!(*fate.borrow(), Fate::Doomed { .. }));
+        let is_removing =
+            self.attempts().any(|attempt| matches!(*attempt.borrow(), Attempt::FailedPendingDelete { .. }));
         Ok(if is_removing || self.is_waiting() { Step::Going(None) } else { Step::Done(()) })
     }
 
-    fn fates(&self) -> impl Iterator<Item = &RefCell<Fate>> {
-        self.fates.iter().map(|(_, fate)| fate)
+    fn attempts(&self) -> impl Iterator<Item = &RefCell<Attempt>> {
+        self.attempts.iter().map(|(_, attempt)| attempt)
     }
 
     fn is_waiting(&self) -> bool {
-        Instant::now() < self.deadlines.waiting && self.fates().any(|fate| matches!(*fate.borrow(), Fate::Going(_)))
+        Instant::now() < self.deadlines.waiting
+            && self.attempts().any(|attempt| matches!(*attempt.borrow(), Attempt::Going(_)))
     }
 
     async fn watch(&self) {
-        let ticket = |fate: &RefCell<Fate>| match &*fate.borrow() {
-            Fate::Going(ticket) => Some(ticket.clone()),
+        let submitted = |attempt: &RefCell<Attempt>| match &*attempt.borrow() {
+            Attempt::Going(submitted) => Some(submitted.clone()),
             _ => None,
         };
-        let going: Vec<_> = self.fates().filter_map(|fate| Some((fate, ticket(fate)?))).collect();
+        let going: Vec<_> = self.attempts().filter_map(|attempt| Some((attempt, submitted(attempt)?))).collect();
         let Ok(listed) = self.listed(going.len()).await else { return };
-        each(going, async |(fate, ticket)| {
-            let progress = match listed.get(&ticket.id) {
+        each(going, async |(attempt, submitted)| {
+            let progress = match listed.get(&submitted.id) {
                 Some(InstanceState::Pending) => Ok(Progress::Going),
                 Some(InstanceState::Running) => Ok(Progress::Ready),
-                _ => self.cloud.progress(&ticket).await,
+                _ => self.cloud.progress(&submitted).await,
             };
-            fate.replace(match progress {
+            attempt.replace(match progress {
                 Ok(Progress::Going) | Err(_) => return,
-                Ok(Progress::Ready) => Fate::Ready(ticket.id),
-                Ok(Progress::Failed(why)) => Fate::Doomed { id: ticket.id, why: late(why) },
+                Ok(Progress::Ready) => Attempt::Ready(submitted.id),
+                Ok(Progress::Failed(why)) => {
+                    Attempt::FailedPendingDelete { id: submitted.id, why: why.as_final_refusal() }
+                }
             });
         })
         .await;
     }
 
     async fn listed(&self, wanted: usize) -> Result<FxHashMap<Name, InstanceState>, Fault> {
-        let listed = if wanted > FEW { self.cloud.survey(self.batch).await? } else { Vec::new() };
+        let listed = if wanted > FEW { self.cloud.list_batch(self.batch).await? } else { Vec::new() };
         Ok(listed.into_iter().map(|instance| (instance.id, instance.state)).collect())
     }
 
     async fn remove(&self) {
-        let doomed = self.fates.iter().filter_map(|(name, fate)| match fate.borrow().clone() {
-            Fate::Doomed { id, why } => Some((InstanceRef { id, name: Name::clone(name) }, why, fate)),
+        let failed = self.attempts.iter().filter_map(|(name, attempt)| match attempt.borrow().clone() {
+            Attempt::FailedPendingDelete { id, why } => {
+                Some((InstanceRef { id, name: Name::clone(name) }, why, attempt))
+            }
             _ => None,
         });
-        let doomed: Vec<_> = doomed.collect();
-        let listed = self.listed(doomed.len()).await.unwrap_or_default();
-        each(doomed, async |(instance, why, fate)| {
+        let failed: Vec<_> = failed.collect();
+        let listed = self.listed(failed.len()).await.unwrap_or_default();
+        each(failed, async |(instance, why, attempt)| {
             let state = match listed.get(&instance.id) {
                 Some(&state) => Ok(Some(state)),
                 None => self.state_of(&instance.id).await,
             };
             match state {
-                Ok(None) => drop(fate.replace(Fate::Absent(why))),
+                Ok(None) => drop(attempt.replace(Attempt::Absent(why))),
                 Ok(Some(InstanceState::Deleting)) => {}
                 _ => drop(self.cloud.destroy(&[instance]).await),
             }
@@ -187,23 +192,23 @@ impl<C: Singly> Flight<'_, C> {
         Ok(found.first().map(|instance| instance.state))
     }
 
-    /// One that could not be removed in time exists, so it is accepted. The daemon sees that it is dead.
+    /// One that could not be removed in time exists, so it is accepted, with the cause of its failure.
     fn report(self) -> DriverResult<Vec<Created>> {
-        outcomes(self.fates.into_iter().map(|(name, fate)| {
-            let outcome = match fate.into_inner() {
-                Fate::Ready(id) | Fate::Doomed { id, .. } => Ok(id),
-                Fate::Going(ticket) if C::EXISTS_AT_ONCE => Ok(ticket.id),
-                Fate::Going(_) => Err(Fault::unknown("the cloud is still at it")),
-                Fate::Absent(fault) => Err(fault),
+        let mut failures = FxHashMap::default();
+        let mut created = outcomes(self.attempts.into_iter().map(|(name, attempt)| {
+            let outcome = match attempt.into_inner() {
+                Attempt::Ready(id) => Ok(id),
+                Attempt::FailedPendingDelete { id, why } => {
+                    failures.insert(name, why);
+                    Ok(id)
+                }
+                Attempt::Going(submitted) if C::EXISTS_AT_ONCE => Ok(submitted.id),
+                Attempt::Going(_) => Err(Fault::unknown("the cloud is still creating it")),
+                Attempt::Absent(fault) => Err(fault),
             };
             (name.clone(), outcome)
-        }))
+        }))?;
+        created.iter_mut().for_each(|it| it.failure = failures.get(&it.name).and_then(Fault::to_refusal));
+        Ok(created)
     }
-}
-
-/// The name is spent, so whatever the cause was, the next try needs a new one, and best another zone.
-pub fn late(fault: Fault) -> Fault {
-    let is_final = fault.refusal.is_some_and(|kind| kind != RefusalKind::Throttled);
-    let refusal = if is_final { fault.refusal } else { Some(RefusalKind::Capacity) };
-    Fault { refusal, message: fit_to_show(&fault.message, &[]), ..fault }
 }

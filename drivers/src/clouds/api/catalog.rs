@@ -1,13 +1,14 @@
 //! A size as a provider's own APIs describe it, for `nodetide catalog`.
 
-use nodetide_planner::Money;
+use nodetide_planner::{Money, Name};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Offer {
+pub struct CatalogEntry {
     /// What the cloud calls it.
     pub instance_type: String,
     pub family: String,
     pub architecture: Architecture,
+    /// As a node sees them: half the vCPUs, if `smt = false` turns their second threads off.
     pub cpus: u32,
     /// Nominal.
     pub memory_mib: u32,
@@ -24,6 +25,12 @@ pub struct Offer {
     pub spot_price: Option<Money>,
     /// Whether the cloud keeps to a maximum spot price. If not, spot counts at the on-demand price.
     pub takes_spot_maximum: bool,
+    /// That of the image which the config gives it, if known.
+    pub image_architecture: Option<Architecture>,
+    /// Why it cannot launch as the config says, such as "needs an image with gVNIC".
+    pub misfit: Option<String>,
+    /// The config's zones in which it is not sold.
+    pub missing_zones: Vec<Name>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -31,4 +38,22 @@ pub enum Architecture {
     #[default]
     X86_64,
     Arm64,
+}
+
+impl Architecture {
+    /// From any of the clouds' words for it.
+    pub fn named(word: &str) -> Option<Self> {
+        match word.to_lowercase().as_str() {
+            "x86_64" | "x64" => Some(Self::X86_64),
+            "arm64" | "aarch64" => Some(Self::Arm64),
+            _ => None,
+        }
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::X86_64 => "x86_64",
+            Self::Arm64 => "arm64",
+        }
+    }
 }
