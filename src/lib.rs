@@ -4,6 +4,7 @@ pub mod arvados;
 pub mod catalog;
 pub mod columns;
 pub mod commands;
+pub mod explain;
 #[cfg(test)]
 #[path = "../fuzz/inputs.rs"]
 mod fuzz;

@@ -2,18 +2,19 @@
 
 use std::rc::Rc;
 use std::sync::Arc;
-use std::time::Duration;
 
 use actix::{Addr, AsyncContext, Context};
-use tokio::sync::{OnceCell, broadcast, watch};
+use nodetide_planner::Name;
+use nodetide_pool::{
+    Cloud, Cluster, DaemonError, Event, Journal, NodeListing, Pool, Settings, Snapshot, Steer, SteerError,
+};
+use tokio::sync::{OnceCell, broadcast, oneshot, watch};
 
-use crate::daemon::{Daemon, Feed, Feeds, Heard, Outlets, Ping, Publish, Reload, Roster, Stop, first_snapshot};
+use crate::Clock;
+use crate::daemon::{Daemon, Inputs, ListingReady, Obey, Outputs, Ping, Publish, Reload, Stop};
 use crate::operation::Drivers;
-use crate::poller::{Pollable, Request, Source};
-use crate::recorder::Recorder;
+use crate::poller::{Control, Pollable, Request, Slot, Source};
 use crate::watchdog::Watchdog;
-use crate::{Clock, Event, Journal, JournalError, Settings, Snapshot, Steer, SteerError};
-use nodetide_pool::{Changes, Cloud, Cluster};
 
 /// A subscriber that falls further behind than this is told that it missed some.
 const EVENT_BACKLOG: usize = 256;
@@ -25,101 +26,82 @@ pub struct Parts {
     pub clouds: Vec<Rc<dyn Cloud>>,
     pub journal: Box<dyn Journal>,
     pub clock: Clock,
-    /// For batch ids and jitter. Real runs need a fresh one, or names would be reused.
+    /// For batch ids. Real runs need a fresh one, or names would be reused.
     pub seed: u64,
-}
-
-#[derive(Clone, Debug, thiserror::Error)]
-pub enum DaemonError {
-    #[error(transparent)]
-    Journal(#[from] JournalError),
-    #[error("{0}")]
-    Refused(String),
-    #[error("the daemon has stopped")]
-    Stopped,
 }
 
 /// Starts the pollers, the daemon and the watchdog. It must be called within a `tokio::task::LocalSet`, and dropping
 /// that set ends them as a crash would.
 pub fn start(settings: Settings, parts: Parts) -> Result<Handle, DaemonError> {
     let Parts { cluster, clouds, mut journal, clock, seed } = parts;
-    let (recollection, now) = (journal.load()?, clock.now());
-    let drivers = Drivers { cluster, clouds: clouds.into() };
-    let feeds = Feeds {
-        queue: Feed::new("queue", &settings, now),
-        nodes: Feed::new("nodes", &settings, now),
-        clouds: settings
-            .rules
-            .clouds
-            .iter()
-            .map(|cloud| Feed::new(&format!("cloud:{}", cloud.name), &settings, now))
-            .collect(),
+    let mut pool = Pool::new(settings, journal.load()?, journal.keeps_history(), seed, clock.now())?;
+    let inputs = Inputs {
+        controls: pool.sources().map(|status| Rc::new(Control::new(status.clone()))).collect(),
+        queue: Rc::default(),
+        nodes: Rc::default(),
+        clouds: clouds.iter().map(|_| Rc::default()).collect(),
     };
+    let drivers = Drivers { cluster, clouds: clouds.into() };
     let (daemon_context, watchdog_context) = (Context::<Daemon>::new(), Context::<Watchdog>::new());
-    let address = daemon_context.address();
-    let sources = Wiring { daemon: &address, clock }.sources(&settings, &drivers, &feeds);
+    let daemon = daemon_context.address();
+    let sources = Wiring { daemon: &daemon, drivers: &drivers, inputs: &inputs, clock }.sources(&pool.settings().owner);
 
     let events = broadcast::Sender::new(EVENT_BACKLOG);
-    let snapshots = watch::Sender::new(Arc::new(first_snapshot(&settings.rules, now)));
+    let snapshots = watch::Sender::new(Arc::new(pool.snapshot()));
     let (ended_sender, ended) = watch::channel(None);
-    let recorder = Recorder::new(journal, events.clone());
-    let outlets = Outlets { recorder, snapshots: snapshots.clone(), ended: ended_sender };
-    let mut daemon = Daemon::new(settings, drivers, feeds, outlets, watchdog_context.address(), clock, seed);
-    daemon.recall(recollection)?;
-
-    daemon_context.run(daemon);
-    watchdog_context.run(Watchdog::new(sources, address.clone().recipient(), clock));
-    Ok(Handle { daemon: address, snapshots, events, ended })
+    let outputs =
+        Outputs { drivers, journal, events: events.clone(), snapshots: snapshots.clone(), ended: ended_sender };
+    daemon_context.run(Daemon::new(pool, inputs, outputs, watchdog_context.address(), clock));
+    watchdog_context.run(Watchdog::new(sources, daemon.clone().recipient(), clock));
+    Ok(Handle { daemon, snapshots, events, ended })
 }
 
 struct Wiring<'a> {
     daemon: &'a Addr<Daemon>,
+    drivers: &'a Drivers,
+    inputs: &'a Inputs,
     clock: Clock,
 }
 
 impl Wiring<'_> {
-    fn sources(&self, settings: &Settings, drivers: &Drivers, feeds: &Feeds) -> Vec<Rc<dyn Pollable>> {
-        let cluster = &drivers.cluster;
-        let queue = self.source(&feeds.queue, cluster.clone(), cluster.timeout(), cluster.changes(), |cluster| {
+    fn sources(&self, owner: &Name) -> Vec<Rc<dyn Pollable>> {
+        let cluster = self.drivers.cluster.clone();
+        let queue = self.source(0, None, &self.inputs.queue, cluster.clone(), |cluster| {
             Box::pin(async move { cluster.queue().await })
         });
-        let with_identity = (cluster.clone(), Rc::new(OnceCell::new()));
         let nodes =
-            self.source(&feeds.nodes, with_identity, cluster.timeout(), cluster.changes(), |(cluster, identity)| {
+            self.source(1, None, &self.inputs.nodes, (cluster, Rc::new(OnceCell::new())), |(cluster, identity)| {
                 Box::pin(async move {
                     let identity = identity.get_or_try_init(|| cluster.identity()).await?.clone();
-                    Ok(Roster { identity, nodes: cluster.nodes().await? })
+                    Ok(NodeListing { identity, nodes: cluster.nodes().await? })
                 })
             });
-        let clouds = drivers.clouds.iter().zip(&feeds.clouds).map(|(cloud, feed)| {
-            self.source(
-                feed,
-                (cloud.clone(), settings.owner.clone()),
-                cloud.timeout(),
-                cloud.changes(),
-                |(cloud, owner)| Box::pin(async move { cloud.list(&owner).await }),
-            )
+        let clouds = self.drivers.clouds.iter().zip(&self.inputs.clouds).enumerate().map(|(index, (cloud, slot))| {
+            self.source(2 + index, Some(cloud.clone()), slot, (cloud.clone(), owner.clone()), |(cloud, owner)| {
+                Box::pin(async move { cloud.list(&owner).await })
+            })
         });
         [queue, nodes].into_iter().chain(clouds).collect()
     }
 
-    fn source<T: 'static, D: Clone + 'static>(
+    /// `place` is among the pool's sources. Without a `cloud`, it is the cluster that is listed.
+    fn source<T: 'static, A: Clone + 'static>(
         &self,
-        feed: &Feed<T>,
-        driver: D,
-        timeout: Duration,
-        changes: Changes,
-        list: fn(D) -> Request<T>,
+        place: usize,
+        cloud: Option<Rc<dyn Cloud>>,
+        slot: &Rc<Slot<T>>,
+        argument: A,
+        list: fn(A) -> Request<T>,
     ) -> Rc<dyn Pollable> {
-        let daemon = self.daemon.clone();
+        let (daemon, cluster) = (self.daemon.clone(), self.drivers.cluster.clone());
         Rc::new(Source {
-            post: feed.post.clone(),
-            slot: feed.slot.clone(),
-            list: Box::new(move || list(driver.clone())),
-            timeout,
-            changes,
+            control: self.inputs.controls[place].clone(),
+            slot: slot.clone(),
+            list: Box::new(move || list(argument.clone())),
+            timeout: cloud.as_ref().map_or(cluster.timeout(), |cloud| cloud.timeout()),
+            changes: Box::new(move || cloud.as_ref().map_or_else(|| cluster.changes(), |cloud| cloud.changes())),
             clock: self.clock,
-            announce: Box::new(move || daemon.do_send(Heard)),
+            announce: Box::new(move || daemon.do_send(ListingReady)),
         })
     }
 }
@@ -157,10 +139,12 @@ impl Handle {
 
     /// Returns a sentence for the operator, once the order is in the journal and in the snapshot.
     pub async fn steer(&self, steer: Steer) -> Result<String, SteerError> {
-        self.daemon.send(steer).await.unwrap_or(Err(SteerError::Stopped))
+        let (reply, answer) = oneshot::channel();
+        self.daemon.do_send(Obey(steer, reply));
+        answer.await.unwrap_or(Err(SteerError::Stopped))
     }
 
-    /// Stops the watchdog and all deciding. Operations in flight get up to 25 s; nodes are left running.
+    /// Stops the watchdog and all deciding. Operations in flight get up to 22 s; nodes are left running.
     pub fn stop(&self) {
         self.daemon.do_send(Stop);
     }

@@ -49,10 +49,10 @@ impl Watchdog {
 
     /// The successor backs off as after any failed poll, so one that panics at once cannot spin.
     fn replace(&mut self, index: usize, cause: String, panicked: bool, context: &mut Context<Self>) {
-        let post = self.sources[index].post();
-        post.restarts.set(post.restarts.get() + 1);
-        post.fail(DriverError::new(format!("its poller was replaced because {cause}")), self.clock.now());
-        self.daemon.do_send(Replaced { source: post.name.clone(), cause, panicked });
+        let control = self.sources[index].control();
+        control.status.borrow_mut().restarts += 1;
+        control.fail(&DriverError::new(format!("its poller was replaced because {cause}")), self.clock.now());
+        self.daemon.do_send(Replaced { source: control.status.borrow().name.clone(), cause, panicked });
         self.start_poller(index, context);
     }
 
@@ -61,9 +61,9 @@ impl Watchdog {
         let now = self.clock.now();
         let mut wait = std::time::Duration::from_hours(1);
         for index in 0..self.sources.len() {
-            let post = self.sources[index].post();
-            let patience = post.polling.get().watchdog;
-            let deadline = post.due.get() + patience;
+            let status = self.sources[index].control().status.borrow().clone();
+            let patience = status.polling.watchdog;
+            let deadline = status.due + patience;
             if now >= deadline {
                 self.replace(index, format!("its poll was {patience:?} overdue"), false, context);
             } else {

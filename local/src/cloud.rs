@@ -12,7 +12,7 @@ use futures_util::future::join_all;
 use nodetide_planner::{Name, Size};
 use nodetide_pool::user_data::Template;
 use nodetide_pool::{
-    Batch, Changes, Cloud, Created, DriverError, DriverResult, Instance, InstanceRef, Refusal, RefusalKind,
+    Batch, Changes, Cloud, Created, DriverError, DriverResult, Instance, InstanceRef, Refusal, RefusalKind, Signal,
 };
 use tokio::sync::watch;
 
@@ -118,7 +118,7 @@ impl Cloud for LocalCloud {
     }
 
     fn changes(&self) -> Changes {
-        Changes::Watched(self.subscribe())
+        Changes::Watched(Signal::new(self.subscribe(), async |changes| changes.changed().await.is_ok()))
     }
 }
 

@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use tokio::sync::watch;
+use futures_util::stream::{self, LocalBoxStream};
+use futures_util::{FutureExt, StreamExt};
 
 /// A call whose outcome is not known. The message names the place, and never holds a secret.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -21,36 +22,39 @@ impl DriverError {
 
 pub type DriverResult<T> = Result<T, DriverError>;
 
-/// What a driver can tell its poller about changes. The receiver is marked changed whenever a listing may differ.
-#[derive(Clone, Debug, Default)]
+/// What a driver can tell its poller about changes.
+#[derive(Default)]
 pub enum Changes {
     #[default]
     Unannounced,
     /// A change wakes the poller.
-    Watched(watch::Receiver<()>),
+    Watched(Signal),
     /// For simulations: polls keep their times, but those that could see no change are skipped.
-    Foreseen(watch::Receiver<()>),
+    Foreseen(Signal),
+}
+
+/// Fires whenever a listing may differ.
+pub struct Signal(LocalBoxStream<'static, ()>);
+
+impl Signal {
+    /// `changed` waits on `receiver` for the next change, and returns false if none can come.
+    pub fn new<R: 'static>(receiver: R, changed: impl AsyncFn(&mut R) -> bool + 'static) -> Self {
+        let changes = stream::unfold((receiver, changed), |(mut receiver, changed)| async move {
+            changed(&mut receiver).await.then_some(((), (receiver, changed)))
+        });
+        Self(changes.chain(stream::pending()).boxed_local())
+    }
 }
 
 impl Changes {
     pub fn mark_seen(&mut self) {
-        if let Self::Watched(receiver) | Self::Foreseen(receiver) = self {
-            receiver.mark_unchanged();
-        }
+        while self.next().now_or_never().is_some() {}
     }
 
     pub async fn next(&mut self) {
-        if let Self::Watched(receiver) | Self::Foreseen(receiver) = self
-            && receiver.changed().await.is_ok()
-        {
-            return;
+        match self {
+            Self::Watched(signal) | Self::Foreseen(signal) => signal.0.next().map(drop).await,
+            Self::Unannounced => std::future::pending().await,
         }
-        std::future::pending().await
     }
-}
-
-/// Drops `call` a little after `timeout`, so that a driver that keeps its own time can say more about what hung.
-pub async fn within<T>(timeout: Duration, call: impl Future<Output = DriverResult<T>>) -> DriverResult<T> {
-    let late = |_| Err(DriverError::new(format!("no answer within {timeout:?}")));
-    tokio::time::timeout(timeout.saturating_add(Duration::from_millis(250)), call).await.unwrap_or_else(late)
 }

@@ -43,7 +43,7 @@ fn settings() -> Settings {
         rules: Rules { limits, scaling: Scaling::default(), clouds: vec![CloudTerms::new("cloud")], sizes: sizes() },
         clouds: vec![CloudSettings::default()],
         polling: Polling::default(),
-        oversight: Default::default(),
+        spend: Default::default(),
         dry_run: false,
     }
 }

@@ -7,7 +7,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use nodetide_planner::{Name, Queue};
 use nodetide_pool::{
-    Batch, Changes, Cloud, Cluster, ClusterNode, Created, DriverResult, Instance, InstanceRef, Opening,
+    Batch, Changes, Cloud, Cluster, ClusterNode, Created, DriverResult, Instance, InstanceRef, Opening, Signal,
 };
 use rustc_hash::FxHashSet;
 
@@ -52,7 +52,9 @@ impl Cloud for SimCloud {
     }
 
     fn changes(&self) -> Changes {
-        Changes::Foreseen(self.world.cloud_changes.subscribe())
+        Changes::Foreseen(Signal::new(self.world.cloud_changes.subscribe(), async |changes| {
+            changes.changed().await.is_ok()
+        }))
     }
 }
 
@@ -94,6 +96,8 @@ impl Cluster for SimCluster {
     }
 
     fn changes(&self) -> Changes {
-        Changes::Foreseen(self.world.cluster_changes.subscribe())
+        Changes::Foreseen(Signal::new(self.world.cluster_changes.subscribe(), async |changes| {
+            changes.changed().await.is_ok()
+        }))
     }
 }

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::time::Duration;
 
-use nodetide_actors::{Account, Charge, SPEND_KEPT, Sample};
+use nodetide_actors::{Charge, SPEND_KEPT, Sample, SpendBucket};
 use nodetide_planner::{Name, Time};
 use rusqlite::{Connection, Result, params};
 use rustc_hash::FxHashSet;
@@ -42,12 +42,14 @@ pub fn add_charges(connection: &Connection, charges: &[Charge]) -> Result<()> {
         let day = millis(of_day[0].day);
         let mut groups = connection.prepare_cached("SELECT job_group FROM group_spend WHERE day_ms = ?")?;
         let mut groups = groups.query_map([day], |row| row.get(0))?.collect::<Result<_>>()?;
-        for Charge { account, billionths, .. } in of_day {
-            match account {
-                Account::Size { cloud, size } => {
+        for Charge { bucket, billionths, .. } in of_day {
+            match bucket {
+                SpendBucket::Size { cloud, size } => {
                     to_size.execute(params![day, cloud.as_str(), size.as_str(), billionths])?
                 }
-                Account::Group(group) => to_group.execute(params![day, booked_as(group, &mut groups), billionths])?,
+                SpendBucket::Group(group) => {
+                    to_group.execute(params![day, booked_as(group, &mut groups), billionths])?
+                }
             };
         }
     }

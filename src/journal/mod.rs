@@ -12,9 +12,10 @@ mod tests;
 
 use std::fmt::Display;
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use anyhow::{bail, ensure};
-use nodetide_actors::{Journal, JournalEntry, JournalError, Recollection, printable};
+use nodetide_actors::{Journal, JournalEntry, JournalError, JournalWrite, StoredState, printable};
 use nodetide_planner::Time;
 use rusqlite::{Connection, ErrorCode, TransactionBehavior};
 
@@ -29,8 +30,9 @@ const EVENTS_KEPT: i64 = 100_000;
 const START_AFRESH: &str = "with nodetide stopped, move it away, with its -wal and -shm files, and start again. \
     Instances are found again by their tags; holds, a pause, the history and the spend so far are lost";
 
+#[derive(Clone)]
 pub struct SqliteJournal {
-    connection: Connection,
+    connection: Arc<Mutex<Connection>>,
     path: PathBuf,
 }
 
@@ -42,37 +44,49 @@ impl SqliteJournal {
             Some(error) => failure(&path, error),
             None => JournalError(format!("{} {error}", path.display())),
         })?;
-        Ok(Self { connection, path })
+        Ok(Self { connection: Arc::new(connection.into()), path })
     }
 
-    fn commit(&mut self, entry: &JournalEntry<'_>) -> rusqlite::Result<()> {
-        let transaction = self.connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
-        rows::save_nodes(&transaction, entry.saved)?;
-        rows::remove_nodes(&transaction, entry.removed)?;
-        rows::append_events(&transaction, entry.events, EVENTS_KEPT)?;
-        rows::save_memo(&transaction, &entry.memo)?;
-        books::add_charges(&transaction, entry.charges)?;
+    fn connection(&self) -> MutexGuard<'_, Connection> {
+        self.connection.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Blocks until `entry` is on the disk.
+    fn commit(&self, entry: &JournalEntry) -> Result<(), JournalError> {
+        self.transact(entry).map_err(|error| failure(&self.path, &error))
+    }
+
+    fn transact(&self, entry: &JournalEntry) -> rusqlite::Result<()> {
+        let mut connection = self.connection();
+        let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+        rows::save_nodes(&transaction, &entry.saved)?;
+        rows::remove_nodes(&transaction, &entry.removed)?;
+        rows::append_events(&transaction, &entry.events, EVENTS_KEPT)?;
+        rows::save_memo(&transaction, &entry.pool)?;
+        books::add_charges(&transaction, &entry.charges)?;
         entry.sample.iter().try_for_each(|sample| books::add_sample(&transaction, sample))?;
         transaction.commit()
     }
 
-    fn recollect(&self) -> rusqlite::Result<Recollection> {
-        let connection = &self.connection;
-        Ok(Recollection {
+    fn read(&self) -> rusqlite::Result<StoredState> {
+        let connection = &self.connection();
+        Ok(StoredState {
             nodes: rows::load_nodes(connection)?,
-            memo: rows::load_memo(connection)?,
+            pool: rows::load_memo(connection)?,
             days: books::load_days(connection, Time::default()..Time::NEVER)?,
         })
     }
 }
 
 impl Journal for SqliteJournal {
-    fn load(&mut self) -> Result<Recollection, JournalError> {
-        self.recollect().map_err(|error| failure(&self.path, &error))
+    fn load(&mut self) -> Result<StoredState, JournalError> {
+        self.read().map_err(|error| failure(&self.path, &error))
     }
 
-    fn write(&mut self, entry: &JournalEntry<'_>) -> Result<(), JournalError> {
-        self.commit(entry).map_err(|error| failure(&self.path, &error))
+    fn write(&mut self, entry: Arc<JournalEntry>) -> JournalWrite {
+        let journal = self.clone();
+        let commit = tokio::task::spawn_blocking(move || journal.commit(&entry));
+        Box::pin(async { commit.await.unwrap_or_else(|error| Err(JournalError(error.to_string()))) })
     }
 }
 

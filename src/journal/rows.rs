@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 
-use nodetide_actors::{Event, EventKind, Memo, NodeRecord};
+use nodetide_actors::{Event, EventKind, NodeRecord, PoolRecord};
 use nodetide_planner::{Money, Name, Time};
 use rusqlite::types::{Type, ValueRef};
 use rusqlite::{Connection, OptionalExtension, Result, Row, params};
@@ -74,10 +74,10 @@ pub fn millis(time: Time) -> i64 {
     time.as_millis().try_into().unwrap_or(i64::MAX)
 }
 
-pub fn load_memo(connection: &Connection) -> Result<Option<Memo>> {
+pub fn load_memo(connection: &Connection) -> Result<Option<PoolRecord>> {
     let memo = connection.query_row("SELECT * FROM memo", [], |row| {
         let span = |column| Ok::<_, rusqlite::Error>(time(row, column)? - Time::default());
-        Ok(Memo {
+        Ok(PoolRecord {
             mode: variant(row, "mode")?,
             counted_since: time(row, "counted_since_ms")?,
             booked_until: time(row, "booked_until_ms")?,
@@ -89,7 +89,7 @@ pub fn load_memo(connection: &Connection) -> Result<Option<Memo>> {
     memo.optional()
 }
 
-pub fn save_memo(connection: &Connection, memo: &Memo) -> Result<()> {
+pub fn save_memo(connection: &Connection, memo: &PoolRecord) -> Result<()> {
     let [longest, earlier] = memo.longest_limits.map(|limit| millis(Time::default() + limit));
     let [counted, booked, shared, limits] =
         [memo.counted_since, memo.booked_until, memo.shared_until, memo.limits_since].map(millis);

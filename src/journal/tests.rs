@@ -1,6 +1,6 @@
 use std::fs;
 
-use nodetide_actors::{Account, Alert, AlertKind, Charge, Event, EventKind, NodeRecord, NodeState, Sample};
+use nodetide_actors::{Alert, AlertKind, Charge, Event, EventKind, NodeRecord, NodeState, Sample, SpendBucket};
 use nodetide_planner::{Money, Order, Time};
 use tempfile::{TempDir, tempdir};
 
@@ -52,28 +52,29 @@ fn refusal(folder: &TempDir) -> String {
 #[test]
 fn records_are_replaced_and_removed_and_outlast_the_process() {
     let folder = tempdir().unwrap();
-    let mut journal = SqliteJournal::open(folder.path()).unwrap();
+    let journal = SqliteJournal::open(folder.path()).unwrap();
     let changed = NodeRecord { instance: None, lost: true, ..record("b") };
-    journal.write(&JournalEntry { saved: &["a", "b", "c"].map(record), ..Default::default() }).unwrap();
+    journal.commit(&JournalEntry { saved: ["a", "b", "c"].map(record).into(), ..Default::default() }).unwrap();
     journal
-        .write(&JournalEntry { saved: std::slice::from_ref(&changed), removed: &["c".into()], ..Default::default() })
+        .commit(&JournalEntry { saved: vec![changed.clone()], removed: vec!["c".into()], ..Default::default() })
         .unwrap();
     std::mem::forget(journal);
 
-    let mut journal = SqliteJournal::open(folder.path()).unwrap();
-    assert_eq!(journal.load().unwrap().nodes, [record("a"), changed]);
+    let journal = SqliteJournal::open(folder.path()).unwrap();
+    assert_eq!(journal.read().unwrap().nodes, [record("a"), changed]);
 }
 
 #[test]
 fn an_entry_that_fails_half_way_leaves_nothing() {
     let folder = tempdir().unwrap();
-    let mut journal = SqliteJournal::open(folder.path()).unwrap();
+    let journal = SqliteJournal::open(folder.path()).unwrap();
     let fail = "CREATE TRIGGER full BEFORE INSERT ON events BEGIN SELECT RAISE(FAIL, 'no room'); END";
-    journal.connection.execute_batch(fail).unwrap();
-    let error =
-        journal.write(&JournalEntry { saved: &[record("a")], events: &[alert(1)], ..Default::default() }).unwrap_err();
+    journal.connection().execute_batch(fail).unwrap();
+    let error = journal
+        .commit(&JournalEntry { saved: vec![record("a")], events: vec![alert(1)], ..Default::default() })
+        .unwrap_err();
     assert!(error.to_string().contains("no room"), "{error}");
-    assert_eq!(journal.load().unwrap(), Recollection::default());
+    assert_eq!(journal.read().unwrap(), StoredState::default());
 }
 
 #[test]
@@ -81,10 +82,10 @@ fn only_the_newest_events_are_kept() {
     let folder = tempdir().unwrap();
     let journal = SqliteJournal::open(folder.path()).unwrap();
     for events in (1..=9).map(alert).collect::<Vec<_>>().chunks(3) {
-        rows::append_events(&journal.connection, events, 4).unwrap();
+        rows::append_events(&journal.connection(), events, 4).unwrap();
     }
     let kept = "SELECT concat_ws(' ', group_concat(at_ms), kind, alert, subject, message) FROM events";
-    let kept: String = journal.connection.query_row(kept, [], |row| row.get(0)).unwrap();
+    let kept: String = journal.connection().query_row(kept, [], |row| row.get(0)).unwrap();
     assert_eq!(kept, "6,7,8,9 alert_raised stale_source queue it's late");
 }
 
@@ -131,15 +132,14 @@ fn a_bad_row_is_refused_and_never_misread() {
 #[test]
 fn damage_that_comes_after_the_start_is_named_by_readers_and_the_writer() {
     let folder = folder_with("");
-    let (mut journal, reader) =
-        (SqliteJournal::open(folder.path()).unwrap(), JournalReader::open(folder.path()).unwrap());
+    let (journal, reader) = (SqliteJournal::open(folder.path()).unwrap(), JournalReader::open(folder.path()).unwrap());
     let mut bytes = released::FIRST.to_vec();
     bytes[4096..].fill(0xff);
     fs::write(folder.path().join(FILE_NAME), bytes).unwrap();
-    journal.connection.execute_batch("PRAGMA shrink_memory").unwrap();
+    journal.connection().execute_batch("PRAGMA shrink_memory").unwrap();
     assert_damaged(reader.spend(Time::default(), Time::NEVER).unwrap_err(), "malformed");
     assert_damaged(
-        journal.write(&JournalEntry { events: &[alert(1)], ..Default::default() }).unwrap_err(),
+        journal.commit(&JournalEntry { events: vec![alert(1)], ..Default::default() }).unwrap_err(),
         "malformed",
     );
 }
@@ -147,13 +147,13 @@ fn damage_that_comes_after_the_start_is_named_by_readers_and_the_writer() {
 #[test]
 fn a_full_disk_is_not_called_damage_and_writes_go_on_once_there_is_room() {
     let folder = tempdir().unwrap();
-    let mut journal = SqliteJournal::open(folder.path()).unwrap();
-    let entry = JournalEntry { events: &vec![alert(1); 1000], ..Default::default() };
-    journal.connection.execute_batch("PRAGMA max_page_count = 1").unwrap();
-    let error = journal.write(&entry).unwrap_err().to_string();
+    let journal = SqliteJournal::open(folder.path()).unwrap();
+    let entry = JournalEntry { events: vec![alert(1); 1000], ..Default::default() };
+    journal.connection().execute_batch("PRAGMA max_page_count = 1").unwrap();
+    let error = journal.commit(&entry).unwrap_err().to_string();
     assert!(error.contains("disk is full") && error.contains("has room") && !error.contains("damaged"), "{error}");
-    journal.connection.execute_batch("PRAGMA max_page_count = 1000").unwrap();
-    journal.write(&entry).unwrap();
+    journal.connection().execute_batch("PRAGMA max_page_count = 1000").unwrap();
+    journal.commit(&entry).unwrap();
 }
 
 #[test]
@@ -161,7 +161,7 @@ fn events_are_paged_both_ways_by_ids_that_outlast_pruning() {
     let folder = tempdir().unwrap();
     let journal = SqliteJournal::open(folder.path()).unwrap();
     let reader = JournalReader::open(folder.path()).unwrap();
-    rows::append_events(&journal.connection, &(1..=9).map(alert).collect::<Vec<_>>(), 6).unwrap();
+    rows::append_events(&journal.connection(), &(1..=9).map(alert).collect::<Vec<_>>(), 6).unwrap();
     let ids = |after, before| -> Vec<u64> {
         reader.events(EventQuery { after, before, limit: 2 }).unwrap().iter().map(|event| event.id).collect()
     };
@@ -172,11 +172,12 @@ fn events_are_paged_both_ways_by_ids_that_outlast_pruning() {
 #[test]
 fn groups_beyond_a_days_share_are_summed_as_one() {
     let folder = tempdir().unwrap();
-    let mut journal = SqliteJournal::open(folder.path()).unwrap();
-    let charge = |account| Charge { day: Time::default(), account, billionths: 1 };
-    let mut charges = vec![charge(Account::Size { cloud: "main".into(), size: "m.large".into() })];
-    charges.extend((0..books::GROUPS_A_DAY + 7).map(|group| charge(Account::Group(Some(group.to_string().into())))));
-    journal.write(&JournalEntry { charges: &charges, ..Default::default() }).unwrap();
+    let journal = SqliteJournal::open(folder.path()).unwrap();
+    let charge = |bucket| Charge { day: Time::default(), bucket, billionths: 1 };
+    let mut charges = vec![charge(SpendBucket::Size { cloud: "main".into(), size: "m.large".into() })];
+    charges
+        .extend((0..books::GROUPS_A_DAY + 7).map(|group| charge(SpendBucket::Group(Some(group.to_string().into())))));
+    journal.commit(&JournalEntry { charges, ..Default::default() }).unwrap();
     let groups = JournalReader::open(folder.path()).unwrap().spend(Time::default(), Time::NEVER).unwrap().by_group;
     assert_eq!(groups[0], (books::OTHER_GROUPS.to_owned(), Money::from_billionths(7)));
     assert_eq!(groups.len(), books::GROUPS_A_DAY + 1);
@@ -185,9 +186,10 @@ fn groups_beyond_a_days_share_are_summed_as_one() {
 #[test]
 fn history_starts_with_the_sample_in_force_and_is_thinned_for_long_spans() {
     let folder = tempdir().unwrap();
-    let mut journal = SqliteJournal::open(folder.path()).unwrap();
+    let journal = SqliteJournal::open(folder.path()).unwrap();
     let minute = |minute: u32| Time::from_millis(1_800_000_000_000 + u64::from(minute) * 60_000);
-    let transaction = journal.connection.transaction().unwrap();
+    let mut connection = journal.connection();
+    let transaction = connection.transaction().unwrap();
     for busy in 0..5000 {
         books::add_sample(&transaction, &Sample { at: minute(busy * 2), busy, ..Sample::default() }).unwrap();
     }

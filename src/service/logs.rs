@@ -9,6 +9,7 @@ use tracing_subscriber::layer::SubscriberExt;
 use tracing_subscriber::util::SubscriberInitExt;
 use tracing_subscriber::{EnvFilter, Layer, Registry, fmt, reload};
 
+use super::log_queue::QueuedWriter;
 use crate::settings::{LogFormat, LogSettings};
 
 type Sink = Box<dyn Layer<Registry> + Send + Sync>;
@@ -26,13 +27,14 @@ pub struct Prepared {
 
 impl Prepared {
     pub fn new(settings: &LogSettings) -> Result<Self> {
-        let destination = match &settings.file {
+        let destination: File = match &settings.file {
             Some(path) => (File::options().append(true).create(true).open(path))
                 .with_context(|| format!("log.file: cannot write to {}", path.display()))?,
             None => io::stderr().as_fd().try_clone_to_owned()?.into(),
         };
         let is_plain = !destination.is_terminal();
-        let layer = fmt::layer().log_internal_errors(false).with_writer(destination);
+        let writer = QueuedWriter(destination.into());
+        let layer = fmt::layer().log_internal_errors(false).with_writer(move || writer.clone());
         let layer = match settings.format {
             LogFormat::Text if is_plain => layer.with_ansi(false).boxed(),
             LogFormat::Text => layer.boxed(),
@@ -62,5 +64,11 @@ impl Logs {
         if self.is_to_file.get() {
             tracing::error!("{error:#}");
         }
+    }
+}
+
+impl Drop for Logs {
+    fn drop(&mut self) {
+        super::log_queue::drain();
     }
 }

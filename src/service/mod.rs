@@ -3,6 +3,7 @@
 mod adapters;
 mod drivers;
 mod lock;
+mod log_queue;
 mod logs;
 mod reload;
 mod supervision;

@@ -32,7 +32,7 @@ impl StopSignals {
         daemon.stop();
         let finishing = embedded.clone();
         tokio::spawn(async move { finishing.finish_jobs().await });
-        say(|| tracing::info!("stopping; a second signal exits at once")).await;
+        tracing::info!("stopping; a second signal exits at once");
         self.next().await;
         second.send(()).ok();
         sleep(LAST_WORDS).await;
@@ -70,12 +70,8 @@ pub async fn watch_progress(daemon: Handle, embedded: Embedded, board: Arc<Board
 }
 
 async fn exit(why: String, embedded: &Embedded) -> ! {
-    say(move || tracing::error!("{why}")).await;
+    tracing::error!("{why}");
     embedded.abandon().await;
+    super::log_queue::drain();
     std::process::exit(1)
-}
-
-/// The log may be the very thing that is stuck.
-async fn say(log: impl FnOnce() + Send + 'static) {
-    timeout(LAST_WORDS, tokio::task::spawn_blocking(log)).await.ok();
 }

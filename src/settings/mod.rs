@@ -6,9 +6,9 @@ mod drivers;
 mod keys;
 mod origin;
 mod overrides;
-mod oversight;
 mod real_cloud;
 mod rules;
+mod spend;
 mod tables;
 #[cfg(test)]
 mod tests;
@@ -159,7 +159,7 @@ impl Config {
                 rules,
                 clouds: cloud_tables.iter().zip(&clouds).map(clouds::settings).collect(),
                 polling: rules::polling(&table.polling),
-                oversight: oversight::read(table.limits.budget.as_ref(), &table.alerts)?,
+                spend: spend::read(table.limits.budget.as_ref(), &table.alerts)?,
                 dry_run: false,
             },
             state_dir: origin.state_dir(table.state_dir.as_deref())?,

@@ -285,10 +285,10 @@ proptest! {
 #[test]
 fn a_budget_is_read_with_its_calendar_and_a_bad_one_is_refused() {
     let with = |budget: &str| load(&SMALLEST.replace("[cluster]", &format!("budget = {budget}\n[cluster]")), &[]);
-    let oversight = with(r#"{ amount = 5000, per = "Week", longest_job = "2d" }"#).unwrap().settings.oversight;
-    let budget = oversight.budget.unwrap();
+    let spend = with(r#"{ amount = 5000, per = "Week", longest_job = "2d" }"#).unwrap().settings.spend;
+    let budget = spend.budget.unwrap();
     assert_eq!((budget.amount.to_string(), budget.longest_job), ("5000.00".to_owned(), Duration::from_hours(48)));
-    assert_eq!(oversight.calendar.per, nodetide_actors::Per::Week);
+    assert_eq!(spend.calendar.per, nodetide_actors::Per::Week);
     for (budget, complaint) in [
         ("5000", "n.toml:5: limits.budget: invalid type: integer `5000`, expected a table such as"),
         ("{ amount = 5000 }", "missing field `per`"),

@@ -19,7 +19,7 @@ fn settings(limits: Limits) -> Settings {
         rules,
         clouds: vec![CloudSettings::default()],
         polling: Polling::default(),
-        oversight: Default::default(),
+        spend: Default::default(),
         dry_run: false,
     }
 }

@@ -28,7 +28,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use nodetide_planner::{Name, Queue};
-use nodetide_pool::{Changes, Cluster, ClusterNode, DriverError, DriverResult, Opening};
+use nodetide_pool::{Changes, Cluster, ClusterNode, DriverError, DriverResult, Opening, Signal};
 use tokio::sync::{Notify, oneshot, watch};
 use tokio::time::timeout;
 
@@ -230,6 +230,6 @@ impl Cluster for LocalQueue {
     }
 
     fn changes(&self) -> Changes {
-        Changes::Watched(self.engine.changed.subscribe())
+        Changes::Watched(Signal::new(self.engine.changed.subscribe(), async |changes| changes.changed().await.is_ok()))
     }
 }

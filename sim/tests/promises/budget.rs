@@ -2,16 +2,17 @@
 
 use std::time::Duration;
 
-use nodetide_actors::{Budget, Per, Settings, explain};
+use nodetide_actors::{Budget, Per, Settings};
 use nodetide_planner::{Job, JobReason, Money, Pause};
 
+use crate::explain::explain;
 use crate::lab::*;
 
 /// The lab's day has sixteen hours left when it starts.
 fn a_day(amount: u32) -> impl Fn(&mut Settings) {
     move |settings| {
-        settings.oversight.budget = Some(Budget { amount: price(amount), longest_job: Duration::ZERO });
-        settings.oversight.calendar.per = Per::Day;
+        settings.spend.budget = Some(Budget { amount: price(amount), longest_job: Duration::ZERO });
+        settings.spend.calendar.per = Per::Day;
     }
 }
 

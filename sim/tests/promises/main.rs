@@ -6,6 +6,8 @@ mod budget;
 mod caps;
 
 mod clouds;
+#[path = "../../../src/explain.rs"]
+mod explain;
 mod foreign;
 mod growing;
 mod jobs_are_safe;

@@ -202,3 +202,16 @@ fn a_clock_set_back_across_a_restart_stops_neither_deadlines_nor_the_bill() {
     assert!(lab.snapshot().spending.spent >= price(1));
     lab.settle();
 }
+
+#[test]
+fn a_create_waits_for_its_record_and_a_hung_disk_holds_up_no_teardown() {
+    let lab = Lab::new();
+    lab.idle_nodes(1);
+    lab.outside.journal.delay.set(HOUR);
+    lab.submit(job(4, 1), MINUTE);
+    lab.run(MINUTE * 30);
+    assert!(lab.pool().is_empty() && lab.bought().len() == 1 && lab.alerts(AlertKind::JournalFailing));
+    lab.outside.journal.delay.set(SECOND);
+    lab.run(HOUR);
+    lab.settle();
+}

@@ -1,8 +1,9 @@
 //! An operator's orders, and the explanations that an operator reads.
 
-use nodetide_actors::{Mode, Steer, SteerError, explain};
+use nodetide_actors::{Mode, Steer, SteerError};
 use nodetide_planner::{Job, JobReason, Pause};
 
+use crate::explain::explain;
 use crate::lab::*;
 
 fn explained(lab: &Lab, id: &str) -> String {

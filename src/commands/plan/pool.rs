@@ -53,7 +53,7 @@ fn uncapped(catalog: &Path) -> Result<Settings> {
         },
         clouds: vec![CloudSettings::default()],
         polling: Polling::default(),
-        oversight: Default::default(),
+        spend: Default::default(),
         dry_run: false,
     })
 }

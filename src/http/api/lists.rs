@@ -149,7 +149,7 @@ pub(super) async fn explain(
     State(backend): State<Backend>,
     Query(Subject { id }): Query<Subject>,
 ) -> Result<Response, Problem> {
-    let find = move |board: &Board| match nodetide_actors::explain(&board.snapshot(), &id, board.clock.now()) {
+    let find = move |board: &Board| match crate::explain::explain(&board.snapshot(), &id, board.clock.now()) {
         Some(text) => Ok(Json(Explanation { id, text })),
         None => Err(Problem(StatusCode::NOT_FOUND, format!("no node and no waiting or running job is called `{id}`"))),
     };

@@ -7,7 +7,7 @@ mod story;
 
 use std::fs;
 
-use nodetide_actors::Memo;
+use nodetide_actors::PoolRecord;
 use serde_json::{Value, json};
 use tempfile::{TempDir, tempdir};
 
@@ -25,8 +25,8 @@ pub fn folder_with(journal: &[u8]) -> TempDir {
 
 /// All that the daemon and the readers get from it.
 fn read_whole(folder: &Path) -> Value {
-    let Recollection { nodes, memo, days } = SqliteJournal::open(folder).unwrap().load().unwrap();
-    let Memo { mode, counted_since, booked_until, shared_until, longest_limits, limits_since } = memo.unwrap();
+    let StoredState { nodes, pool, days } = SqliteJournal::open(folder).unwrap().load().unwrap();
+    let PoolRecord { mode, counted_since, booked_until, shared_until, longest_limits, limits_since } = pool.unwrap();
     let reader = JournalReader::open(folder).unwrap();
     // One for each length of step.
     let histories = [3, 30, 300, 3000].map(|hours| reader.history(MARCH, MARCH + HOUR * hours).unwrap());
@@ -59,8 +59,8 @@ fn every_released_journal_opens_whole_and_takes_writes() {
         assert!(covers(&read_whole(folder.path()), &kept), "{}", read_whole(folder.path()));
 
         let mut journal = SqliteJournal::open(folder.path()).unwrap();
-        let Recollection { nodes, memo, .. } = journal.load().unwrap();
-        journal.write(&JournalEntry { saved: &nodes, memo: memo.unwrap(), ..Default::default() }).unwrap();
+        let StoredState { nodes, pool, .. } = journal.load().unwrap();
+        journal.commit(&JournalEntry { saved: nodes, pool: pool.unwrap(), ..Default::default() }).unwrap();
         assert!(covers(&read_whole(folder.path()), &kept));
     }
 }
@@ -71,7 +71,7 @@ fn the_newest_of_them_has_todays_format_with_every_column_and_kind_of_row_in_use
     let (kept, fresh) = (Connection::open(folder.path().join(FILE_NAME)).unwrap(), tempdir().unwrap());
     let text = |file: &Connection, sql: &str| file.query_row(sql, [], |row| row.get::<_, String>(0)).unwrap();
     let columns = "SELECT group_concat(t.name || '.' || c.name) FROM sqlite_schema t, pragma_table_info(t.name) c";
-    assert_eq!(text(&kept, columns), text(&SqliteJournal::open(fresh.path()).unwrap().connection, columns));
+    assert_eq!(text(&kept, columns), text(&SqliteJournal::open(fresh.path()).unwrap().connection(), columns));
 
     let values = |column: &str| {
         let (table, column) = column.split_once('.').unwrap();

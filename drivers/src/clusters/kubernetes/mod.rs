@@ -37,7 +37,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use nodetide_actors::Snapshot;
 use nodetide_planner::{Name, Queue, Resources, Size};
-use nodetide_pool::{Changes, Cluster, ClusterNode, DriverResult, Opening};
+use nodetide_pool::{Changes, Cluster, ClusterNode, DriverResult, Opening, Signal};
 use serde::de::IgnoredAny;
 use tokio::sync::watch;
 use tokio::task::{JoinHandle, spawn_local};
@@ -213,6 +213,6 @@ impl Cluster for KubernetesCluster {
     }
 
     fn changes(&self) -> Changes {
-        Changes::Watched(self.shared.changes.subscribe())
+        Changes::Watched(Signal::new(self.shared.changes.subscribe(), async |changes| changes.changed().await.is_ok()))
     }
 }

@@ -43,7 +43,7 @@ pub fn settings() -> Settings {
         rules,
         clouds,
         polling: Polling::default(),
-        oversight: Default::default(),
+        spend: Default::default(),
         dry_run: false,
     }
 }

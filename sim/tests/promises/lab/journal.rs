@@ -3,8 +3,10 @@
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 use std::rc::Rc;
+use std::sync::Arc;
+use std::time::Duration;
 
-use nodetide_actors::{Account, Journal, JournalEntry, JournalError, NodeRecord, Recollection};
+use nodetide_actors::{Journal, JournalEntry, JournalError, JournalWrite, NodeRecord, SpendBucket, StoredState};
 use nodetide_planner::Name;
 
 use super::fuse::Fuse;
@@ -13,8 +15,10 @@ use super::fuse::Fuse;
 pub struct MemoryJournal {
     records: Rc<RefCell<BTreeMap<Name, NodeRecord>>>,
     /// All but the nodes.
-    books: Rc<RefCell<Recollection>>,
+    books: Rc<RefCell<StoredState>>,
     pub is_full: Rc<Cell<bool>>,
+    /// How long a write takes.
+    pub delay: Rc<Cell<Duration>>,
     fuse: Rc<Fuse>,
 }
 
@@ -38,11 +42,23 @@ impl MemoryJournal {
 }
 
 impl Journal for MemoryJournal {
-    fn load(&mut self) -> Result<Recollection, JournalError> {
-        Ok(Recollection { nodes: self.records.borrow().values().cloned().collect(), ..self.books.borrow().clone() })
+    fn load(&mut self) -> Result<StoredState, JournalError> {
+        Ok(StoredState { nodes: self.records.borrow().values().cloned().collect(), ..self.books.borrow().clone() })
     }
 
-    fn write(&mut self, entry: &JournalEntry<'_>) -> Result<(), JournalError> {
+    fn write(&mut self, entry: Arc<JournalEntry>) -> JournalWrite {
+        let journal = self.clone();
+        Box::pin(async move {
+            if !journal.delay.get().is_zero() {
+                tokio::time::sleep(journal.delay.get()).await;
+            }
+            journal.commit(&entry)
+        })
+    }
+}
+
+impl MemoryJournal {
+    fn commit(&self, entry: &JournalEntry) -> Result<(), JournalError> {
         let changes_nodes = !entry.saved.is_empty();
         changes_nodes.then(|| self.fuse.step());
         if self.is_full.get() || self.fuse.is_blown() {
@@ -53,8 +69,8 @@ impl Journal for MemoryJournal {
         records.extend(entry.saved.iter().map(|record| (record.name.clone(), record.clone())));
         records.retain(|name, _| !entry.removed.contains(name));
         let mut books = self.books.borrow_mut();
-        books.memo = Some(entry.memo);
-        for charge in entry.charges.iter().filter(|charge| matches!(charge.account, Account::Size { .. })) {
+        books.pool = Some(entry.pool);
+        for charge in entry.charges.iter().filter(|charge| matches!(charge.bucket, SpendBucket::Size { .. })) {
             match books.days.iter_mut().find(|(day, _)| *day == charge.day) {
                 Some((_, total)) => *total += charge.billionths,
                 None => books.days.push((charge.day, charge.billionths)),

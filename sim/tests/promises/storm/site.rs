@@ -42,6 +42,7 @@ pub fn draw(random: &mut Rng) -> Lab {
     lab.outside.timeout.set(if random.bool() { SECOND * 30 } else { MINUTE * 3 });
     lab.outside.is_watched.set(random.u32(0..4) == 0);
     lab.outside.world.act(|state| state.joins_drained = random.bool());
+    lab.outside.journal.delay.set(Duration::from_millis([0, 5, 700][random.usize(..3)]));
     lab
 }
 
@@ -81,8 +82,8 @@ impl Storm {
             6 => rules.sizes[size].max_nodes = Some(random.u32(0..3)),
             7 => settings.clouds[0].version = Some(random.u32(..).to_string().into()),
             _ => {
-                settings.oversight.calendar.per = Per::Day;
-                settings.oversight.budget = Some(Budget { amount: price(random.u32(1..80)), longest_job: MINUTE });
+                settings.spend.calendar.per = Per::Day;
+                settings.spend.budget = Some(Budget { amount: price(random.u32(1..80)), longest_job: MINUTE });
             }
         }
         settings

@@ -1,0 +1,146 @@
+//! What the daemon must remember across a crash.
+
+use std::ops::Range;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::future::LocalBoxFuture;
+use nodetide_planner::{Money, Name, Order, Time};
+use serde::{Deserialize, Serialize};
+
+use crate::{Event, Mode, NodeState};
+
+/// How long spend is kept.
+pub const SPEND_KEPT: Duration = Duration::from_hours(400 * 24);
+
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("journal: {0}")]
+pub struct JournalError(pub String);
+
+pub type JournalWrite = LocalBoxFuture<'static, Result<(), JournalError>>;
+
+pub trait Journal {
+    fn load(&mut self) -> Result<StoredState, JournalError>;
+
+    /// When it ends, all of `entry` is durable, or none of it. It must not block. One write is under way at a time.
+    fn write(&mut self, entry: Arc<JournalEntry>) -> JournalWrite;
+
+    /// If not, the daemon does not work out samples and the shares of job groups.
+    fn keeps_history(&self) -> bool {
+        true
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct StoredState {
+    pub nodes: Vec<NodeRecord>,
+    /// `None` if nothing was ever written.
+    pub pool: Option<PoolRecord>,
+    /// The start of each day, with the billionths charged to sizes on it.
+    pub days: Vec<(Time, i64)>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct JournalEntry {
+    /// In the order of their names. Each replaces the record of that name.
+    pub saved: Vec<NodeRecord>,
+    pub removed: Vec<Name>,
+    pub events: Vec<Event>,
+    pub pool: PoolRecord,
+    pub charges: Vec<Charge>,
+    pub sample: Option<Sample>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct NodeRecord {
+    pub name: Name,
+    pub owner: Name,
+    pub cluster: Name,
+    pub cloud: Name,
+    /// See [`CloudSettings::place`](crate::CloudSettings::place).
+    pub place: Name,
+    pub zone: Option<Name>,
+    pub size: Name,
+    pub price: Money,
+    pub state: NodeState,
+    /// `None` until the cloud has answered its create.
+    pub instance: Option<Name>,
+    pub created: Time,
+    pub joined: bool,
+    /// It is going, or went, without having been seen drained and empty.
+    pub lost: bool,
+    pub order: Option<Order>,
+    /// Its drain is forced.
+    pub evicts: bool,
+    /// `None` until it is known to have an instance.
+    pub billed_from: Option<Time>,
+    /// While it is being destroyed: when it was last known to be billed.
+    pub billed_until: Time,
+}
+
+/// What is remembered of the pool as a whole.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct PoolRecord {
+    pub mode: Mode,
+    /// When the journal began. Of earlier spend it knows only that of the instances it found.
+    pub counted_since: Time,
+    /// Every living node's cost is charged up to here.
+    pub booked_until: Time,
+    /// The same for job groups.
+    pub shared_until: Time,
+    /// The longest time limits of jobs that ran since `limits_since`, and in the week before.
+    pub longest_limits: [Duration; 2],
+    pub limits_since: Time,
+}
+
+/// An addition to one day of one bucket. A correction may be negative.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Charge {
+    pub day: Time,
+    pub bucket: SpendBucket,
+    pub billionths: i64,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum SpendBucket {
+    /// These add up to the bill.
+    Size { cloud: Name, size: Name },
+    /// These add up to the part of it for which nodes had jobs.
+    Group(Option<Name>),
+}
+
+/// Whether the day that starts at `day` belongs to `span`. Going by its noon copes with a change of time zone.
+pub fn is_day_within(day: Time, span: &Range<Time>) -> bool {
+    span.contains(&(day + Duration::from_hours(12)))
+}
+
+/// The pool and the queue from `at` until the next sample.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+pub struct Sample {
+    pub at: Time,
+    pub booting: u32,
+    pub idle: u32,
+    pub busy: u32,
+    /// Down, faulty or going.
+    pub other: u32,
+    pub waiting: u32,
+    pub running: u32,
+    pub price: Money,
+}
+
+/// For dry runs and replays.
+pub struct NoJournal;
+
+impl Journal for NoJournal {
+    fn load(&mut self) -> Result<StoredState, JournalError> {
+        Ok(StoredState::default())
+    }
+
+    fn write(&mut self, _: Arc<JournalEntry>) -> JournalWrite {
+        Box::pin(async { Ok(()) })
+    }
+
+    fn keeps_history(&self) -> bool {
+        false
+    }
+}

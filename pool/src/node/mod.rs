@@ -1,0 +1,331 @@
+//! One node, from before its create is sent until its instance is confirmed gone.
+
+#[cfg(test)]
+mod tests;
+mod transitions;
+
+use std::sync::Arc;
+
+use nodetide_planner::{Money, Name, NodeReason, Order, Resources, Stage, Time};
+
+pub(crate) use self::transitions::{Notice, Transition};
+use crate::availability::SizeKey;
+use crate::backoff::Backoff;
+use crate::{ClusterNodeState, NodeRecord, NodeState, Opening, Settings};
+
+/// After this many failures in a row a call is reported as stuck.
+const STUCK_AFTER: u32 = 5;
+
+slotmap::new_key_type! {
+    /// Stays valid for as long as the node is in the ledger, and never names another.
+    pub(crate) struct NodeId;
+}
+
+/// Only a [`Transition`] changes it.
+#[derive(Clone, Debug)]
+pub(crate) struct Node {
+    /// All that survives a restart.
+    pub record: NodeRecord,
+    pub life: Life,
+    /// Why the last plan keeps or retires it.
+    pub reason: NodeReason,
+    /// Its cloud, size and zone as places in the settings' lists. A reload may remove the size or the zone.
+    pub cloud: usize,
+    pub size: Option<usize>,
+    pub zone: Option<u16>,
+    /// Of the call that it waits for.
+    pub backoff: Backoff,
+    /// The last answer to its create, known or unknown: `listing_lag` runs from here.
+    pub accepted: Time,
+    /// This process did not create it, so its boot says nothing of how long boots take.
+    pub inherited: bool,
+    /// The cloud refused others that were bought with it for one job.
+    pub rolled_back: bool,
+    pub in_cloud: CloudView,
+    pub in_cluster: ClusterView,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Life {
+    Requested(Request),
+    Booting {
+        /// `boot_timeout` runs from here.
+        since: Time,
+        /// Its deadline was put off, because the listing of the nodes was in doubt.
+        is_extended: bool,
+    },
+    /// It has joined the cluster.
+    InService {
+        is_draining: bool,
+        /// An open or a drain that no listing has confirmed yet.
+        task: Option<Task>,
+        outage: Option<Outage>,
+    },
+    /// The scheduler releases it, and then the cloud destroys it.
+    Destroying(Task),
+    Gone,
+    /// There never was an instance.
+    Failed,
+}
+
+/// How a node's create stands.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Request {
+    pub progress: Progress,
+    /// Attempts that may have made an instance.
+    pub unknown_attempts: u32,
+    /// Listings begun after `listing_lag` that lacked it.
+    pub absences: u32,
+    /// A later attempt was refused, so it is unlikely to come.
+    pub refused: bool,
+    /// No job counts on it now.
+    pub withdrawn: bool,
+    /// See [`Batch::together`](crate::Batch::together).
+    pub together: bool,
+}
+
+/// The one call that a node waits for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Task {
+    pub verb: Verb,
+    pub progress: Progress,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Verb {
+    Create,
+    Open,
+    Drain,
+    Release,
+    Destroy,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Progress {
+    /// To be sent once the back-off is over.
+    #[default]
+    Due,
+    InFlight,
+    /// Only a listing begun after this says what came of it.
+    Answered(Time),
+}
+
+/// A node that has joined is down, or missing from the cluster.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Outage {
+    pub since: Time,
+    pub had_work: bool,
+    pub with_others: bool,
+}
+
+/// What its cloud's listings say.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct CloudView {
+    pub was_listed: bool,
+    /// A listing lacked it, and no look-up has answered yet.
+    pub is_missing: bool,
+    /// Stopped, or being deleted.
+    pub is_halted: bool,
+    /// It booted from an image or user data that has since changed.
+    pub is_outdated: bool,
+}
+
+/// What the cluster's listings say. [`nodetide_planner::Node`] explains the fields.
+#[derive(Clone, Debug)]
+pub(crate) struct ClusterView {
+    /// `None` if the last listing lacked it.
+    pub state: Option<ClusterNodeState>,
+    pub jobs: u32,
+    pub free: Resources,
+    pub idle_since: Time,
+    pub idle_listings: u32,
+    pub untried: bool,
+    pub named: bool,
+    pub features: Option<Arc<[Name]>>,
+}
+
+impl Task {
+    fn due(verb: Verb) -> Self {
+        Self { verb, progress: Progress::Due }
+    }
+}
+
+impl Life {
+    fn state(self) -> NodeState {
+        match self {
+            Self::Requested(_) => NodeState::Requested,
+            Self::Booting { .. } => NodeState::Booting,
+            Self::InService { is_draining: false, .. } => NodeState::Ready,
+            Self::InService { is_draining: true, .. } => NodeState::Draining,
+            Self::Destroying(_) => NodeState::Destroying,
+            Self::Gone => NodeState::Gone,
+            Self::Failed => NodeState::Failed,
+        }
+    }
+}
+
+impl Node {
+    /// A node whose create is yet to be sent.
+    pub fn requested(
+        record: NodeRecord,
+        cloud: usize,
+        together: bool,
+        reason: NodeReason,
+        settings: &Settings,
+    ) -> Self {
+        let (life, now) = (Life::Requested(Request { together, ..Request::default() }), record.created);
+        Self { life, reason, inherited: false, ..Self::inherited(record, cloud, settings, now) }
+    }
+
+    /// A node from the journal, or an instance that was found in the cloud.
+    pub fn inherited(record: NodeRecord, cloud: usize, settings: &Settings, now: Time) -> Self {
+        let life = match record.state {
+            // The crash may have come just after it was sent.
+            NodeState::Requested => Life::Requested(Request { unknown_attempts: 1, ..Request::default() }),
+            NodeState::Booting => Life::Booting { since: now, is_extended: false },
+            NodeState::Ready => Life::InService { is_draining: false, task: None, outage: None },
+            NodeState::Draining => Life::InService { is_draining: true, task: None, outage: None },
+            NodeState::Destroying => {
+                Life::Destroying(Task::due(if record.lost { Verb::Destroy } else { Verb::Release }))
+            }
+            NodeState::Gone => Life::Gone,
+            NodeState::Failed => Life::Failed,
+        };
+        Self {
+            life,
+            reason: NodeReason::Unknown,
+            cloud,
+            size: settings.find_size(cloud, &record.size),
+            zone: settings.find_zone(cloud, record.zone.as_ref()),
+            backoff: Backoff::default(),
+            // One that had not joined may have been accepted only just now.
+            accepted: if record.joined { record.created } else { now },
+            inherited: true,
+            rolled_back: false,
+            in_cloud: CloudView::default(),
+            in_cluster: ClusterView {
+                state: None,
+                jobs: 0,
+                free: Resources::NONE,
+                idle_since: now,
+                idle_listings: 0,
+                untried: true,
+                named: false,
+                features: None,
+            },
+            record,
+        }
+    }
+
+    pub fn name(&self) -> &Name {
+        &self.record.name
+    }
+
+    pub fn price(&self) -> Money {
+        self.record.price
+    }
+
+    pub fn jobs(&self) -> u32 {
+        self.in_cluster.jobs
+    }
+
+    pub fn size_key(&self) -> SizeKey {
+        (self.cloud, self.record.size.clone())
+    }
+
+    pub fn opening(&self) -> Opening {
+        let instance = self.record.instance.clone().unwrap_or_default();
+        Opening { name: self.name().clone(), instance, price: self.price() }
+    }
+
+    pub fn request(&self) -> Option<Request> {
+        if let Life::Requested(request) = self.life { Some(request) } else { None }
+    }
+
+    pub fn outage(&self) -> Option<Outage> {
+        if let Life::InService { outage, .. } = self.life { outage } else { None }
+    }
+
+    pub fn task(&self) -> Option<Task> {
+        match self.life {
+            Life::Requested(request) => Some(Task { verb: Verb::Create, progress: request.progress }),
+            Life::InService { task, .. } => task,
+            Life::Destroying(task) => Some(task),
+            Life::Booting { .. } | Life::Gone | Life::Failed => None,
+        }
+    }
+
+    pub fn progress(&self) -> Option<Progress> {
+        self.task().map(|task| task.progress)
+    }
+
+    pub fn is_on_its_way(&self) -> bool {
+        matches!(self.life, Life::Requested(_) | Life::Booting { .. })
+    }
+
+    pub fn is_stuck(&self) -> bool {
+        self.backoff.failures >= STUCK_AFTER
+    }
+
+    /// Here or in the scheduler.
+    pub fn is_held(&self) -> bool {
+        self.record.order == Some(Order::Hold) || self.in_cluster.state == Some(ClusterNodeState::Held)
+    }
+
+    /// Whether only listings can still say what became of its create.
+    pub fn awaits_listings(&self, is_cluster_known: bool) -> bool {
+        let Some(request) = self.request().filter(|request| request.unknown_attempts > 0) else { return false };
+        let is_sent_no_more = match request.progress {
+            Progress::Due => request.withdrawn || self.size.is_none(),
+            Progress::InFlight => false,
+            Progress::Answered(_) => true,
+        };
+        // A node that works in the cluster exists, whatever the cloud lists.
+        is_sent_no_more && is_cluster_known && self.in_cluster.state.is_none_or(|state| state == ClusterNodeState::Down)
+    }
+
+    pub fn stage(&self) -> Stage {
+        use ClusterNodeState::{Down, Drained, Faulty, Held, Open};
+        match self.life {
+            Life::Requested(_) => Stage::Requested,
+            Life::Booting { since, .. } => Stage::Booting { since },
+            Life::InService { outage: Some(Outage { since, had_work, with_others }), .. } => {
+                Stage::Down { since, had_work, alone: !with_others }
+            }
+            Life::InService { task, .. } => match (self.in_cluster.state, task.map(|task| task.verb)) {
+                (Some(Open | Drained), Some(Verb::Open)) | (Some(Open), None) => Stage::Open,
+                (Some(Open | Drained), Some(_)) => Stage::Closing,
+                (Some(Drained), None) => Stage::Closed,
+                (Some(Faulty), _) => Stage::Faulty,
+                // After a restart, it is left alone until a listing shows it.
+                (Some(Held | Down) | None, _) => Stage::Held,
+            },
+            Life::Destroying(_) | Life::Gone | Life::Failed => Stage::Leaving { stuck: self.is_stuck() },
+        }
+    }
+
+    /// What the planner is told.
+    pub fn for_planner(&self) -> nodetide_planner::Node {
+        let (record, listed) = (&self.record, &self.in_cluster);
+        nodetide_planner::Node {
+            name: record.name.clone(),
+            cloud: self.cloud,
+            zone: self.zone,
+            size: self.size,
+            price: record.price,
+            created: record.created,
+            stage: self.stage(),
+            unusable: self.in_cloud.is_halted || self.request().is_some_and(|request| request.refused),
+            jobs: listed.jobs,
+            free: listed.free,
+            idle_since: listed.idle_since,
+            idle_listings: listed.idle_listings,
+            untried: listed.untried,
+            named: listed.named,
+            features: listed.features.clone(),
+            outdated: self.in_cloud.is_outdated,
+            rolled_back: self.rolled_back,
+            order: record.order,
+        }
+    }
+}

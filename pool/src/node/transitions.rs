@@ -1,0 +1,455 @@
+//! All that can happen to a node. No other file writes to one.
+//!
+//! ```text
+//! Requested ──▶ Booting ──▶ InService ◀──▶ Destroying ──▶ Gone
+//!     │            └──────── never joined ──────▲
+//!     ▼
+//!   Failed                 An instance that vanishes is Gone, from any state.
+//! ```
+
+use std::time::Duration;
+
+use nodetide_planner::{Action, Name, NodeReason, Order, Stage, Time};
+
+use super::{Life, Node, Outage, Progress, Task, Verb};
+use crate::backoff::{Backoff, FIRST_RETRY};
+use crate::{
+    CloudSettings, ClusterNode, ClusterNodeState, DriverResult, Instance, InstanceState, SPEND_KEPT, Settings,
+    VERSION_TAG,
+};
+
+/// Listings begun after `listing_lag` that must lack an unknown create before it no longer counts. It has no id to
+/// look up, and one listing may be wrongly empty.
+const ABSENCES_TO_SETTLE: u32 = 3;
+/// A destroy that was accepted is sent again if the instance is still there after this, then twice as late each time.
+const FIRST_REPEAT: Duration = Duration::from_secs(15);
+
+/// What the other parts of the pool must hear of a transition.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Notice {
+    /// Its state changed, for this reason.
+    Entered(String),
+    /// Its record changed in another way.
+    Edited,
+    /// Its `billed_from` was this until now.
+    BillMoved(Option<Time>),
+    /// Its instance has gone, and was billed until then.
+    InstanceGone(Time),
+    CreateFailed(&'static str),
+    BootFailed,
+    NeedsCloudListing(Time),
+    NeedsNodeListing,
+}
+
+/// What a listing of the cluster showed of one node.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Sighting {
+    pub has_joined: bool,
+    pub has_recovered: bool,
+    /// Jobs may have started on it, or it has gone down.
+    pub has_less_room: bool,
+}
+
+pub(crate) struct Transition<'a> {
+    node: &'a mut Node,
+    now: Time,
+    settings: &'a Settings,
+    pub notices: Vec<Notice>,
+}
+
+impl<'a> Transition<'a> {
+    pub fn new(node: &'a mut Node, now: Time, settings: &'a Settings) -> Self {
+        Self { node, now, settings, notices: Vec::new() }
+    }
+
+    fn enter(&mut self, life: Life, reason: impl ToString) {
+        (self.node.life, self.node.record.state) = (life, life.state());
+        self.notices.push(Notice::Entered(reason.to_string()));
+    }
+
+    fn enter_service(&mut self, is_draining: bool, reason: &str) {
+        self.enter(Life::InService { is_draining, task: None, outage: self.node.outage() }, reason);
+    }
+
+    fn cloud(&self) -> &'a CloudSettings {
+        &self.settings.clouds[self.node.cloud]
+    }
+
+    fn back_off(&mut self, retry_after: Option<Duration>) {
+        self.node.backoff.fail(self.now, FIRST_RETRY, self.settings.polling.max_backoff);
+        self.node.backoff.obey(self.now, retry_after);
+    }
+
+    fn bill_from(&mut self, from: Time) {
+        let old = self.node.record.billed_from.replace(from.max(self.now - SPEND_KEPT));
+        self.notices.push(Notice::BillMoved(old));
+    }
+
+    /// Announces a node that is new to the ledger.
+    pub fn introduce(&mut self, reason: impl ToString) {
+        self.enter(self.node.life, reason);
+    }
+
+    // What a plan, an operator or a reload asks for.
+
+    pub fn set_reason(&mut self, reason: NodeReason) {
+        self.node.reason = reason;
+    }
+
+    /// A withdrawn create is wanted again, unless the new plan withdraws it too.
+    pub fn renew_request(&mut self) {
+        if let Life::Requested(request) = &mut self.node.life {
+            request.withdrawn = false;
+        }
+    }
+
+    /// Returns when to plan again, if the action has to wait for a back-off.
+    pub fn act(&mut self, action: Action, reason: &NodeReason) -> Time {
+        match (action, self.node.progress(), self.node.life) {
+            (Action::Withdraw, ..) => self.withdraw(reason),
+            // The next plan comes with the answer, and says it again.
+            (_, Some(Progress::InFlight), _) | (_, _, Life::Requested(_)) => {}
+            (Action::Destroy, ..) if self.now < self.node.backoff.until => return self.node.backoff.until,
+            (Action::Destroy, ..) => self.begin_teardown(reason),
+            // Waiting for the listing that follows an answer keeps a change of mind from becoming a loop.
+            (_, Some(Progress::Answered(_)), _) => {}
+            (Action::Open | Action::Drain, _, Life::InService { is_draining, outage, .. }) => {
+                let drains = action == Action::Drain;
+                let task = Some(Task::due(if drains { Verb::Drain } else { Verb::Open }));
+                self.node.life = Life::InService { is_draining: drains, task, outage };
+                if drains != is_draining {
+                    self.enter(self.node.life, reason);
+                }
+            }
+            (Action::Open | Action::Drain, ..) => {}
+        }
+        Time::NEVER
+    }
+
+    /// Ends a request if nothing can have come of it, and else only stops sending it.
+    pub fn withdraw(&mut self, reason: impl ToString) {
+        let Life::Requested(request) = &mut self.node.life else { return };
+        request.withdrawn = self.node.in_cluster.state.is_none();
+        if request.unknown_attempts == 0 && request.progress != Progress::InFlight {
+            self.enter(Life::Failed, reason);
+        }
+    }
+
+    fn begin_teardown(&mut self, reason: &NodeReason) {
+        let (stage, record) = (self.node.stage(), &mut self.node.record);
+        let is_forced = record.order == Some(Order::Destroy);
+        if matches!(stage, Stage::Booting { .. }) && !is_forced {
+            self.notices.push(Notice::BootFailed);
+        }
+        record.lost = is_forced || !matches!(stage, Stage::Closed | Stage::Faulty);
+        record.billed_until = self.now;
+        let first_step = if record.lost { Verb::Destroy } else { Verb::Release };
+        self.enter(Life::Destroying(Task::due(first_step)), reason);
+    }
+
+    pub fn order(&mut self, order: Option<Order>, evicts: bool) {
+        (self.node.record.order, self.node.record.evicts) = (order, evicts);
+        if order == Some(Order::Destroy) && !matches!(self.node.life, Life::Destroying(_)) {
+            self.node.backoff = Backoff::default();
+        }
+        self.notices.push(Notice::Edited);
+    }
+
+    pub fn follow_reload(&mut self) {
+        let node = &mut *self.node;
+        node.size = self.settings.find_size(node.cloud, &node.record.size);
+        node.zone = self.settings.find_zone(node.cloud, node.record.zone.as_ref());
+    }
+
+    // Calls and their answers.
+
+    pub fn advance(&mut self, progress: Progress) {
+        match &mut self.node.life {
+            Life::Requested(request) => request.progress = progress,
+            Life::InService { task: Some(task), .. } | Life::Destroying(task) => task.progress = progress,
+            _ => {}
+        }
+    }
+
+    pub fn on_accepted(&mut self, instance: Name, reason: &str) {
+        let Some(request) = self.node.request() else { return };
+        // An attempt that was not answered may be the one that made it. The first listing tells.
+        self.bill_from(if request.unknown_attempts == 0 { self.now } else { self.node.record.created });
+        (self.node.record.instance, self.node.backoff, self.node.accepted) =
+            (Some(instance), Backoff::default(), self.now);
+        if self.node.in_cluster.state.is_some() {
+            self.notices.push(Notice::NeedsNodeListing);
+        }
+        self.enter(Life::Booting { since: self.now, is_extended: false }, reason);
+    }
+
+    pub fn on_refused(&mut self, reason: impl ToString) {
+        match &mut self.node.life {
+            // The instance of an earlier attempt may be the very thing that used up the quota.
+            Life::Requested(request) if request.unknown_attempts > 0 => {
+                (request.refused, request.progress) = (true, Progress::Answered(self.now));
+            }
+            Life::Requested(_) => self.enter(Life::Failed, reason),
+            _ => {}
+        }
+    }
+
+    pub fn on_create_unanswered(&mut self, retry_after: Option<Duration>) {
+        let attempts = self.cloud().max_create_attempts;
+        let Life::Requested(request) = &mut self.node.life else { return };
+        request.unknown_attempts += 1;
+        request.absences = 0;
+        request.progress =
+            if request.unknown_attempts < attempts { Progress::Due } else { Progress::Answered(self.now) };
+        self.node.accepted = self.now;
+        self.back_off(retry_after);
+    }
+
+    /// It may take jobs as it joins, so it goes the safe way: drained first.
+    pub fn roll_back(&mut self) {
+        self.node.rolled_back = true;
+    }
+
+    /// `None` if the call failed.
+    pub fn on_release_answered(&mut self, is_released: Option<bool>) {
+        match is_released {
+            Some(true) => {
+                (self.node.life, self.node.backoff) = (Life::Destroying(Task::due(Verb::Destroy)), Backoff::default());
+                return;
+            }
+            Some(false) => self.enter_service(true, "the scheduler still has a use for it"),
+            None => self.advance(Progress::Due),
+        }
+        self.back_off(None);
+    }
+
+    pub fn on_destroy_answered(&mut self, reply: &DriverResult<()>) {
+        self.notices.push(Notice::NeedsCloudListing(self.now.just_after()));
+        if let Err(error) = reply {
+            self.advance(Progress::Due);
+            return self.back_off(error.retry_after);
+        }
+        // After a restart, it may have gone long ago.
+        if self.node.in_cloud.was_listed || !self.node.inherited {
+            self.node.record.billed_until = self.now;
+        }
+        self.advance(Progress::Answered(self.now));
+        self.node.backoff.fail(self.now, FIRST_REPEAT, self.settings.polling.max_backoff);
+    }
+
+    // What the cloud shows.
+
+    pub fn on_listed(&mut self, instance: &Instance) {
+        // A create under way may yet fail and be rolled back, so its answer has the last word.
+        if self.node.progress() != Some(Progress::InFlight) && self.node.request().is_some() {
+            self.on_accepted(instance.id.clone(), "the cloud lists it");
+        }
+        self.correct_bill(instance);
+        let versions =
+            self.cloud().version.as_ref().and_then(|now| Some((now, instance.tags.as_ref()?.get(VERSION_TAG)?)));
+        let view = &mut self.node.in_cloud;
+        (view.was_listed, view.is_missing) = (true, false);
+        view.is_halted = matches!(instance.state, InstanceState::Stopped | InstanceState::Deleting);
+        view.is_outdated = versions.is_some_and(|(current, own)| current != own);
+        self.repeat_destroy_if_due();
+    }
+
+    /// The cloud knows best when an instance began. Only its first word counts: a restarted one gets a new time.
+    fn correct_bill(&mut self, instance: &Instance) {
+        let Node { record, in_cloud, inherited, .. } = &mut *self.node;
+        if matches!(instance.state, InstanceState::Pending | InstanceState::Running) {
+            record.billed_until = self.now;
+        }
+        let from = instance.created.min(self.now).max(record.created);
+        let is_first_word = !in_cloud.was_listed && (!*inherited || !record.joined);
+        if is_first_word && record.instance.is_some() && record.billed_from != Some(from) {
+            self.bill_from(from);
+            self.notices.push(Notice::Edited);
+        }
+    }
+
+    /// A listing of its cloud, begun at `began`, lacks it.
+    pub fn on_unlisted(&mut self, began: Time, is_cluster_known: bool) {
+        let is_past_lag = began >= self.node.accepted + self.cloud().listing_lag;
+        let is_absence = is_past_lag && self.node.awaits_listings(is_cluster_known);
+        match &mut self.node.life {
+            Life::Requested(request) => {
+                request.absences += u32::from(is_absence);
+                if is_absence && request.absences >= ABSENCES_TO_SETTLE {
+                    self.give_up_request();
+                }
+            }
+            _ if began > self.node.accepted && (self.node.in_cloud.was_listed || is_past_lag) => {
+                self.node.in_cloud.is_missing = true;
+            }
+            _ => self.repeat_destroy_if_due(),
+        }
+    }
+
+    fn give_up_request(&mut self) {
+        const REASON: &str = "its create was never answered, and the cloud does not list it";
+        if self.node.in_cluster.state.is_some() {
+            return self.confirm_gone();
+        }
+        if self.node.request().is_some_and(|request| !request.withdrawn && !request.refused) {
+            self.notices.push(Notice::CreateFailed(REASON));
+        }
+        self.enter(Life::Failed, REASON);
+    }
+
+    pub fn on_looked_up(&mut self, is_found: bool) {
+        self.node.in_cloud.is_missing = false;
+        if is_found { self.repeat_destroy_if_due() } else { self.confirm_gone() }
+    }
+
+    fn repeat_destroy_if_due(&mut self) {
+        if matches!(self.node.life, Life::Destroying(Task { verb: Verb::Destroy, progress: Progress::Answered(_) }))
+            && self.now >= self.node.backoff.until
+        {
+            self.advance(Progress::Due);
+        }
+    }
+
+    fn confirm_gone(&mut self) {
+        if let Life::Destroying(_) = self.node.life {
+            self.notices.push(Notice::InstanceGone(self.node.record.billed_until));
+            return self.enter(Life::Gone, "it was destroyed");
+        }
+        if let Life::Booting { .. } = self.node.life {
+            self.notices.push(Notice::BootFailed);
+        }
+        // Nobody knows when it vanished, so it is billed until now.
+        self.notices.push(Notice::InstanceGone(self.now));
+        self.node.record.lost = true;
+        self.enter(Life::Gone, "it vanished from the cloud");
+    }
+
+    // What the cluster shows.
+
+    /// `listed` is `None` if the listing, begun at `began`, lacks it.
+    pub fn on_cluster_listing(&mut self, listed: Option<&ClusterNode>, began: Time) -> Sighting {
+        self.node.in_cluster.state = listed.map(|listed| listed.state);
+        let jobs = listed.map_or(0, |listed| listed.jobs);
+        let alive = listed.filter(|listed| listed.state != ClusterNodeState::Down);
+        let has_joined = matches!(self.node.life, Life::Booting { .. }) && (alive.is_some() || jobs > 0);
+        match (self.node.life, alive) {
+            _ if has_joined => self.join(),
+            (Life::InService { .. }, _) => self.confirm_open_or_drain(began),
+            // The scheduler may yet refuse to release it, and then its room counts again.
+            (Life::Destroying(task), Some(alive)) => self.spare_if_in_use(task, alive),
+            _ => return Sighting::default(),
+        }
+        let was_down = self.node.outage().is_some();
+        match alive {
+            Some(alive) => Sighting { has_joined, has_recovered: was_down, has_less_room: self.update_load(alive) },
+            None => {
+                self.note_outage(jobs);
+                Sighting { has_joined, has_recovered: false, has_less_room: !was_down }
+            }
+        }
+    }
+
+    fn join(&mut self) {
+        (self.node.record.joined, self.node.in_cluster.idle_since) = (true, self.now);
+        if self.node.in_cluster.state == Some(ClusterNodeState::Faulty) {
+            self.notices.push(Notice::BootFailed);
+        }
+        // Only an instance that has been listed can be seen to go within `listing_lag`.
+        if !self.node.in_cloud.was_listed && self.now < self.node.accepted + self.cloud().listing_lag {
+            self.notices.push(Notice::NeedsCloudListing(self.now));
+        }
+        self.enter_service(false, "it has joined the cluster");
+    }
+
+    /// The listing of the nodes lacks it, but that of the queue does not.
+    pub fn join_by_queue(&mut self) {
+        self.node.record.joined = true;
+        self.enter_service(false, "the queue shows jobs running on it");
+    }
+
+    /// A listing begun after an open or a drain was answered is the truth. If it did not take, the planner asks again.
+    fn confirm_open_or_drain(&mut self, began: Time) {
+        let listed = self.node.in_cluster.state;
+        let Life::InService { is_draining, task, .. } = &mut self.node.life else { return };
+        match *task {
+            Some(Task { verb, progress: Progress::Answered(at) }) if began > at => {
+                *task = None;
+                let asked = if verb == Verb::Open { ClusterNodeState::Open } else { ClusterNodeState::Drained };
+                return if listed == Some(asked) {
+                    self.node.backoff = Backoff::default()
+                } else {
+                    self.back_off(None)
+                };
+            }
+            Some(Task { progress: Progress::Due, .. })
+                if !matches!(listed, Some(ClusterNodeState::Open | ClusterNodeState::Drained)) =>
+            {
+                *task = None;
+            }
+            _ => {}
+        }
+        if *is_draining && task.is_none() && listed == Some(ClusterNodeState::Open) && self.node.backoff.failures == 0 {
+            self.enter_service(false, "the cluster shows it open again");
+        }
+    }
+
+    /// A node whose destroy has not got through, and that turns out to take or run jobs, goes back into service.
+    fn spare_if_in_use(&mut self, task: Task, listed: &ClusterNode) {
+        let is_in_use = listed.jobs > 0 || matches!(listed.state, ClusterNodeState::Open | ClusterNodeState::Held);
+        let can_be_spared = task.progress == Progress::Due || task.verb == Verb::Release;
+        let record = &mut self.node.record;
+        if is_in_use && can_be_spared && !self.node.in_cloud.is_halted && record.order != Some(Order::Destroy) {
+            (record.joined, record.lost) = (true, false);
+            self.enter_service(false, "it is in use after all, so it is not destroyed");
+        }
+    }
+
+    /// Returns whether it has less room than before.
+    fn update_load(&mut self, listed: &ClusterNode) -> bool {
+        let was_down = matches!(&mut self.node.life, Life::InService { outage: Some(_), .. });
+        self.set_outage(None);
+        let view = &mut self.node.in_cluster;
+        let has_less_room = listed.jobs > view.jobs || (listed.jobs > 0 && !listed.free.holds(view.free));
+        if view.jobs > 0 || was_down {
+            view.idle_since = self.now;
+        }
+        view.idle_listings = if listed.jobs == 0 { view.idle_listings.saturating_add(1) } else { 0 };
+        (view.jobs, view.free, view.named) = (listed.jobs, listed.free, listed.named);
+        view.untried &= listed.jobs == 0 && listed.state != ClusterNodeState::Open;
+        view.features.clone_from(&listed.features);
+        has_less_room
+    }
+
+    fn note_outage(&mut self, jobs: u32) {
+        let outage = self.node.outage().unwrap_or_else(|| {
+            self.notices.push(Notice::NeedsCloudListing(self.now));
+            // Nobody saw what a node did while no daemon ran.
+            let was_unwatched = self.node.inherited && self.node.in_cluster.idle_listings == 0;
+            Outage { since: self.now, had_work: self.node.jobs() > 0 || was_unwatched, with_others: false }
+        });
+        self.set_outage(Some(Outage { had_work: outage.had_work || jobs > 0, ..outage }));
+        (self.node.in_cluster.jobs, self.node.in_cluster.idle_listings) = (jobs, 0);
+    }
+
+    pub fn set_outage(&mut self, new: Option<Outage>) {
+        if let Life::InService { outage, .. } = &mut self.node.life {
+            *outage = new;
+        }
+    }
+
+    /// Counts `boot_timeout` or `down_timeout` afresh.
+    pub fn restart_deadline(&mut self) {
+        match &mut self.node.life {
+            Life::InService { outage: Some(outage), .. } => outage.since = self.now,
+            Life::Booting { since, .. } => *since = self.now.max(*since),
+            _ => {}
+        }
+    }
+
+    /// Only the first extension counts.
+    pub fn extend_boot_deadline(&mut self, by: Duration) {
+        if let Life::Booting { since, is_extended: false } = self.node.life {
+            self.node.life = Life::Booting { since: since + by, is_extended: true };
+        }
+    }
+}

@@ -1,0 +1,181 @@
+//! Asks the planner, has the plan checked, and enters it in the ledger.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use nodetide_planner::{
+    ForeignNode, NodeReason, Order, Pause, Plan, Planner, Resources, Site, Time, Verdict, World, check,
+};
+
+use crate::budget::BudgetGuard;
+use crate::node::NodeId;
+use crate::state::State;
+use crate::{Mode, Phase, Settings, batches};
+
+pub(crate) struct Planning {
+    pub planner: Planner,
+    pub budget: BudgetGuard,
+    /// The cluster's word on what the sizes offer, as the planner has it.
+    capacities: Option<Arc<[Resources]>>,
+    pub last_plan: Option<Plan>,
+    /// It was made in the last round, so it stands behind every create that is due.
+    pub is_plan_fresh: bool,
+    /// Why the checker refused the last plan.
+    pub rejection: Option<String>,
+    /// For batch ids.
+    random: fastrand::Rng,
+    /// All that a dry run would do now, and the part of it that has not been reported.
+    dry_run: BTreeSet<String>,
+    pub dry_run_news: Vec<String>,
+}
+
+impl Planning {
+    pub fn new(settings: &Settings, seed: u64) -> Self {
+        Self {
+            planner: Planner::new(settings.rules.clone()),
+            budget: BudgetGuard::default(),
+            capacities: None,
+            last_plan: None,
+            is_plan_fresh: false,
+            rejection: None,
+            random: fastrand::Rng::with_seed(seed),
+            dry_run: BTreeSet::new(),
+            dry_run_news: Vec::new(),
+        }
+    }
+
+    pub fn reload(&mut self, settings: &Settings) {
+        self.planner.set_rules(settings.rules.clone());
+        (self.capacities, self.budget) = Default::default();
+        // Readers keep its reasons until the next plan, but its purchases name the old sizes.
+        if let Some(plan) = &mut self.last_plan {
+            (plan.creates, plan.places) = Default::default();
+        }
+    }
+
+    pub fn set_capacities(&mut self, settings: &Settings, capacities: Option<Arc<[Resources]>>) {
+        if capacities != self.capacities {
+            let mut rules = settings.rules.clone();
+            if let Some(capacities) = capacities.as_ref().filter(|capacities| capacities.len() == rules.sizes.len()) {
+                rules.sizes.iter_mut().zip(capacities.iter()).for_each(|(size, capacity)| size.capacity = *capacity);
+            }
+            self.planner.set_rules(rules);
+            self.capacities = capacities;
+        }
+    }
+
+    /// The last plan waits for a listing of the nodes begun at or after this.
+    pub fn relist(&self) -> Time {
+        self.last_plan.as_ref().map_or(Time::NEVER, |plan| plan.relist)
+    }
+
+    pub fn decide(&mut self, state: &mut State, foreign: &[ForeignNode]) {
+        self.is_plan_fresh = false;
+        if let Some(until) = state.sources.holds_plans_until().filter(|&until| state.now < until) {
+            return state.wake_at(until);
+        }
+        if state.phase == Phase::Starting && state.sources.has_first_picture(state.now) {
+            state.phase = Phase::Running;
+        }
+        self.planner.set_limits(self.budget.apply(state));
+        let (ids, mut nodes): (Vec<_>, Vec<_>) = state.ledger.iter().map(|(id, node)| (id, node.for_planner())).unzip();
+        // To the planner, the budget's drains are orders like an operator's.
+        for (_, node) in ids.iter().zip(&mut nodes).filter(|(id, _)| self.budget.is_unfunded(**id)) {
+            node.order = node.order.or(Some(Order::Drain));
+        }
+        let Some(mut plan) = self.make_plan(state, &nodes, foreign) else { return };
+        state.wake_at(plan.revisit);
+        if state.settings.dry_run {
+            self.report_dry_run(state, &plan);
+        }
+        for (id, verdict) in ids.into_iter().zip(std::mem::take(&mut plan.verdicts)) {
+            apply(state, id, verdict);
+        }
+        if !state.settings.dry_run {
+            batches::request(state, &plan, &nodes, &mut self.random);
+        }
+        (self.last_plan, self.is_plan_fresh) = (Some(plan), true);
+    }
+
+    fn make_plan(
+        &mut self,
+        state: &mut State,
+        nodes: &[nodetide_planner::Node],
+        foreign: &[ForeignNode],
+    ) -> Option<Plan> {
+        let pause = pause(state);
+        let (now, settings) = (state.now, &state.settings);
+        let (bars, bars_end) = state.availability.bars(&settings.rules, nodes, now);
+        state.wake_at(bars_end);
+        let stale_clouds: Vec<usize> = (0..settings.clouds.len()).filter(|&cloud| !state.knows_cloud(cloud)).collect();
+        let full_sites: Vec<Site> = (state.availability.full_zones(now))
+            .filter_map(|(cloud, zone)| Some(Site { cloud, zone: Some(settings.find_zone(cloud, Some(zone))?) }))
+            .collect();
+        let world = World {
+            now,
+            nodes,
+            foreign,
+            nodes_listed: state.sources.nodes.began.filter(|_| state.knows_nodes()),
+            queue_is_stale: !state.knows_queue(),
+            stale_clouds: &stale_clouds,
+            bars: &bars,
+            pause,
+            wind_down: (state.recorder.pool.mode == Mode::Down).then_some(Pause::Down),
+            has_zones: settings.clouds.iter().any(|cloud| cloud.zones.len() > 1),
+            full_sites: &full_sites,
+        };
+        let mut plan = self.planner.plan(&world);
+        self.rejection = check(self.planner.rules(), &world, &plan).err().map(|violation| violation.to_string());
+        self.budget.relabel_reasons(state, &mut plan, world.why_not_buy().is_none());
+        self.rejection.is_none().then_some(plan)
+    }
+
+    /// Reports each thing that it would do, when it first would.
+    fn report_dry_run(&mut self, state: &State, plan: &Plan) {
+        let mut counts = BTreeMap::new();
+        for create in &plan.creates {
+            counts.entry(create.size).or_insert((0, &create.reason)).0 += 1;
+        }
+        let buys = counts.into_iter().map(|(size, (count, reason))| {
+            let size = &state.settings.rules.sizes[size];
+            format!("would buy {count} x {} at {} an hour each: {reason}", size.name, size.price)
+        });
+        let changes = (state.ledger.nodes().zip(&plan.verdicts)).filter_map(|(node, verdict)| {
+            Some(format!("would {} {}: {}", verdict.action?, node.name(), verdict.reason))
+        });
+        let before = std::mem::replace(&mut self.dry_run, buys.chain(changes).collect());
+        self.dry_run_news.extend(self.dry_run.difference(&before).cloned());
+    }
+}
+
+/// Why nothing may be bought now.
+fn pause(state: &mut State) -> Option<Pause> {
+    let may_miss_instances = state.sources.may_miss_instances(state.now);
+    if state.recorder.pool.mode == Mode::Paused {
+        Some(Pause::Operator)
+    } else if state.recorder.failure().is_some() {
+        Some(Pause::JournalFailing)
+    } else if may_miss_instances && !state.settings.dry_run {
+        Some(Pause::JournalLost)
+    } else {
+        (state.sources.is_out_of_sync(state.now) || state.phase == Phase::Starting).then_some(Pause::Listing)
+    }
+}
+
+fn apply(state: &mut State, id: NodeId, Verdict { action, reason }: Verdict) {
+    let reason = match reason {
+        NodeReason::Ordered if state.ledger[id].record.order.is_none() => NodeReason::WindDown { pause: Pause::Budget },
+        reason => reason,
+    };
+    let action = action.filter(|_| state.phase == Phase::Running && !state.settings.dry_run);
+    let knows_nodes = state.knows_nodes();
+    let retry = state.change(id, |node| {
+        if knows_nodes {
+            node.renew_request();
+        }
+        let retry = action.map_or(Time::NEVER, |action| node.act(action, &reason));
+        node.set_reason(reason);
+        retry
+    });
+    state.wake_at(retry);
+}

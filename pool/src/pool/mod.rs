@@ -1,0 +1,184 @@
+//! The pool as the daemon sees it: inputs, and the round that follows them.
+//!
+//! Each input begins with [`Pool::set_time`]. A round is [`Pool::decide`], then the journal's write, then
+//! [`Pool::effects`]. Calls that wait for a write come out of `effects` once it has ended.
+
+mod restore;
+mod steering;
+
+use std::sync::Arc;
+
+use nodetide_planner::{Name, Queue, Resources, Rules, Time};
+
+pub(crate) use self::restore::would_lose_sight;
+use crate::calls::Calls;
+use crate::listings::{self, CloudListings, ClusterListings};
+use crate::planning::Planning;
+use crate::report::{Alerts, snapshot};
+use crate::sources::schedule;
+use crate::state::State;
+use crate::{
+    Answer, DaemonError, Event, EventKind, Instance, JournalEntry, JournalError, Listing, NodeListing, Operation,
+    Phase, PollRequest, Sample, Settings, Snapshot, SourceStatus, WriteNumber, billing,
+};
+
+pub struct Pool {
+    state: State,
+    /// The settings' rules, for snapshots to share.
+    rules: Arc<Rules>,
+    cluster: ClusterListings,
+    clouds: CloudListings,
+    planning: Planning,
+    calls: Calls,
+    alerts: Alerts,
+    last_sample: Option<Sample>,
+}
+
+/// What the daemon is to do.
+pub struct Effects {
+    /// To log, and to pass to subscribers.
+    pub events: Vec<Event>,
+    /// To log: what a dry run would do.
+    pub dry_run: Vec<String>,
+    /// Each must be answered.
+    pub operations: Vec<Operation>,
+    /// One for each of [`Pool::sources`].
+    pub polls: Vec<PollRequest>,
+    /// When to run another round even if nothing happens.
+    pub wake_at: Time,
+}
+
+impl Pool {
+    pub fn settings(&self) -> &Settings {
+        &self.state.settings
+    }
+
+    pub fn phase(&self) -> Phase {
+        self.state.phase
+    }
+
+    pub fn is_deciding(&self) -> bool {
+        matches!(self.state.phase, Phase::Starting | Phase::Running)
+    }
+
+    /// The queue, the cluster's nodes and each cloud, in that order.
+    pub fn sources(&self) -> impl Iterator<Item = &SourceStatus> {
+        self.state.sources.statuses()
+    }
+
+    /// `sources` is how each of [`sources`](Self::sources) stands at `now`.
+    pub fn set_time(&mut self, now: Time, sources: impl Iterator<Item = SourceStatus>) {
+        self.state.now = now;
+        self.state.sources.update(sources);
+    }
+
+    /// Returns whether a round should follow.
+    pub fn take_queue(&mut self, listing: Listing<Arc<Queue>>) -> bool {
+        listings::take_queue(&mut self.state, &mut self.planning.planner, listing)
+    }
+
+    /// Returns whether a round should follow. A listing that cannot be used yet is kept for a later call.
+    pub fn take_nodes_and_instances(
+        &mut self,
+        nodes: Option<Listing<NodeListing>>,
+        clouds: impl Iterator<Item = Option<Listing<Vec<Instance>>>>,
+    ) -> Result<bool, DaemonError> {
+        self.cluster.pending = nodes.or(self.cluster.pending.take());
+        self.clouds.pending.iter_mut().zip(clouds).for_each(|(old, new)| *old = new.or(old.take()));
+        let state = &mut self.state;
+        Ok(self.cluster.take_in(state, &mut self.planning.planner)?
+            | self.clouds.take_in(state)
+            | state.sources.take_trouble_news(state.now))
+    }
+
+    /// A round should follow.
+    pub fn take_answer(&mut self, answer: Answer) {
+        self.calls.take_answer(&mut self.state, answer);
+        self.planning.is_plan_fresh = false;
+    }
+
+    pub fn note_poller_replaced(&mut self, source: Name, cause: String, panicked: bool) {
+        self.state.counters.actor_exceptions += u64::from(panicked);
+        self.state.announce(EventKind::PollerReplaced { source, cause });
+    }
+
+    /// `capacities` is what [`Cluster::capacities`](crate::Cluster::capacities) says.
+    pub fn decide(&mut self, capacities: Option<Arc<[Resources]>>) {
+        self.state.next_round.set(Time::NEVER);
+        self.state.recorder.notice_slow_write(self.state.now);
+        billing::keep_up(&mut self.state);
+        if self.is_deciding() {
+            self.planning.set_capacities(&self.state.settings, capacities);
+            self.planning.decide(&mut self.state, &self.cluster.foreign);
+        }
+        self.alerts.review(&mut self.state, &self.planning, &self.calls, &self.clouds.of_other_clusters);
+        snapshot::record_sample(&mut self.state, self.planning.last_plan.as_ref(), &mut self.last_sample);
+    }
+
+    /// What to write to the journal now. [`end_write`](Self::end_write) must follow.
+    pub fn begin_write(&mut self) -> Option<Arc<JournalEntry>> {
+        self.state.recorder.begin_write(self.state.now)
+    }
+
+    pub fn end_write(&mut self, outcome: Result<(), JournalError>) {
+        let was_failing = self.state.recorder.failure().is_some();
+        self.state.recorder.end_write(outcome, self.state.now);
+        if was_failing != self.state.recorder.failure().is_some() {
+            self.state.wake_at(self.state.now);
+        }
+    }
+
+    /// `None` until that write has ended or the journal fails.
+    pub fn outcome_of(&self, write: WriteNumber) -> Option<Result<(), &str>> {
+        let recorder = &self.state.recorder;
+        if recorder.has_committed(write) { Some(Ok(())) } else { recorder.failure().map(Err) }
+    }
+
+    pub fn effects(&mut self) -> Effects {
+        let state = &mut self.state;
+        let operations = match state.phase == Phase::Running && !state.settings.dry_run {
+            true => self.calls.take_due(state, self.planning.is_plan_fresh, &mut self.cluster.to_greet),
+            false => Vec::new(),
+        };
+        Effects {
+            events: state.recorder.publish_events(),
+            dry_run: std::mem::take(&mut self.planning.dry_run_news),
+            operations,
+            polls: schedule::poll_requests(state, &self.planning),
+            wake_at: state.next_round.get().min(state.recorder.next_due()),
+        }
+    }
+
+    pub fn snapshot(&mut self) -> Snapshot {
+        if self.state.now >= self.state.billing.period.end {
+            self.state.book();
+        }
+        snapshot::take(&self.state, &self.planning, self.rules.clone(), self.alerts.raised.clone())
+    }
+
+    /// The nodes and waiting jobs that a snapshot copies.
+    pub fn snapshot_rows(&self) -> usize {
+        self.state.ledger.len() + self.state.queue.waiting.len()
+    }
+
+    /// Nothing more is decided or sent.
+    pub fn begin_stop(&mut self) {
+        self.state.phase = Phase::Stopping;
+    }
+
+    pub fn has_calls_in_flight(&self) -> bool {
+        !self.calls.is_idle()
+    }
+
+    pub fn is_writing(&self) -> bool {
+        self.state.recorder.is_writing()
+    }
+
+    /// Drops the creates that were never sent, and readies the last write.
+    pub fn finish(&mut self) {
+        self.state.phase = Phase::Stopped;
+        self.state.change_all(|node| node.request().is_some(), |node| node.withdraw("the daemon is stopping"));
+        self.state.book();
+        self.state.recorder.skip_backoff();
+    }
+}

@@ -1,0 +1,86 @@
+//! An operator's orders for the pool and for single nodes.
+
+use nodetide_planner::{Name, Order, Stage, counted};
+
+use super::Pool;
+use crate::backoff::Backoff;
+use crate::node::{Life, NodeId};
+use crate::{EventKind, Mode, Steer, SteerError, WriteNumber};
+
+impl Pool {
+    /// Returns a sentence for the operator, and the write that makes the order last. A round should follow.
+    pub fn steer(&mut self, steer: Steer) -> Result<(String, WriteNumber), SteerError> {
+        if self.state.settings.dry_run {
+            return Err(SteerError::DryRun);
+        }
+        if !self.is_deciding() {
+            return Err(SteerError::Stopped);
+        }
+        let (subject, message) = match steer {
+            Steer::Hold(node) => self.order_node(node, Some(Order::Hold), false)?,
+            Steer::Release(node) => self.order_node(node, None, false)?,
+            Steer::Drain { node, force } => self.order_node(node, Some(Order::Drain), force)?,
+            Steer::Destroy { node, force: true } => self.order_node(node, Some(Order::Destroy), false)?,
+            Steer::Destroy { node, force: false } => {
+                self.require_empty(&node)?;
+                self.order_node(node, Some(Order::Drain), false)?
+            }
+            Steer::Pause => self.order_pool(Mode::Paused, false),
+            Steer::Resume => self.order_pool(Mode::Auto, false),
+            Steer::Down { force } => self.order_pool(Mode::Down, force),
+        };
+        self.state.announce(EventKind::Steered { subject, message: message.clone() });
+        Ok((message, self.state.recorder.next_write()))
+    }
+
+    fn find_node(&self, name: &Name) -> Result<NodeId, SteerError> {
+        self.state.ledger.find(name).ok_or_else(|| SteerError::NoSuchNode(name.clone()))
+    }
+
+    fn require_empty(&self, name: &Name) -> Result<(), SteerError> {
+        let node = &self.state.ledger[self.find_node(name)?];
+        match node.stage() {
+            Stage::Requested | Stage::Leaving { .. } => Ok(()),
+            Stage::Open | Stage::Closing | Stage::Closed | Stage::Faulty if node.jobs() == 0 => Ok(()),
+            _ => Err(SteerError::WouldKill { node: name.clone(), jobs: node.jobs() }),
+        }
+    }
+
+    fn order_node(&mut self, name: Name, order: Option<Order>, evicts: bool) -> Result<(Name, String), SteerError> {
+        let id = self.find_node(&name)?;
+        if matches!(self.state.ledger[id].life, Life::Destroying(_)) && matches!(order, None | Some(Order::Hold)) {
+            return Err(SteerError::Leaving(name));
+        }
+        self.state.change(id, |node| node.order(order, evicts));
+        self.calls.evictions = Backoff::default();
+        let jobs = self.state.ledger[id].jobs();
+        let outcome = match (order, counted(jobs, "job")) {
+            (Some(Order::Hold), _) => "is held: it stays, and is billed, until it is released".to_owned(),
+            (None, _) => "is released: it stays or goes as the queue needs".to_owned(),
+            (Some(Order::Drain), _) if jobs == 0 => "will be destroyed once it is seen drained and empty".to_owned(),
+            (Some(Order::Drain), jobs) if evicts => format!("will be drained, its {jobs} evicted, and then destroyed"),
+            (Some(Order::Drain), jobs) => format!("will be drained, and destroyed after the end of its {jobs}"),
+            (Some(Order::Destroy), jobs) => format!("is being destroyed by force, with {jobs} on it"),
+        };
+        let message = format!("node {name} {outcome}");
+        Ok((name, message))
+    }
+
+    fn order_pool(&mut self, mode: Mode, force: bool) -> (Name, String) {
+        self.state.recorder.pool.mode = mode;
+        let held = self.state.ledger.nodes().filter(|node| node.is_held()).count();
+        let going = counted(self.state.ledger.len() - held, "node");
+        if force {
+            self.state.change_all(|node| !node.is_held(), |node| node.order(Some(Order::Destroy), false));
+        }
+        let how = if force { "destroyed by force" } else { "drained, and destroyed as their jobs end" };
+        let message = match mode {
+            Mode::Auto => "resumed: nodes are bought as the queue needs".to_owned(),
+            Mode::Paused => "paused: nothing is bought until `nodetide resume`, and idle nodes still retire".to_owned(),
+            Mode::Down => {
+                format!("going down: {going} to be {how}, {held} held; nothing is bought until `nodetide resume`")
+            }
+        };
+        ("pool".into(), message)
+    }
+}

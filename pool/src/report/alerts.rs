@@ -1,0 +1,156 @@
+//! What a person should look at. Alerts are derived in each round, and their comings and goings are events.
+
+use nodetide_planner::{BarCause, Name, Time, counted};
+
+use super::money_alerts;
+use crate::calls::{Calls, to_evict};
+use crate::node::{Life, Node, Outage, Progress, Request};
+use crate::planning::Planning;
+use crate::state::State;
+use crate::{Alert, AlertKind, EventKind};
+
+#[derive(Default)]
+pub(crate) struct Alerts {
+    pub raised: Vec<Alert>,
+    /// Since when nodes have been paid for with no job on any.
+    workless_since: Option<Time>,
+}
+
+pub(super) fn alert(alert: AlertKind, subject: impl Into<Name>, message: String) -> Alert {
+    Alert { alert, subject: subject.into(), message }
+}
+
+impl Alerts {
+    pub fn review(&mut self, state: &mut State, planning: &Planning, calls: &Calls, of_other_clusters: &[usize]) {
+        let mut alerts = of_sources(state, of_other_clusters);
+        alerts.extend(of_nodes(state));
+        alerts.extend(of_sizes(state));
+        alerts.extend(money_alerts::of_budget(state, &planning.budget));
+        alerts.extend(money_alerts::of_workless_pool(state, &mut self.workless_since));
+        alerts.extend(money_alerts::of_held_nodes(state));
+        if let Some(error) = calls.eviction_error.as_ref().filter(|_| !to_evict(state).is_empty()) {
+            alerts.push(alert(AlertKind::DrainStuck, "evictions", format!("a forced drain is refused: {error}")));
+        }
+        if let Some(failure) = state.recorder.failure() {
+            let message = format!("nothing is bought until this is mended: {failure}");
+            alerts.push(alert(AlertKind::JournalFailing, "journal", message));
+        }
+        if let Some(why) = &planning.rejection {
+            let message = format!("a plan was not acted on, because {why}; this is a bug");
+            alerts.push(alert(AlertKind::PlanRejected, "planner", message));
+        }
+        self.replace(state, alerts);
+    }
+
+    fn replace(&mut self, state: &mut State, alerts: Vec<Alert>) {
+        let lacks = |alerts: &[Alert], one: &Alert| {
+            !alerts.iter().any(|other| (other.alert, &other.subject) == (one.alert, &one.subject))
+        };
+        for cleared in self.raised.iter().filter(|old| lacks(&alerts, old)) {
+            state.announce(EventKind::AlertCleared(cleared.clone()));
+        }
+        for raised in alerts.iter().filter(|new| lacks(&self.raised, new)) {
+            state.announce(EventKind::AlertRaised(raised.clone()));
+        }
+        self.raised = alerts;
+    }
+}
+
+fn of_sources(state: &State, of_other_clusters: &[usize]) -> Vec<Alert> {
+    let mut alerts = Vec::new();
+    for status in state.sources.statuses() {
+        if state.now >= status.stale_at() {
+            let cause = status.error.as_deref().unwrap_or("its poll has not returned");
+            alerts.push(alert(
+                AlertKind::StaleSource,
+                status.name.clone(),
+                format!("{} is stale: {cause}", status.name),
+            ));
+        } else if status.has_failed() {
+            state.wake_at(status.stale_at());
+        }
+    }
+    for (count, terms) in of_other_clusters.iter().zip(&state.settings.rules.clouds).filter(|(count, _)| **count > 0) {
+        let (count, owner) = (counted(count, "instance"), &state.settings.owner);
+        let message = format!("left alone as foreign: {count} of another cluster, tagged with the name {owner}");
+        alerts.push(alert(AlertKind::OtherClustersInstances, terms.name.clone(), message));
+    }
+    alerts
+}
+
+/// One alert for each kind of trouble, however many nodes have it.
+fn of_nodes(state: &State) -> Vec<Alert> {
+    let mut troubles: Vec<(Trouble, &Name, usize)> = Vec::new();
+    for node in state.ledger.nodes() {
+        let Some(trouble) = trouble(node) else { continue };
+        match troubles.iter_mut().find(|(known, ..)| *known == trouble) {
+            Some((.., count)) => *count += 1,
+            None => troubles.push((trouble, node.name(), 1)),
+        }
+    }
+    let describe = |((kind, what), first, count)| {
+        alert(kind, "pool", format!("{}, such as {first}: {what}", counted(count, "node")))
+    };
+    troubles.into_iter().map(describe).collect()
+}
+
+fn of_sizes(state: &State) -> impl Iterator<Item = Alert> {
+    let subject = |(cloud, size): &(usize, Name)| format!("{}/{size}", state.settings.rules.clouds[*cloud].name);
+    let refusals = state.availability.refusals(state.now).filter(|(_, refused)| refused.cause != BarCause::Capacity);
+    let refusals = refusals.map(move |(size, refused)| {
+        let message = format!("{} is not bought for now, as {}: {}", size.1, refused.cause, refused.message);
+        alert(AlertKind::CreateRefused, subject(size), message)
+    });
+    let breakers = state.availability.on_probation().map(move |size| {
+        let message = format!(
+            "nodes of size {} keep failing to boot, so the breaker is open and they are tried one at a time, rarely",
+            size.1
+        );
+        alert(AlertKind::BreakerOpen, subject(size), message)
+    });
+    refusals.chain(breakers)
+}
+
+type Trouble = (AlertKind, &'static str);
+
+fn trouble(node: &Node) -> Option<Trouble> {
+    match node.life {
+        Life::Destroying(_) if node.is_stuck() => {
+            Some((AlertKind::InstanceWillNotDie, "the destroy does not take effect, and the caps still count them"))
+        }
+        Life::Requested(Request { progress: Progress::Answered(_), .. }) => Some((
+            AlertKind::CreateUnsettled,
+            "the create may or may not have worked, and the caps count them until listings tell",
+        )),
+        Life::Booting { is_extended: true, .. } => Some((
+            AlertKind::ManyNodesDown,
+            "long running, yet the cluster lists none of ours; suspect the controller. They are destroyed after six times boot_timeout",
+        )),
+        Life::InService { outage: Some(Outage { with_others: true, .. }), .. } => Some((
+            AlertKind::ManyNodesDown,
+            "down together with others; suspect the controller or the network. None that had work is destroyed",
+        )),
+        Life::InService { .. } if node.is_stuck() => {
+            Some((AlertKind::DrainStuck, "cannot be opened, drained or released"))
+        }
+        _ => None,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fixtures::*;
+
+    #[test]
+    fn an_alert_is_one_event_when_it_comes_and_one_when_it_goes_however_its_words_change() {
+        let (mut state, mut alerts) = (state(), Alerts::default());
+        for message in [Some("one"), Some("two"), None] {
+            let raised = message.map(|message| alert(AlertKind::HeldIdle, "pool", message.into()));
+            alerts.replace(&mut state, raised.into_iter().collect());
+        }
+        let events = state.recorder.begin_write(START).unwrap().events.clone();
+        let kinds: Vec<_> = events.iter().map(|event| &event.kind).collect();
+        assert!(matches!(kinds[..], [EventKind::AlertRaised(_), EventKind::AlertCleared(_)]));
+    }
+}

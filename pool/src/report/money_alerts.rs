@@ -1,0 +1,74 @@
+//! Alerts about money: the budget, and nodes that are paid for and do nothing.
+
+use std::time::Duration;
+
+use humantime::format_duration;
+use nodetide_planner::{Money, Time, counted};
+
+use super::alerts::alert;
+use crate::budget::{BudgetGuard, time_to_spend};
+use crate::node::Node;
+use crate::state::State;
+use crate::{Alert, AlertKind, Spending};
+
+pub(super) fn of_budget(state: &State, guard: &BudgetGuard) -> Vec<Alert> {
+    let Some(Spending { per, spent, committed, budget: Some(budget), .. }) =
+        state.settings.spend.budget.map(|_| guard.spending(state))
+    else {
+        return Vec::new();
+    };
+    let amount = budget.amount;
+    let mut alerts = Vec::new();
+    for &percent in &state.settings.spend.budget_percents {
+        let threshold = Money::from_billionths(amount.billionths() / 100) * percent;
+        if spent >= threshold {
+            let message = format!("{spent:.2} of this {per}'s budget of {amount} is spent");
+            alerts.push(alert(AlertKind::BudgetThreshold, format!("{percent}%"), message));
+        } else {
+            let soonest = time_to_spend(threshold - spent, state.ledger.total_price());
+            state.wake_at(state.now + soonest.max(Duration::from_secs(1)));
+        }
+    }
+    let figures = format!("{spent:.2} is spent and {committed:.2} committed, of {amount} this {per}");
+    if budget.is_limiting {
+        alerts.push(alert(AlertKind::BudgetLimiting, "budget", format!("it holds the pool back: {figures}")));
+    }
+    if budget.overrun > Money::ZERO {
+        let message = format!("it is overrun by {:.2}, since no job is killed for it: {figures}", budget.overrun);
+        alerts.push(alert(AlertKind::BudgetOverrun, "budget", message));
+    }
+    alerts
+}
+
+/// `min_nodes` are meant to idle, and held nodes have their own alert.
+pub(super) fn of_workless_pool(state: &State, since: &mut Option<Time>) -> Option<Alert> {
+    let paid = || state.ledger.nodes().filter(|node| node.price() > Money::ZERO && !node.is_held());
+    if state.ledger.nodes().any(|node| node.jobs() > 0)
+        || paid().count() <= state.settings.rules.limits.min_nodes as usize
+    {
+        *since = None;
+        return None;
+    }
+    let patience = state.settings.spend.without_work;
+    let due = *since.get_or_insert(state.now) + patience;
+    if state.now < due {
+        state.wake_at(due);
+        return None;
+    }
+    let (nodes, price) = (counted(paid().count(), "node"), paid().map(Node::price).sum::<Money>());
+    let message =
+        format!("no job has run for over {}, yet {price} an hour is paid for {nodes}", format_duration(patience));
+    Some(alert(AlertKind::SpendWithoutWork, "pool", message))
+}
+
+pub(super) fn of_held_nodes(state: &State) -> Option<Alert> {
+    let patience = state.settings.spend.held_idle;
+    let due = |node: &Node| node.in_cluster.idle_since + patience;
+    let held = state.ledger.nodes().filter(|node| node.jobs() == 0 && node.is_held());
+    let (long, short): (Vec<_>, Vec<_>) = held.partition(|node| state.now >= due(node));
+    short.into_iter().for_each(|node| state.wake_at(due(node)));
+    let (first, patience) = (long.first()?.name(), format_duration(patience));
+    let (nodes, price) = (counted(long.len(), "node"), long.iter().map(|node| node.price()).sum::<Money>());
+    let message = format!("{nodes}, such as {first}, held idle for over {patience}, at {price} an hour");
+    Some(alert(AlertKind::HeldIdle, "pool", message))
+}

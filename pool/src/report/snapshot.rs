@@ -1,0 +1,136 @@
+//! Makes the snapshot that readers see, and the samples that history is drawn from.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use nodetide_planner::{BarCause, Host, NodeReason, Plan, Quote, Rules, Stage};
+
+use crate::billing::spent_since_start;
+use crate::node::Node;
+use crate::planning::Planning;
+use crate::state::State;
+use crate::{Alert, Counters, NodeCounts, NodeState, NodeView, Phase, RefusalView, Sample, Snapshot};
+
+const SAMPLE_GAP: Duration = Duration::from_secs(10);
+
+pub(crate) fn take(state: &State, planning: &Planning, rules: Arc<Rules>, alerts: Vec<Alert>) -> Snapshot {
+    let plan = planning.last_plan.as_ref();
+    let list_nodes_errors = state.sources.clouds.iter().map(|cloud| cloud.status.failures).sum();
+    let cloud_errors = state.counters.cloud_errors + list_nodes_errors;
+    Snapshot {
+        at: state.now,
+        phase: state.phase,
+        mode: state.recorder.pool.mode,
+        limits: rules.limits,
+        rules,
+        node_quota: node_quota(state),
+        nodes_wish: plan.map_or(0, |plan| wished_nodes(state, plan)),
+        total_price: state.ledger.total_price(),
+        spent: spent_since_start(state),
+        spending: planning.budget.spending(state),
+        jobs_waiting: jobs_waiting(plan),
+        boot_time: planning.planner.boot_time(),
+        refusals: refusals(state),
+        counts: counts(state),
+        counters: Counters { list_nodes_errors, cloud_errors, ..state.counters },
+        nodes: state.ledger.nodes().map(view).collect(),
+        quote: plan.map(|plan| quote(state, plan)).unwrap_or_default(),
+        sources: state.sources.statuses().map(|status| status.health(state.now)).collect(),
+        alerts,
+    }
+}
+
+/// Only changes are recorded, so a quiet pool writes nothing.
+pub(crate) fn record_sample(state: &mut State, plan: Option<&Plan>, last: &mut Option<Sample>) {
+    if !state.recorder.keeps_history() || state.phase == Phase::Starting {
+        return;
+    }
+    if let Some(due) = last.map(|last| last.at + SAMPLE_GAP).filter(|&due| state.now < due) {
+        return state.wake_at(due);
+    }
+    let counts = counts(state);
+    let sample = Sample {
+        at: state.now,
+        booting: counts.booting + counts.unpaired,
+        idle: counts.idle,
+        busy: counts.busy,
+        other: counts.down + counts.fail + counts.shutdown,
+        waiting: jobs_waiting(plan).try_into().unwrap_or(u32::MAX),
+        running: state.queue.running.len() as u32,
+        price: state.ledger.total_price(),
+    };
+    if last.is_none_or(|last| Sample { at: state.now, ..last } != sample) {
+        *last = Some(sample);
+        state.recorder.sample(sample);
+    }
+}
+
+/// Of the queue that was last planned for, which is the one that readers get with its reasons.
+fn jobs_waiting(plan: Option<&Plan>) -> u64 {
+    let waiting = plan.map_or(&[][..], |plan| &plan.queue.waiting);
+    waiting.chunk_by(|a, b| a.id == b.id).map(|parts| u64::from(parts[0].count)).sum()
+}
+
+fn refusals(state: &State) -> Vec<RefusalView> {
+    let refusals = state.availability.refusals(state.now).map(|((_, size), refused)| RefusalView {
+        size: size.clone(),
+        message: refused.message.clone(),
+        until: refused.backoff.until,
+    });
+    refusals.collect()
+}
+
+fn node_quota(state: &State) -> u32 {
+    let max_nodes = state.settings.rules.limits.max_nodes;
+    let is_at_quota = state.availability.refusals(state.now).any(|(_, refused)| refused.cause == BarCause::Quota);
+    if is_at_quota { max_nodes.min(state.ledger.len() as u32) } else { max_nodes }
+}
+
+fn wished_nodes(state: &State, plan: &Plan) -> u32 {
+    let unbought = plan.places.iter().filter_map(|place| match place.host {
+        Host::New(index) if state.settings.dry_run => Some(index + 1),
+        _ => None,
+    });
+    let is_awaited = |node: &&Node| node.is_on_its_way() && matches!(node.reason, NodeReason::ForJob { .. });
+    plan.held_back.saturating_add(state.ledger.nodes().filter(is_awaited).count() as u32 + unbought.max().unwrap_or(0))
+}
+
+fn quote(state: &State, plan: &Plan) -> Quote {
+    let purchases = if state.settings.dry_run { plan.purchases(&state.settings.rules) } else { Vec::new() };
+    Quote { queue: plan.queue.clone(), purchases, reasons: plan.reasons.clone() }
+}
+
+fn counts(state: &State) -> NodeCounts {
+    let mut counts = NodeCounts::default();
+    for node in state.ledger.nodes() {
+        *match node.stage() {
+            Stage::Booting { .. } if node.inherited => &mut counts.unpaired,
+            Stage::Requested | Stage::Booting { .. } => &mut counts.booting,
+            Stage::Leaving { .. } => &mut counts.shutdown,
+            Stage::Down { .. } => &mut counts.down,
+            Stage::Faulty => &mut counts.fail,
+            _ if node.jobs() > 0 => &mut counts.busy,
+            _ if node.record.state == NodeState::Draining => &mut counts.shutdown,
+            _ => &mut counts.idle,
+        } += 1;
+    }
+    counts
+}
+
+fn view(node: &Node) -> NodeView {
+    let record = &node.record;
+    let is_idle = record.state == NodeState::Ready && node.in_cluster.idle_listings > 0;
+    NodeView {
+        name: record.name.clone(),
+        cloud: record.cloud.clone(),
+        size: record.size.clone(),
+        price: record.price,
+        instance: record.instance.clone(),
+        state: record.state,
+        created: record.created,
+        jobs: node.jobs(),
+        idle_since: is_idle.then_some(node.in_cluster.idle_since),
+        order: record.order,
+        reason: node.reason.clone(),
+    }
+}

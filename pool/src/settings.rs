@@ -1,0 +1,117 @@
+//! How the daemon is set up, after the config has been read and checked.
+
+use std::time::Duration;
+
+use nodetide_planner::{Money, Name, Rules};
+
+use crate::Calendar;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Settings {
+    /// The owner tag, and the start of node names.
+    pub owner: Name,
+    pub rules: Rules,
+    /// One for each of `rules.clouds`.
+    pub clouds: Vec<CloudSettings>,
+    pub polling: Polling,
+    pub spend: SpendSettings,
+    /// Look and plan, but change nothing.
+    pub dry_run: bool,
+}
+
+impl Settings {
+    pub(crate) fn find_size(&self, cloud: usize, name: &str) -> Option<usize> {
+        self.rules.sizes.iter().position(|size| size.cloud == cloud && size.name == name)
+    }
+
+    pub(crate) fn find_zone(&self, cloud: usize, zone: Option<&Name>) -> Option<u16> {
+        self.clouds[cloud].zones.iter().position(|known| Some(known) == zone).map(|place| place as u16)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct CloudSettings {
+    /// Where the driver looks, such as its kind and region. It may not change while instances live there.
+    pub place: Name,
+    /// Zones or subnets, the preferred first.
+    pub zones: Vec<Name>,
+    /// Changes with the image and the user data. Instances tagged with another version are drained and replaced.
+    pub version: Option<Name>,
+    /// Calls in flight, each one batch.
+    pub max_concurrent_creates: usize,
+    pub max_concurrent_destroys: usize,
+    /// How often one name is sent while its outcome is unknown. After that, listings settle it.
+    pub max_create_attempts: u32,
+    /// How long a new instance may be missing from listings.
+    pub listing_lag: Duration,
+}
+
+impl Default for CloudSettings {
+    fn default() -> Self {
+        Self {
+            place: Name::default(),
+            zones: Vec::new(),
+            version: None,
+            max_concurrent_creates: 4,
+            max_concurrent_destroys: 4,
+            max_create_attempts: 5,
+            listing_lag: Duration::from_mins(1),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Polling {
+    /// Each period is `None` for "auto".
+    pub queue: Option<Duration>,
+    pub nodes: Option<Duration>,
+    pub cloud: Option<Duration>,
+    pub max_backoff: Duration,
+    pub stale_after: Duration,
+    pub watchdog: Duration,
+}
+
+impl Default for Polling {
+    fn default() -> Self {
+        Self {
+            queue: None,
+            nodes: None,
+            cloud: None,
+            max_backoff: Duration::from_mins(5),
+            stale_after: Duration::from_mins(2),
+            watchdog: Duration::from_mins(1),
+        }
+    }
+}
+
+/// The budget, and when to alert about money.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct SpendSettings {
+    pub budget: Option<Budget>,
+    pub calendar: Calendar,
+    pub budget_percents: Vec<u32>,
+    /// How long a pool may be paid for without running a job.
+    pub without_work: Duration,
+    /// How long a held node may be idle.
+    pub held_idle: Duration,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Budget {
+    /// For each period of the calendar.
+    pub amount: Money,
+    /// A time limit to be ready for, even if no job has had it yet.
+    pub longest_job: Duration,
+}
+
+impl Default for SpendSettings {
+    fn default() -> Self {
+        Self {
+            budget: None,
+            calendar: Calendar::default(),
+            budget_percents: vec![50, 80, 95],
+            without_work: Duration::from_hours(1),
+            held_idle: Duration::from_hours(1),
+        }
+    }
+}

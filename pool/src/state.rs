@@ -1,0 +1,167 @@
+//! What the pool knows. The parts that decide read it, and change nodes through [`State::change`].
+
+use std::cell::Cell;
+use std::sync::Arc;
+
+use nodetide_planner::{BarCause, Money, Name, Queue, Time};
+
+use crate::availability::Availability;
+use crate::billing::Billing;
+use crate::ledger::Ledger;
+use crate::node::{Node, NodeId, Notice, Transition};
+use crate::recorder::Recorder;
+use crate::sources::Sources;
+use crate::tombstones::Tombstones;
+use crate::{Counters, EventKind, NodeRecord, NodeState, Phase, PoolRecord, Settings};
+
+pub(crate) struct State {
+    pub settings: Settings,
+    pub phase: Phase,
+    pub started: Time,
+    /// All that follows from one input happens at one time.
+    pub now: Time,
+    /// From the cluster, or until it answers from the journal.
+    pub cluster_id: Option<Name>,
+    pub queue: Arc<Queue>,
+    pub sources: Sources,
+    pub ledger: Ledger,
+    pub tombstones: Tombstones,
+    pub availability: Availability,
+    pub billing: Billing,
+    pub recorder: Recorder,
+    pub counters: Counters,
+    /// The earliest time at which some part wants another round.
+    pub next_round: Cell<Time>,
+}
+
+impl State {
+    pub fn new(settings: Settings, pool: PoolRecord, days: Vec<(Time, i64)>, keeps_history: bool, now: Time) -> Self {
+        Self {
+            phase: Phase::Starting,
+            started: now,
+            now,
+            cluster_id: None,
+            queue: Arc::default(),
+            sources: Sources::new(&settings, now),
+            ledger: Ledger::default(),
+            tombstones: Tombstones::default(),
+            availability: Availability::default(),
+            billing: Billing::new(&settings, days, now),
+            recorder: Recorder::new(pool, keeps_history),
+            counters: Counters::default(),
+            next_round: Cell::new(Time::NEVER),
+            settings,
+        }
+    }
+
+    pub fn wake_at(&self, time: Time) {
+        self.next_round.update(|next| next.min(time));
+    }
+
+    pub fn announce(&mut self, event: EventKind) {
+        self.recorder.announce(self.now, event);
+    }
+
+    pub fn knows_queue(&self) -> bool {
+        self.sources.queue.is_known(self.now)
+    }
+
+    pub fn knows_nodes(&self) -> bool {
+        self.sources.nodes.is_known(self.now)
+    }
+
+    pub fn knows_cloud(&self, cloud: usize) -> bool {
+        self.sources.clouds[cloud].is_known(self.now)
+    }
+
+    /// Brings the journal's spend, and the budget's period, up to now.
+    pub fn book(&mut self) {
+        self.billing.book(&self.ledger, &self.settings, &mut self.recorder, self.now);
+    }
+
+    /// Of a node that is requested now.
+    pub fn new_record(&self, name: Name, cloud: usize, size: Name, price: Money) -> NodeRecord {
+        NodeRecord {
+            name,
+            owner: self.settings.owner.clone(),
+            cluster: self.cluster_id.clone().unwrap_or_default(),
+            cloud: self.settings.rules.clouds[cloud].name.clone(),
+            place: self.settings.clouds[cloud].place.clone(),
+            zone: None,
+            size,
+            price,
+            state: NodeState::Requested,
+            instance: None,
+            created: self.now,
+            joined: false,
+            lost: false,
+            order: None,
+            evicts: false,
+            billed_from: None,
+            billed_until: self.now,
+        }
+    }
+
+    /// Runs a transition, and tells the other parts what came of it. A node that ends leaves the ledger.
+    pub fn change<T>(&mut self, id: NodeId, change: impl FnOnce(&mut Transition<'_>) -> T) -> T {
+        let mut transition = self.ledger.transition(id, self.now, &self.settings);
+        let result = change(&mut transition);
+        for notice in transition.notices {
+            self.pass_on(id, notice);
+        }
+        result
+    }
+
+    pub fn change_all(&mut self, is_wanted: impl Fn(&Node) -> bool, change: impl Fn(&mut Transition<'_>)) {
+        self.ledger.select(is_wanted).into_iter().for_each(|id| self.change(id, &change));
+    }
+
+    fn pass_on(&mut self, id: NodeId, notice: Notice) {
+        let (node, settings, now) = (&self.ledger[id], &self.settings, self.now);
+        let record = &node.record;
+        match notice {
+            Notice::Entered(reason) => {
+                let NodeRecord { name, cloud, size, price, state, .. } = record.clone();
+                match state {
+                    NodeState::Failed => self.recorder.remove(name.clone()),
+                    _ => self.recorder.save(record),
+                }
+                if matches!(state, NodeState::Gone | NodeState::Failed) {
+                    self.ledger.remove(id);
+                }
+                self.announce(EventKind::Node { name, cloud, size, price, state, reason });
+            }
+            Notice::Edited => self.recorder.save(record),
+            Notice::BillMoved(old) => self.billing.move_start(node, old, settings, &mut self.recorder),
+            Notice::InstanceGone(billed_until) => {
+                self.billing.close(node, billed_until, settings, &mut self.recorder);
+                self.tombstones.add(
+                    record.name.clone(),
+                    record.lost,
+                    record.joined || node.in_cluster.state.is_some(),
+                    now,
+                );
+                if !node.rolled_back {
+                    self.availability.free_quota(node.cloud);
+                }
+            }
+            Notice::CreateFailed(why) => {
+                let longest = settings.polling.max_backoff;
+                self.availability.refuse(node.size_key(), BarCause::CreatesFail, why, None, now, longest);
+            }
+            Notice::BootFailed => {
+                self.counters.boot_failures += 1;
+                if !node.inherited {
+                    self.availability.boot_failed(
+                        node.size_key(),
+                        record.created,
+                        now,
+                        settings.rules.scaling.boot_timeout,
+                    );
+                }
+            }
+            Notice::NeedsCloudListing(after) => self.sources.clouds[node.cloud].need_after(after),
+            Notice::NeedsNodeListing => self.sources.await_nodes(now),
+        }
+    }
+}
