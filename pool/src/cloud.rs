@@ -45,6 +45,11 @@ pub trait Cloud {
         Ok(())
     }
 
+    /// The end of an instance's console log, if the cloud keeps one. Asked for before a failed node is destroyed.
+    async fn console(&self, _instance: &InstanceRef) -> DriverResult<Option<String>> {
+        Ok(None)
+    }
+
     /// How long one call may take before the daemon drops it.
     fn timeout(&self) -> Duration;
 

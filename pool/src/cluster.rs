@@ -71,6 +71,8 @@ pub struct ClusterNode {
     pub state: ClusterNodeState,
     /// Work of any kind: running, suspended or completing. At least 1 if there is any.
     pub jobs: u32,
+    /// All of `jobs` are over and only their clean-up is left, so a destroy would kill none.
+    pub jobs_have_ended: bool,
     /// A scheduler that does not count scratch reports `u32::MAX` of it.
     pub free: Resources,
     /// Beyond those of its size, if it is ours. The room on nodes that are not ours counts too.
@@ -87,7 +89,18 @@ pub struct ClusterNode {
 
 impl ClusterNode {
     pub fn new(name: Name, state: ClusterNodeState, jobs: u32, free: Resources) -> Self {
-        Self { name, state, jobs, free, features: None, named: false, allocatable: None, instance: None, reason: None }
+        Self {
+            name,
+            state,
+            jobs,
+            jobs_have_ended: false,
+            free,
+            features: None,
+            named: false,
+            allocatable: None,
+            instance: None,
+            reason: None,
+        }
     }
 }
 

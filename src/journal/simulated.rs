@@ -68,7 +68,7 @@ impl Simulation {
     pub fn with_daemon(&self, cluster: Rc<dyn Cluster>, first_cloud: Rc<dyn Cloud>, story: impl AsyncFnOnce(Handle)) {
         let journal = SqliteJournal::open(self.folder.path()).unwrap();
         // Only the daemon crashes here, not the machine.
-        journal.connection.execute_batch("PRAGMA synchronous = OFF").unwrap();
+        journal.connection().execute_batch("PRAGMA synchronous = OFF").unwrap();
         LocalSet::new().block_on(&self.runtime, async {
             let (clock, clouds) = (self.clock, vec![first_cloud, self.world.cloud(1)]);
             let parts = Parts { cluster, clouds, journal: Box::new(journal), clock, seed: clock.now().as_millis() };
@@ -158,7 +158,7 @@ fn the_journal_stays_bounded_over_more_than_a_year() {
     simulation.run_daemon(MARCH + DAY * DAYS);
 
     let journal = SqliteJournal::open(simulation.folder.path()).unwrap();
-    let number = |sql: &str| journal.connection.query_row(sql, [], |row| row.get::<_, i64>(0)).unwrap();
+    let number = |sql: &str| journal.connection().query_row(sql, [], |row| row.get::<_, i64>(0)).unwrap();
     assert!(number("SELECT max(id) FROM events") > EVENTS_KEPT && number("SELECT count(*) FROM events") == EVENTS_KEPT);
     assert!(number("SELECT count(*) FROM nodes") <= 50);
     for table in ["spend", "group_spend"] {

@@ -36,6 +36,10 @@ impl Cloud for FencedCloud {
         self.0.changes()
     }
 
+    async fn console(&self, instance: &InstanceRef) -> DriverResult<Option<String>> {
+        self.0.console(instance).await
+    }
+
     fn timeout(&self) -> Duration {
         self.0.timeout()
     }

@@ -185,6 +185,7 @@ impl Scheduler {
             name: usage.node.name.clone(),
             state: if usage.is_open { ClusterNodeState::Open } else { ClusterNodeState::Drained },
             jobs: usage.runs,
+            jobs_have_ended: false,
             free: usage.free,
             features: None,
             named: false,

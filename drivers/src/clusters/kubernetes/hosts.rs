@@ -138,6 +138,7 @@ impl Host<'_> {
             name: self.node.profile.name.clone(),
             state: self.state(),
             jobs: self.jobs,
+            jobs_have_ended: false,
             free: self.free,
             features: Some(features.into()),
             named: self.node.is_kept,
