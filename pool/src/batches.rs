@@ -42,9 +42,12 @@ pub(crate) fn request(state: &mut State, plan: &Plan, planned: &[nodetide_planne
             for (place, &create) in batch.iter().enumerate() {
                 let (name, reason) =
                     (naming::node_name(&state.settings.owner, &batch_id, place), &plan.creates[create].reason);
-                let record =
-                    NodeRecord { zone: kind.zone.clone(), ..state.new_record(name, cloud, size.clone(), price) };
-                let node = Node::requested(record, cloud, kind.together.is_some(), reason.clone(), &state.settings);
+                let record = NodeRecord {
+                    zone: kind.zone.clone(),
+                    together: kind.together.is_some(),
+                    ..state.new_record(name, cloud, size.clone(), price)
+                };
+                let node = Node::requested(record, cloud, reason.clone(), &state.settings);
                 let id = state.ledger.add(node);
                 state.change(id, |node| node.introduce(reason));
             }
@@ -68,7 +71,7 @@ pub(crate) fn describe(state: &State, members: &[NodeId]) -> Option<Batch> {
     tags.extend(zone.clone().map(|zone| (ZONE_TAG.into(), zone)));
     tags.extend(version.map(|version| (VERSION_TAG.into(), version)));
     let names = members.iter().map(|&id| state.ledger[id].name().clone()).collect();
-    Some(Batch { owner, id, size, tags: Arc::new(tags), names, zone, together: first.request()?.together })
+    Some(Batch { owner, id, size, tags: Arc::new(tags), names, zone, together: first.record.together })
 }
 
 /// A wide job's new nodes join those that it has already. The others of a cloud all go to one zone.

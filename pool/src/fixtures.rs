@@ -78,7 +78,7 @@ pub fn running(id: &str, node: &str, limit: Option<Duration>) -> Arc<Running> {
 
 pub fn request(state: &mut State, name: &str) -> NodeId {
     let record = state.new_record(name.into(), 0, "small".into(), money(1));
-    let id = state.ledger.add(Node::requested(record, 0, false, NodeReason::MinNodes, &state.settings));
+    let id = state.ledger.add(Node::requested(record, 0, NodeReason::MinNodes, &state.settings));
     state.change(id, |node| node.introduce("a test needs it"));
     id
 }

@@ -1,11 +1,13 @@
 //! What the daemon must remember across a crash.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::LocalBoxFuture;
 use nodetide_planner::{Money, Name, Order, Time};
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::{Event, Mode, NodeState};
@@ -36,8 +38,17 @@ pub struct StoredState {
     pub nodes: Vec<NodeRecord>,
     /// `None` if nothing was ever written.
     pub pool: Option<PoolRecord>,
+    /// What parts of the pool keep under keys of their own, as JSON.
+    pub values: BTreeMap<Name, String>,
     /// The start of each day, with the billionths charged to sizes on it.
     pub days: Vec<(Time, i64)>,
+}
+
+impl StoredState {
+    /// `None` also if this version cannot read it: a part that stores a value must be able to start without.
+    pub fn value<T: DeserializeOwned>(&self, key: &str) -> Option<T> {
+        serde_json::from_str(self.values.get(key)?).ok()
+    }
 }
 
 #[derive(Clone, Debug, Default)]
@@ -47,10 +58,13 @@ pub struct JournalEntry {
     pub removed: Vec<Name>,
     pub events: Vec<Event>,
     pub pool: PoolRecord,
+    /// Each replaces the value of that key.
+    pub values: BTreeMap<Name, String>,
     pub charges: Vec<Charge>,
     pub sample: Option<Sample>,
 }
 
+/// It is stored whole. A field that is added needs a default, for the records of older versions.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct NodeRecord {
     pub name: Name,
@@ -76,10 +90,17 @@ pub struct NodeRecord {
     pub billed_from: Option<Time>,
     /// While it is being destroyed: when it was last known to be billed.
     pub billed_until: Time,
+    /// See [`Batch::together`](crate::Batch::together). A create that is sent again must be the same create.
+    #[serde(default)]
+    pub together: bool,
+    /// The cloud refused others that were bought with it for one job.
+    #[serde(default)]
+    pub rolled_back: bool,
 }
 
 /// What is remembered of the pool as a whole.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct PoolRecord {
     pub mode: Mode,
     /// When the journal began. Of earlier spend it knows only that of the instances it found.

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use nodetide_planner::{Name, Time};
+use serde::Serialize;
 
 use crate::backoff::{Backoff, FIRST_RETRY};
 use crate::{Charge, Event, EventKind, JournalEntry, JournalError, NodeRecord, PoolRecord, Sample, SpendBucket};
@@ -26,6 +27,7 @@ pub(crate) struct Recorder {
     charges: BTreeMap<(Time, SpendBucket), i64>,
     /// `None` removes the record.
     records: BTreeMap<Name, Option<NodeRecord>>,
+    values: BTreeMap<Name, String>,
     events: Vec<Event>,
     sample: Option<Sample>,
     is_write_due: bool,
@@ -52,6 +54,15 @@ impl Recorder {
     pub fn remove(&mut self, name: Name) {
         self.records.insert(name, None);
         self.is_write_due = true;
+    }
+
+    /// [`StoredState::value`](crate::StoredState::value) has it at the next start. JSON's maps need keys that are text.
+    #[cfg_attr(not(test), expect(dead_code))]
+    pub fn store(&mut self, key: &str, value: &impl Serialize) {
+        if self.keeps_history {
+            self.values.insert(key.into(), serde_json::to_string(value).expect("a stored value is plain data"));
+            self.is_write_due = true;
+        }
     }
 
     pub fn announce(&mut self, at: Time, kind: EventKind) {
@@ -127,6 +138,7 @@ impl Recorder {
         let mut entry = JournalEntry {
             events: std::mem::take(&mut self.events),
             pool: self.pool,
+            values: std::mem::take(&mut self.values),
             sample: self.sample.take(),
             ..JournalEntry::default()
         };
@@ -150,12 +162,14 @@ impl Recorder {
             (self.committed, self.backoff) = (self.begun, Backoff::default());
             return;
         }
-        let JournalEntry { saved, removed, mut events, charges, sample, .. } = Arc::unwrap_or_clone(entry);
+        let JournalEntry { saved, removed, mut values, mut events, charges, sample, .. } = Arc::unwrap_or_clone(entry);
         let saved = saved.into_iter().map(|record| (record.name.clone(), Some(record)));
         for (name, record) in saved.chain(removed.into_iter().map(|name| (name, None))) {
             self.records.entry(name).or_insert(record);
         }
         charges.into_iter().for_each(|charge| self.charge(charge.day, charge.bucket, charge.billionths));
+        values.append(&mut self.values);
+        self.values = values;
         events.append(&mut self.events);
         (self.events, self.sample, self.is_write_due) = (events, self.sample.or(sample), true);
         self.backoff.fail(now, FIRST_RETRY, LONGEST_RETRY);
@@ -195,13 +209,16 @@ mod tests {
     fn a_failed_write_is_repeated_without_undoing_newer_records() {
         let mut state = state();
         let [a, _] = ["a", "b"].map(|name| request(&mut state, name));
+        state.recorder.store("key", &1);
         state.recorder.begin_write(START);
+        state.recorder.store("key", &2);
         state.change(a, |node| node.on_accepted("i-a".into(), "accepted"));
         state.recorder.end_write(Err(JournalError("full".into())), START);
         assert!(state.recorder.begin_write(START).is_none());
         let entry = state.recorder.begin_write(state.recorder.next_due()).unwrap();
         let states: Vec<_> = entry.saved.iter().map(|record| record.state).collect();
         assert_eq!((states, entry.events.len()), (vec![NodeState::Booting, NodeState::Requested], 3));
+        assert_eq!(entry.values["key"], "2");
     }
 
     #[test]

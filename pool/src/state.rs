@@ -99,6 +99,8 @@ impl State {
             evicts: false,
             billed_from: None,
             billed_until: self.now,
+            together: false,
+            rolled_back: false,
         }
     }
 
@@ -141,7 +143,7 @@ impl State {
                     record.joined || node.in_cluster.state.is_some(),
                     now,
                 );
-                if !node.rolled_back {
+                if !record.rolled_back {
                     self.availability.free_quota(node.cloud);
                 }
             }

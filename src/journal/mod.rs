@@ -25,7 +25,7 @@ const FILE_NAME: &str = "journal.sqlite";
 /// "ntid", which tells our file from another program's.
 const APPLICATION_ID: i32 = 0x6e74_6964;
 /// Each takes the file from one version to the next. Released ones never change.
-const MIGRATIONS: [&str; 1] = [include_str!("schema.sql")];
+const MIGRATIONS: [&str; 2] = [include_str!("format-1.sql"), include_str!("format-2.sql")];
 const EVENTS_KEPT: i64 = 100_000;
 const START_AFRESH: &str = "with nodetide stopped, move it away, with its -wal and -shm files, and start again. \
     Instances are found again by their tags; holds, a pause, the history and the spend so far are lost";
@@ -62,25 +62,25 @@ impl SqliteJournal {
         rows::save_nodes(&transaction, &entry.saved)?;
         rows::remove_nodes(&transaction, &entry.removed)?;
         rows::append_events(&transaction, &entry.events, EVENTS_KEPT)?;
-        rows::save_memo(&transaction, &entry.pool)?;
+        rows::save_state(&transaction, &entry.pool, &entry.values)?;
         books::add_charges(&transaction, &entry.charges)?;
         entry.sample.iter().try_for_each(|sample| books::add_sample(&transaction, sample))?;
         transaction.commit()
     }
+}
 
-    fn read(&self) -> rusqlite::Result<StoredState> {
-        let connection = &self.connection();
-        Ok(StoredState {
-            nodes: rows::load_nodes(connection)?,
-            pool: rows::load_memo(connection)?,
-            days: books::load_days(connection, Time::default()..Time::NEVER)?,
-        })
-    }
+fn read(connection: &Connection) -> rusqlite::Result<StoredState> {
+    Ok(StoredState {
+        nodes: rows::load_nodes(connection)?,
+        pool: rows::load_pool(connection)?,
+        values: rows::load_values(connection)?,
+        days: books::load_days(connection, Time::default()..Time::NEVER)?,
+    })
 }
 
 impl Journal for SqliteJournal {
     fn load(&mut self) -> Result<StoredState, JournalError> {
-        self.read().map_err(|error| failure(&self.path, &error))
+        read(&self.connection()).map_err(|error| failure(&self.path, &error))
     }
 
     fn write(&mut self, entry: Arc<JournalEntry>) -> JournalWrite {
@@ -98,6 +98,8 @@ fn connect(path: &Path) -> anyhow::Result<Connection> {
     if version < MIGRATIONS.len() {
         let transaction = connection.transaction()?;
         MIGRATIONS[version..].iter().try_for_each(|migration| transaction.execute_batch(migration))?;
+        // A file that cannot be read is left in its old format.
+        read(&transaction)?;
         transaction.pragma_update(None, "application_id", APPLICATION_ID)?;
         transaction.pragma_update(None, "user_version", MIGRATIONS.len() as u32)?;
         transaction.commit()?;

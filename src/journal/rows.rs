@@ -1,5 +1,6 @@
 //! Records and events as rows.
 
+use std::collections::BTreeMap;
 use std::fmt::Display;
 
 use nodetide_actors::{Event, EventKind, NodeRecord, PoolRecord};
@@ -8,36 +9,34 @@ use rusqlite::types::{Type, ValueRef};
 use rusqlite::{Connection, OptionalExtension, Result, Row, params};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use serde::de::value::{Error, StrDeserializer};
+
+/// The key of the [`PoolRecord`] among the stored values.
+const POOL_KEY: &str = "pool";
 
 pub fn load_nodes(connection: &Connection) -> Result<Vec<NodeRecord>> {
-    let mut nodes = connection.prepare("SELECT * FROM nodes ORDER BY created_ms, name")?;
-    let records = nodes.query_map([], |row| {
-        Ok(NodeRecord {
-            name: text(row, "name")?,
-            owner: text(row, "owner")?,
-            cluster: text(row, "cluster")?,
-            cloud: text(row, "cloud")?,
-            place: text(row, "place")?,
-            size: text(row, "size")?,
-            price: money(row, "price_billionths")?,
-            state: variant(row, "state")?,
-            instance: optional(row, "instance", text)?,
-            zone: optional(row, "zone", text)?,
-            created: time(row, "created_ms")?,
-            joined: row.get("joined")?,
-            lost: row.get("lost")?,
-            order: optional(row, "node_order", variant)?,
-            evicts: row.get("evicts")?,
-            billed_from: optional(row, "billed_from_ms", time)?,
-            billed_until: time(row, "billed_until_ms")?,
-        })
-    })?;
-    records.collect()
+    let mut nodes = connection.prepare("SELECT record FROM nodes")?;
+    let mut records = nodes.query_map([], |row| json(row, "record"))?.collect::<Result<Vec<NodeRecord>>>()?;
+    records.sort_by(|a, b| (a.created, &a.name).cmp(&(b.created, &b.name)));
+    Ok(records)
 }
 
-fn text(row: &Row<'_>, column: &str) -> Result<Name> {
-    row.get::<_, String>(column).map(Name::from)
+pub fn load_pool(connection: &Connection) -> Result<Option<PoolRecord>> {
+    connection.query_row("SELECT value FROM state WHERE key = ?", [POOL_KEY], |row| json(row, "value")).optional()
+}
+
+pub fn load_values(connection: &Connection) -> Result<BTreeMap<Name, String>> {
+    let mut values = connection.prepare("SELECT key, value FROM state WHERE key != ?")?;
+    values.query_map([POOL_KEY], |row| Ok((row.get::<_, String>(0)?.into(), row.get(1)?)))?.collect()
+}
+
+fn json<T: DeserializeOwned>(row: &Row<'_>, column: &str) -> Result<T> {
+    let text: String = row.get(column)?;
+    serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(&text))
+        .map_err(|why| bad_cell(row, column, why))
+}
+
+fn to_json(value: &impl Serialize) -> Result<String> {
+    serde_json::to_string(value).map_err(|error| rusqlite::Error::ToSqlConversionFailure(error.into()))
 }
 
 pub fn optional<T>(row: &Row<'_>, column: &str, read: fn(&Row<'_>, &str) -> Result<T>) -> Result<Option<T>> {
@@ -47,11 +46,6 @@ pub fn optional<T>(row: &Row<'_>, column: &str, read: fn(&Row<'_>, &str) -> Resu
 fn bad_cell(row: &Row<'_>, column: &str, why: impl Display) -> rusqlite::Error {
     let place = row.as_ref().column_index(column).unwrap_or_default();
     rusqlite::Error::FromSqlConversionFailure(place, Type::Text, format!("{column}: {why}").into())
-}
-
-/// The variant that has this name in JSON.
-fn variant<T: DeserializeOwned>(row: &Row<'_>, column: &str) -> Result<T> {
-    T::deserialize(StrDeserializer::<Error>::new(&text(row, column)?)).map_err(|why| bad_cell(row, column, why))
 }
 
 pub fn unsigned(row: &Row<'_>, column: &str) -> Result<u64> {
@@ -74,58 +68,15 @@ pub fn millis(time: Time) -> i64 {
     time.as_millis().try_into().unwrap_or(i64::MAX)
 }
 
-pub fn load_memo(connection: &Connection) -> Result<Option<PoolRecord>> {
-    let memo = connection.query_row("SELECT * FROM memo", [], |row| {
-        let span = |column| Ok::<_, rusqlite::Error>(time(row, column)? - Time::default());
-        Ok(PoolRecord {
-            mode: variant(row, "mode")?,
-            counted_since: time(row, "counted_since_ms")?,
-            booked_until: time(row, "booked_until_ms")?,
-            shared_until: time(row, "shared_until_ms")?,
-            longest_limits: [span("longest_limit_ms")?, span("earlier_limit_ms")?],
-            limits_since: time(row, "limits_since_ms")?,
-        })
-    });
-    memo.optional()
-}
-
-pub fn save_memo(connection: &Connection, memo: &PoolRecord) -> Result<()> {
-    let [longest, earlier] = memo.longest_limits.map(|limit| millis(Time::default() + limit));
-    let [counted, booked, shared, limits] =
-        [memo.counted_since, memo.booked_until, memo.shared_until, memo.limits_since].map(millis);
-    let mut save = connection.prepare_cached("REPLACE INTO memo VALUES (1, ?, ?, ?, ?, ?, ?, ?)")?;
-    save.execute(params![word(memo.mode), counted, booked, shared, longest, earlier, limits]).map(drop)
+pub fn save_state(connection: &Connection, pool: &PoolRecord, values: &BTreeMap<Name, String>) -> Result<()> {
+    let mut save = connection.prepare_cached("REPLACE INTO state VALUES (?, ?)")?;
+    save.execute([POOL_KEY, &to_json(pool)?])?;
+    values.iter().try_for_each(|(key, value)| save.execute([key.as_str(), value]).map(drop))
 }
 
 pub fn save_nodes(connection: &Connection, records: &[NodeRecord]) -> Result<()> {
-    let mut save_node = connection.prepare_cached(
-        "REPLACE INTO nodes
-         (name, owner, cluster, cloud, place, size, price_billionths, state, instance, zone, created_ms, joined, lost,
-          node_order, evicts, billed_from_ms, billed_until_ms)
-         VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-    )?;
-    for record in records {
-        save_node.execute(params![
-            record.name.as_str(),
-            record.owner.as_str(),
-            record.cluster.as_str(),
-            record.cloud.as_str(),
-            record.place.as_str(),
-            record.size.as_str(),
-            billionths(record.price),
-            record.state.to_string(),
-            record.instance.as_deref(),
-            record.zone.as_deref(),
-            millis(record.created),
-            record.joined,
-            record.lost,
-            record.order.map(word),
-            record.evicts,
-            record.billed_from.map(millis),
-            millis(record.billed_until),
-        ])?;
-    }
-    Ok(())
+    let mut save = connection.prepare_cached("REPLACE INTO nodes VALUES (?, ?)")?;
+    records.iter().try_for_each(|record| save.execute([record.name.as_str(), &to_json(record)?]).map(drop))
 }
 
 pub fn remove_nodes(connection: &Connection, names: &[Name]) -> Result<()> {

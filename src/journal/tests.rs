@@ -23,6 +23,8 @@ fn record(name: &str) -> NodeRecord {
         lost: false,
         order: Some(Order::Drain),
         evicts: true,
+        together: true,
+        rolled_back: false,
         billed_from: Some(Time::from_millis(1_800_000_001_000)),
         billed_until: Time::from_millis(1_800_000_002_000),
     }
@@ -61,7 +63,18 @@ fn records_are_replaced_and_removed_and_outlast_the_process() {
     std::mem::forget(journal);
 
     let journal = SqliteJournal::open(folder.path()).unwrap();
-    assert_eq!(journal.read().unwrap().nodes, [record("a"), changed]);
+    assert_eq!(read(&journal.connection()).unwrap().nodes, [record("a"), changed]);
+}
+
+#[test]
+fn a_stored_value_stays_until_its_key_is_written_again() {
+    let folder = tempdir().unwrap();
+    let journal = SqliteJournal::open(folder.path()).unwrap();
+    for (key, value) in [("a", "1"), ("b", "2"), ("a", "3")] {
+        journal.commit(&JournalEntry { values: [(key.into(), value.into())].into(), ..Default::default() }).unwrap();
+    }
+    let stored = SqliteJournal::open(folder.path()).unwrap().load().unwrap();
+    assert_eq!(["a", "b", "c"].map(|key| stored.value::<u32>(key)), [Some(3), Some(2), None]);
 }
 
 #[test]
@@ -74,7 +87,7 @@ fn an_entry_that_fails_half_way_leaves_nothing() {
         .commit(&JournalEntry { saved: vec![record("a")], events: vec![alert(1)], ..Default::default() })
         .unwrap_err();
     assert!(error.to_string().contains("no room"), "{error}");
-    assert_eq!(journal.read().unwrap(), StoredState::default());
+    assert_eq!(read(&journal.connection()).unwrap(), StoredState::default());
 }
 
 #[test]
@@ -120,9 +133,9 @@ fn a_damaged_file_is_refused_with_the_way_out() {
 #[test]
 fn a_bad_row_is_refused_and_never_misread() {
     for (sql, how) in [
-        ("UPDATE nodes SET state = 'dozing'", "(state: unknown variant `dozing`"),
-        ("UPDATE nodes SET price_billionths = -1", "(price_billionths: it is negative)"),
-        ("UPDATE memo SET booked_until_ms = -1", "(booked_until_ms: it is negative)"),
+        ("UPDATE nodes SET state = 'dozing'", "state: unknown variant `dozing`"),
+        ("UPDATE nodes SET price_billionths = -1", "is not an amount of money"),
+        ("UPDATE memo SET booked_until_ms = -1", "booked_until: invalid value"),
         ("DROP TABLE spend", "no such table: spend"),
     ] {
         assert_damaged(refusal(&folder_with(sql)), how);
@@ -131,9 +144,9 @@ fn a_bad_row_is_refused_and_never_misread() {
 
 #[test]
 fn damage_that_comes_after_the_start_is_named_by_readers_and_the_writer() {
-    let folder = folder_with("");
+    let folder = released::folder_with(released::NEWEST);
     let (journal, reader) = (SqliteJournal::open(folder.path()).unwrap(), JournalReader::open(folder.path()).unwrap());
-    let mut bytes = released::FIRST.to_vec();
+    let mut bytes = released::NEWEST.to_vec();
     bytes[4096..].fill(0xff);
     fs::write(folder.path().join(FILE_NAME), bytes).unwrap();
     journal.connection().execute_batch("PRAGMA shrink_memory").unwrap();

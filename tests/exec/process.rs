@@ -46,7 +46,10 @@ fn the_first_signal_waits_for_a_create_in_flight_and_starts_no_other() {
     assert_eq!((daemon.wait().code(), lab.world().created), (Some(0), 1));
 
     let journal = rusqlite::Connection::open(lab.path("state/journal.sqlite")).unwrap();
-    assert_eq!(journal.query_row("SELECT instance FROM nodes", [], |row| row.get(0)), Ok("i-1".to_owned()));
+    assert_eq!(
+        journal.query_row("SELECT record ->> 'instance' FROM nodes", [], |row| row.get(0)),
+        Ok("i-1".to_owned())
+    );
 }
 
 #[test]
@@ -176,20 +179,39 @@ fn json_logs_go_to_a_file_that_a_hangup_opens_anew() {
 }
 
 #[test]
-fn a_daemon_that_is_stuck_fails_healthz_and_then_exits_non_zero() {
+fn a_log_that_cannot_be_written_holds_up_neither_jobs_nor_a_stop() {
     let lab = Lab::new();
-    lab.edit_config("[polling]", "[log]\nfile = \"log\"\n[polling]\nwatchdog = \"10s\"");
+    lab.edit_config("[polling]", "[log]\nfile = \"log\"\n[polling]");
     let mut pipe = make_fifo(&lab.path("log"));
-    let mut daemon = Daemon::spawn(&mut lab.command("run"));
-    let mut first_line = String::new();
-    std::io::BufRead::read_line(&mut std::io::BufReader::new(&pipe), &mut first_line).unwrap();
-    let address = listening_address(&first_line).unwrap();
-    wait_until("the daemon to be ready", || request(address, "GET /readyz", &[]).0 == 200);
-
-    // With its log's pipe full, the daemon's thread blocks on the next line.
     fcntl_setfl(&pipe, OFlags::NONBLOCK).unwrap();
     while pipe.write(b"x").is_ok() {}
+    let mut daemon = Daemon::spawn(&mut lab.command("run"));
     lab.world().submit(1, 2);
+    lab.run_dry();
+    daemon.signal(Signal::TERM);
+    assert_eq!(daemon.wait().code(), Some(0));
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_daemon_that_is_stuck_fails_healthz_and_then_exits_non_zero() {
+    let lab = Lab::new();
+    lab.edit_config("[polling]", "[polling]\nwatchdog = \"10s\"");
+    let mut daemon = Daemon::spawn(&mut lab.command("run"));
+    let address = wait_for("its address", || listening_address(&daemon.log()));
+    wait_until("the daemon to be ready", || request(address, "GET /readyz", &[]).0 == 200);
+
+    // Unlike a signal, this stops the daemon's own thread and no other.
+    let thread: libc::pid_t = fs::read_to_string(lab.path("state/lock")).unwrap().trim().parse().unwrap();
+    // SAFETY: none of these calls is given a pointer to follow.
+    unsafe {
+        let none = std::ptr::null_mut::<libc::c_void>();
+        assert_eq!(
+            [libc::PTRACE_SEIZE, libc::PTRACE_INTERRUPT].map(|step| libc::ptrace(step, thread, none, none)),
+            [0; 2]
+        );
+        libc::waitpid(thread, none.cast(), 0);
+    }
     let body =
         wait_for("/healthz to fail", || Some(request(address, "GET /healthz", &[])).filter(|reply| reply.0 == 503)).1;
     assert_has(&body, &["no progress"]);

@@ -39,8 +39,6 @@ pub(crate) struct Node {
     pub accepted: Time,
     /// This process did not create it, so its boot says nothing of how long boots take.
     pub inherited: bool,
-    /// The cloud refused others that were bought with it for one job.
-    pub rolled_back: bool,
     pub in_cloud: CloudView,
     pub in_cluster: ClusterView,
 }
@@ -80,8 +78,6 @@ pub(crate) struct Request {
     pub refused: bool,
     /// No job counts on it now.
     pub withdrawn: bool,
-    /// See [`Batch::together`](crate::Batch::together).
-    pub together: bool,
 }
 
 /// The one call that a node waits for.
@@ -166,14 +162,8 @@ impl Life {
 
 impl Node {
     /// A node whose create is yet to be sent.
-    pub fn requested(
-        record: NodeRecord,
-        cloud: usize,
-        together: bool,
-        reason: NodeReason,
-        settings: &Settings,
-    ) -> Self {
-        let (life, now) = (Life::Requested(Request { together, ..Request::default() }), record.created);
+    pub fn requested(record: NodeRecord, cloud: usize, reason: NodeReason, settings: &Settings) -> Self {
+        let (life, now) = (Life::Requested(Request::default()), record.created);
         Self { life, reason, inherited: false, ..Self::inherited(record, cloud, settings, now) }
     }
 
@@ -201,7 +191,6 @@ impl Node {
             // One that had not joined may have been accepted only just now.
             accepted: if record.joined { record.created } else { now },
             inherited: true,
-            rolled_back: false,
             in_cloud: CloudView::default(),
             in_cluster: ClusterView {
                 state: None,
@@ -324,7 +313,7 @@ impl Node {
             named: listed.named,
             features: listed.features.clone(),
             outdated: self.in_cloud.is_outdated,
-            rolled_back: self.rolled_back,
+            rolled_back: record.rolled_back,
             order: record.order,
         }
     }

@@ -207,7 +207,8 @@ impl<'a> Transition<'a> {
 
     /// It may take jobs as it joins, so it goes the safe way: drained first.
     pub fn roll_back(&mut self) {
-        self.node.rolled_back = true;
+        self.node.record.rolled_back = true;
+        self.notices.push(Notice::Edited);
     }
 
     /// `None` if the call failed.

@@ -44,7 +44,7 @@ impl Pool {
         seed: u64,
         now: Time,
     ) -> Result<Self, DaemonError> {
-        let StoredState { nodes: mut records, pool, days } = stored;
+        let StoredState { nodes: mut records, pool, days, .. } = stored;
         let first = PoolRecord { counted_since: now, booked_until: now, shared_until: now, ..PoolRecord::default() };
         let mut pool = pool.unwrap_or(first);
         // The time of day may have been set back, and no deadline or bill may wait for it to catch up.

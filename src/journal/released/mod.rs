@@ -15,7 +15,8 @@ use super::simulated::{HOUR, MARCH};
 use super::*;
 
 pub const FIRST: &[u8] = include_bytes!("0.1.0.sqlite");
-const ALL: [(&[u8], &str); 1] = [(FIRST, include_str!("0.1.0.json"))];
+pub const NEWEST: &[u8] = include_bytes!("0.2.0.sqlite");
+const ALL: [(&[u8], &str); 2] = [(FIRST, include_str!("0.1.0.json")), (NEWEST, include_str!("0.2.0.json"))];
 
 pub fn folder_with(journal: &[u8]) -> TempDir {
     let folder = tempdir().unwrap();
@@ -25,8 +26,9 @@ pub fn folder_with(journal: &[u8]) -> TempDir {
 
 /// All that the daemon and the readers get from it.
 fn read_whole(folder: &Path) -> Value {
-    let StoredState { nodes, pool, days } = SqliteJournal::open(folder).unwrap().load().unwrap();
-    let PoolRecord { mode, counted_since, booked_until, shared_until, longest_limits, limits_since } = pool.unwrap();
+    let StoredState { nodes, pool, days, .. } = SqliteJournal::open(folder).unwrap().load().unwrap();
+    let PoolRecord { mode, counted_since, booked_until, shared_until, longest_limits, limits_since, .. } =
+        pool.unwrap();
     let reader = JournalReader::open(folder).unwrap();
     // One for each length of step.
     let histories = [3, 30, 300, 3000].map(|hours| reader.history(MARCH, MARCH + HOUR * hours).unwrap());
@@ -67,7 +69,7 @@ fn every_released_journal_opens_whole_and_takes_writes() {
 
 #[test]
 fn the_newest_of_them_has_todays_format_with_every_column_and_kind_of_row_in_use() {
-    let folder = folder_with(ALL[ALL.len() - 1].0);
+    let folder = folder_with(NEWEST);
     let (kept, fresh) = (Connection::open(folder.path().join(FILE_NAME)).unwrap(), tempdir().unwrap());
     let text = |file: &Connection, sql: &str| file.query_row(sql, [], |row| row.get::<_, String>(0)).unwrap();
     let columns = "SELECT group_concat(t.name || '.' || c.name) FROM sqlite_schema t, pragma_table_info(t.name) c";
@@ -79,8 +81,8 @@ fn the_newest_of_them_has_todays_format_with_every_column_and_kind_of_row_in_use
     };
     let unused: Vec<_> = text(&kept, columns).split(',').filter(|own| values(own) == "0").map(str::to_owned).collect();
     assert_eq!(unused, [""; 0]);
-    assert_eq!(values("nodes.state"), "booting,destroying,draining,gone,ready,requested");
-    assert_eq!(values("nodes.node_order"), "destroy,drain,hold");
+    assert_eq!(values("nodes.record ->> 'state'"), "booting,destroying,draining,gone,ready,requested");
+    assert_eq!(values("nodes.record ->> 'order'"), "destroy,drain,hold");
     assert_eq!(values("events.kind"), "alert_cleared,alert_raised,node,poller_replaced,steered");
     assert_eq!(values("events.state"), "booting,destroying,draining,failed,gone,ready,requested");
     assert_eq!(values("samples.step_ms"), "10000,60000,600000,3600000");

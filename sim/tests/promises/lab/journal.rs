@@ -70,6 +70,7 @@ impl MemoryJournal {
         records.retain(|name, _| !entry.removed.contains(name));
         let mut books = self.books.borrow_mut();
         books.pool = Some(entry.pool);
+        books.values.extend(entry.values.clone());
         for charge in entry.charges.iter().filter(|charge| matches!(charge.bucket, SpendBucket::Size { .. })) {
             match books.days.iter_mut().find(|(day, _)| *day == charge.day) {
                 Some((_, total)) => *total += charge.billionths,

@@ -1,0 +1,31 @@
+-- Format 2. Records are stored whole, as JSON, so that a new field with a default needs no new format.
+CREATE TABLE node_records (
+    name TEXT PRIMARY KEY,
+    record TEXT NOT NULL
+) STRICT, WITHOUT ROWID;
+
+INSERT INTO node_records SELECT name, json_object(
+    'name', name, 'owner', owner, 'cluster', cluster, 'cloud', cloud, 'place', place, 'zone', zone, 'size', size,
+    'price', price_billionths / 1e9, 'state', state, 'instance', instance, 'created', created_ms,
+    'joined', json(iif(joined, 'true', 'false')), 'lost', json(iif(lost, 'true', 'false')),
+    'order', node_order, 'evicts', json(iif(evicts, 'true', 'false')),
+    'billed_from', billed_from_ms, 'billed_until', billed_until_ms
+) FROM nodes;
+DROP TABLE nodes;
+ALTER TABLE node_records RENAME TO nodes;
+
+-- All else that outlasts a restart: the pool's record under 'pool', and a key for each part that keeps its own.
+CREATE TABLE state (
+    key TEXT PRIMARY KEY,
+    value TEXT NOT NULL
+) STRICT;
+
+INSERT INTO state SELECT 'pool', json_object(
+    'mode', mode, 'counted_since', counted_since_ms, 'booked_until', booked_until_ms, 'shared_until', shared_until_ms,
+    'longest_limits', json_array(
+        json_object('secs', longest_limit_ms / 1000, 'nanos', longest_limit_ms % 1000 * 1000000),
+        json_object('secs', earlier_limit_ms / 1000, 'nanos', earlier_limit_ms % 1000 * 1000000)
+    ),
+    'limits_since', limits_since_ms
+) FROM memo;
+DROP TABLE memo;
