@@ -68,7 +68,7 @@ pub trait Provider: Cloud {
     async fn catalog(&self, with_spot: bool) -> DriverResult<Vec<CatalogEntry>>;
 
     /// The end of what an instance has written to its console.
-    async fn console(&self, id: &str) -> DriverResult<String>;
+    async fn console_log(&self, id: &str) -> DriverResult<String>;
 
     /// The disks, interfaces and addresses that carry the tag of this batch, attached or not. `None` if this
     /// cloud cannot tag them.

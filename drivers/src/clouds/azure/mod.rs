@@ -108,7 +108,7 @@ impl Provider for Azure {
         Ok(self.priced_types(with_spot).await?)
     }
 
-    async fn console(&self, id: &str) -> DriverResult<String> {
+    async fn console_log(&self, id: &str) -> DriverResult<String> {
         Ok(self.serial_log(id).await?)
     }
 

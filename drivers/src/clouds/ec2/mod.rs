@@ -110,7 +110,7 @@ impl Provider for Ec2 {
         Ok(self.priced_types(with_spot).await?)
     }
 
-    async fn console(&self, id: &str) -> DriverResult<String> {
+    async fn console_log(&self, id: &str) -> DriverResult<String> {
         Ok(self.console_output(id).await?)
     }
 

@@ -99,7 +99,7 @@ impl Provider for Gce {
         Ok(self.priced_types(with_spot).await?)
     }
 
-    async fn console(&self, id: &str) -> DriverResult<String> {
+    async fn console_log(&self, id: &str) -> DriverResult<String> {
         Ok(self.serial_port(id).await?)
     }
 

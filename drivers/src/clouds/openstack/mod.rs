@@ -86,7 +86,7 @@ impl Provider for OpenStack {
         Ok(self.flavor_entries().await?)
     }
 
-    async fn console(&self, id: &str) -> DriverResult<String> {
+    async fn console_log(&self, id: &str) -> DriverResult<String> {
         Ok(self.console_output(id).await?)
     }
 

@@ -89,7 +89,7 @@ pub async fn a_slow_failure_keeps_its_cause<D: Dialect>(fake: Fake<D>, words: &s
 
 pub async fn the_console_log_is_read<D: Dialect>(fake: Fake<D>) {
     let made = create(&*fake.plain(), &fake.batch("b1", 1)).await;
-    assert!(fake.plain().console(&made[0].id).await.unwrap().contains("no munge key"));
+    assert!(fake.plain().console_log(&made[0].id).await.unwrap().contains("no munge key"));
 }
 
 pub async fn any_text_can_name_the_cluster<D: Dialect>(fake: Fake<D>) {
@@ -160,7 +160,7 @@ pub async fn exercise<D: Dialect>(fake: &Fake<D>, cloud: &dyn Provider) {
     let mut made = create(cloud, &Batch { together: true, ..fake.batch("b1", 10) }).await;
     made.extend(create(cloud, &fake.batch("b2", 1)).await);
     create(cloud, &fake.batch("b2", 1)).await;
-    cloud.console(&made[0].id).await.unwrap();
+    cloud.console_log(&made[0].id).await.unwrap();
     fake.stop(&made[0].id);
     fake.plant_stray(&fake.batch("b0", 1).tags);
     cloud.sweep(OWNER, CLUSTER).await.unwrap();
