@@ -2,11 +2,12 @@
 
 use std::fmt::{self, Display, Write};
 
+use nodetide_pool::printable;
 use unicode_width::UnicodeWidthStr;
 
 const GAP: usize = 2;
 
-/// The columns from `first_figure` on are set to the right. Cells must hold no control characters.
+/// The columns from `first_figure` on are set to the right. Cells are made printable.
 pub fn plain_table<const N: usize>(
     header: &[&str; N],
     rows: impl Iterator<Item = [String; N]>,
@@ -15,10 +16,11 @@ pub fn plain_table<const N: usize>(
     let (mut text, mut cells, mut widths) = (String::new(), Vec::new(), [0; N]);
     for row in [header.map(str::to_owned)].into_iter().chain(rows) {
         for (cell, widest) in row.iter().zip(&mut widths) {
+            let cell = printable(cell);
             let width = if cell.is_ascii() { cell.len() } else { cell.width() };
             *widest = width.max(*widest);
             cells.push((text.len()..text.len() + cell.len(), width));
-            text.push_str(cell);
+            text.push_str(&cell);
         }
     }
     fmt::from_fn(move |f| {

@@ -18,4 +18,5 @@ pub mod service;
 pub mod settings;
 pub mod systemd;
 pub mod table;
+pub mod terminal;
 pub mod trace;

@@ -3,7 +3,7 @@ use std::process::ExitCode;
 
 use clap::Parser;
 use nodetide::commands::Command;
-use nodetide::init;
+use nodetide::{init, terminal};
 
 fn main() -> ExitCode {
     let outcome = if init::is_pid_1() { init::supervise() } else { Command::parse().run() };
@@ -12,7 +12,7 @@ fn main() -> ExitCode {
         // The reader, such as `head`, has seen enough.
         Err(error) if error.downcast_ref().map(io::Error::kind) == Some(io::ErrorKind::BrokenPipe) => ExitCode::SUCCESS,
         Err(error) => {
-            eprintln!("nodetide: {error:#}");
+            terminal::report(&error);
             ExitCode::FAILURE
         }
     }

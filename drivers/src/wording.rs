@@ -2,21 +2,24 @@
 
 use std::error::Error;
 
+use nodetide_pool::printable;
+
 const LONGEST_MESSAGE: usize = 400;
 
 pub fn root_cause<'a>(error: &'a (dyn Error + 'static)) -> &'a (dyn Error + 'static) {
     error.source().map_or(error, root_cause)
 }
 
-/// One short line with no terminal controls. Of two `secrets` that overlap, the longer must come first.
+/// Makes `text` one short, printable line without `secrets`. Of two that overlap, the longer must come first.
 pub fn fit_to_show(text: &str, secrets: &[String]) -> String {
     let hidden = secrets.iter().fold(text.to_owned(), |text, secret| text.replace(secret, "[hidden]"));
-    let mut characters = hidden.chars().map(|c| if c.is_control() { ' ' } else { c });
+    let line = hidden.replace(['\n', '\r', '\t'], " ");
+    let mut characters = line.chars();
     let mut shown: String = characters.by_ref().take(LONGEST_MESSAGE).collect();
     if characters.next().is_some() {
         shown.push_str("...");
     }
-    shown
+    printable(&shown).into_owned()
 }
 
 #[cfg(test)]

@@ -49,7 +49,7 @@ pub use settings::*;
 pub use snapshot::*;
 pub use sources::{Cadence, DutyCycle, PollRequest, SourceStatus};
 pub use steer::{Mode, Steer, SteerError};
-pub use text::printable;
+pub use text::{is_unprintable, printable};
 
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum DaemonError {

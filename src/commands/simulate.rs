@@ -16,6 +16,7 @@ use serde::Serialize;
 
 use super::plan::{Pool, print};
 use crate::replay::{Summary, Timeline, record, report, text};
+use crate::terminal::EscapedJson;
 use crate::trace::{self, Assumptions, Tallies, Trace};
 
 const MAX_CAPS: usize = 32;
@@ -143,7 +144,7 @@ impl Args {
 fn write_json(out: &mut impl Write, summaries: &[&Summary], trace: &Trace) -> io::Result<()> {
     let by_cap = (summaries.len() > 1).then_some(summaries);
     let json = Json { summary: summaries[0], skipped: &trace.skipped, assumed: &trace.assumed, by_cap };
-    serde_json::to_writer_pretty(&mut *out, &json)?;
+    serde_json::to_writer_pretty(EscapedJson(&mut *out), &json)?;
     writeln!(out)
 }
 

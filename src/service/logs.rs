@@ -11,6 +11,7 @@ use tracing_subscriber::{EnvFilter, Layer, Registry, fmt, reload};
 
 use super::log_queue::QueuedWriter;
 use crate::settings::{LogFormat, LogSettings};
+use crate::terminal::{EscapedJson, PrintableFields};
 
 type Sink = Box<dyn Layer<Registry> + Send + Sync>;
 
@@ -34,11 +35,15 @@ impl Prepared {
         };
         let is_plain = !destination.is_terminal();
         let writer = QueuedWriter(destination.into());
-        let layer = fmt::layer().log_internal_errors(false).with_writer(move || writer.clone());
+        let layer = fmt::layer().log_internal_errors(false);
         let layer = match settings.format {
-            LogFormat::Text if is_plain => layer.with_ansi(false).boxed(),
-            LogFormat::Text => layer.boxed(),
-            LogFormat::Json => layer.json().flatten_event(true).boxed(),
+            LogFormat::Text => {
+                let layer = layer.fmt_fields(PrintableFields).with_writer(move || writer.clone());
+                if is_plain { layer.with_ansi(false).boxed() } else { layer.boxed() }
+            }
+            LogFormat::Json => {
+                layer.json().flatten_event(true).with_writer(move || EscapedJson(writer.clone())).boxed()
+            }
         };
         let sink = layer.and_then(EnvFilter::try_new(&settings.level)?).boxed();
         Ok(Self { sink, is_to_file: settings.file.is_some() })

@@ -109,7 +109,7 @@ fn a_secret_that_a_script_repeats_is_hidden() {
     let lab = Lab::new();
     lab.world().faults.insert("list", Fault::Answer(3, "denied for hunter2-hunter2 \u{1b}[2J"));
     let error = fails(lab.command("check").arg("--connect").env("CLOUD_API_TOKEN", "hunter2-hunter2"));
-    assert_has(&error, &["`sh list` failed (exit status: 3): denied for [hidden]  [2J"]);
+    assert_has(&error, &["`sh list` failed (exit status: 3): denied for [hidden] \u{fffd}[2J"]);
 }
 
 #[test]

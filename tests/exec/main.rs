@@ -10,4 +10,5 @@ mod scaling;
 mod steering;
 #[path = "../support/mod.rs"]
 mod support;
+mod text;
 mod world;

@@ -86,20 +86,6 @@ fn down_does_not_call_the_pool_empty_while_a_cloud_is_unheard() {
 }
 
 #[test]
-fn a_jobs_name_stays_text() {
-    let lab = Lab::new();
-    let name = "=cmd|' /C calc'!A0\u{1b}[2J\u{9b}31m<b>&x=#";
-    lab.world().waiting.push((name.to_owned(), 64));
-    let _daemon = lab.start();
-    wait_for_output(&mut lab.command("jobs"), &["no size offers"]);
-    for words in [&["jobs"][..], &["jobs", "--json"], &["status"], &["explain", name], &["explain", name, "--json"]] {
-        let text = succeeds(lab.command(words[0]).args(&words[1..]));
-        assert!(text.contains("=cmd|") && !text.contains(['\u{1b}', '\u{9b}']), "{text}");
-    }
-    assert_eq!(json(&mut lab.command("jobs"))[0]["id"], name);
-}
-
-#[test]
 fn a_spent_budget_reaches_the_webhook_whose_url_stays_secret_and_whose_silence_delays_nothing() {
     let (lab, receiver) = (Lab::new(), TcpListener::bind("127.0.0.1:0").unwrap());
     lab.edit_config(

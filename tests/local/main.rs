@@ -15,3 +15,4 @@ mod released;
 mod restarts;
 mod streams;
 mod teardown;
+mod terminal;

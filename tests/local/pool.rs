@@ -1,6 +1,7 @@
 //! A daemon with a pool of its own, the same on every machine.
 
 use std::fs::{self, File};
+use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
 
@@ -76,6 +77,12 @@ impl Pool {
     pub fn peak_memory_kib(&self) -> u64 {
         let status = fs::read_to_string(format!("/proc/{}/status", self.daemon.id())).unwrap();
         status.split("VmHWM:").nth(1).unwrap().split_whitespace().next().unwrap().parse().unwrap()
+    }
+
+    /// Starts the daemon again with its log on `terminal`. It does not wait for it to be ready.
+    pub fn restart_on(&mut self, terminal: OwnedFd) {
+        let mut run = nodetide(self.folder.path());
+        self.daemon = Daemon::spawn_logging_to(run.args(["run", "--config", "pool.toml"]), Some(terminal));
     }
 
     pub fn restart(&mut self) {

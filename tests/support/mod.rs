@@ -6,6 +6,7 @@
 use std::fs::{self, File};
 use std::io::{Read, Write};
 use std::net::{Ipv4Addr, SocketAddr, TcpStream};
+use std::os::fd::OwnedFd;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Child, Command, ExitStatus, Stdio};
@@ -88,12 +89,22 @@ pub struct Daemon {
 impl Daemon {
     /// It listens on a free port of loopback, unless `command` overrides `http.listen` itself.
     pub fn spawn(command: &mut Command) -> Self {
+        Self::spawn_logging_to(command, None)
+    }
+
+    /// With a `destination`, [`log`](Self::log) stays empty.
+    pub fn spawn_logging_to(command: &mut Command, destination: Option<OwnedFd>) -> Self {
         if command.get_envs().all(|(name, _)| name != "NODETIDE__HTTP__LISTEN") {
             command.env("NODETIDE__HTTP__LISTEN", "127.0.0.1:0");
         }
         let stderr = NamedTempFile::new().unwrap();
         let appending = File::options().append(true).open(&stderr).unwrap();
-        let child = command.stdout(Stdio::null()).stderr(appending).process_group(0).spawn().unwrap();
+        let child = command
+            .stdout(Stdio::null())
+            .stderr(destination.unwrap_or(appending.into()))
+            .process_group(0)
+            .spawn()
+            .unwrap();
         Self { child, stderr }
     }
 

@@ -5,11 +5,12 @@ use std::process::ExitCode;
 
 use anyhow::{Result, bail};
 use nodetide_local::{JobAction, JobId};
+use nodetide_pool::printable;
 use tokio::io::{AsyncWrite, AsyncWriteExt};
 
 use super::reach::Reach;
 use crate::jobs::{Frame, Jobs, View};
-use crate::service;
+use crate::{service, terminal};
 
 /// What a shell reports for a program whose reader has gone.
 const BROKEN_PIPE: u8 = 141;
@@ -79,7 +80,7 @@ async fn act(jobs: &Jobs, Ids { ids }: Ids, action: JobAction) -> u8 {
 async fn for_each(ids: Vec<JobId>, serve: impl AsyncFn(JobId) -> Result<u8>) -> u8 {
     let mut first_failure = None;
     for id in ids {
-        let code = serve(id).await.inspect_err(|error| eprintln!("nodetide: {error:#}")).unwrap_or(1);
+        let code = serve(id).await.inspect_err(terminal::report).unwrap_or(1);
         first_failure = first_failure.or((code != 0).then_some(code));
     }
     first_failure.unwrap_or(0)
@@ -93,7 +94,7 @@ async fn show(jobs: &Jobs, id: JobId, view: View) -> Result<u8> {
         match watch.next().await? {
             Frame::Output(bytes) => print(&mut stdout, &bytes).await?,
             Frame::Error(bytes) => print(&mut stderr, &bytes).await?,
-            Frame::Note(note) => print(&mut stderr, format!("nodetide: {note}\n").as_bytes()).await?,
+            Frame::Note(note) => print(&mut stderr, format!("nodetide: {}\n", printable(&note)).as_bytes()).await?,
             Frame::End { exit_code } => return Ok(exit_code),
             Frame::Broken(why) => bail!(why),
         }

@@ -15,6 +15,7 @@ use serde::Serialize;
 use super::reach::Reach;
 use crate::http::Client;
 use crate::service;
+use crate::terminal::EscapedJson;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -133,13 +134,7 @@ impl Console {
     }
 }
 
-/// JSON leaves the controls from U+007F on as they are, and a terminal may obey them.
 fn write_json(out: &mut Out, data: &impl Serialize) -> io::Result<()> {
-    let text = serde_json::to_string(data)?;
-    let mut written = 0;
-    for (place, control) in text.char_indices().filter(|(_, letter)| letter.is_control()) {
-        write!(out, "{}\\u{:04x}", &text[written..place], u32::from(control))?;
-        written = place + control.len_utf8();
-    }
-    writeln!(out, "{}", &text[written..])
+    serde_json::to_writer(EscapedJson(&mut *out), data)?;
+    writeln!(out)
 }

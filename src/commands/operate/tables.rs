@@ -1,13 +1,11 @@
 //! Nodes and jobs as tables.
 
-use std::borrow::Cow;
 use std::io::{self, Write};
 
 use nodetide_planner::Order;
 
 use crate::columns::plain_table;
 use crate::http::{JobRow, JobState, NodeRow};
-use crate::table::printable;
 
 const LONGEST_CELL_BYTES: usize = 300;
 
@@ -20,7 +18,7 @@ pub fn write_table<const N: usize>(
 ) -> io::Result<()> {
     let cut = |mut cell: String| {
         cell.truncate(cell.floor_char_boundary(LONGEST_CELL_BYTES));
-        if let Cow::Owned(safe) = printable(&cell) { safe } else { cell }
+        cell
     };
     writeln!(out, "{}", plain_table(header, rows.map(|row| row.map(cut)), first_figure))
 }

@@ -7,7 +7,7 @@ use nodetide_planner::{Job, JobReason, Money, Purchase, Quote, counted, with_tho
 use serde::Serialize;
 
 use crate::replay::text;
-use crate::table::printable;
+use crate::terminal::EscapedJson;
 
 /// Up to this many nodes are shown one by one, and as many jobs of each.
 const SHOWN: usize = 20;
@@ -38,7 +38,7 @@ struct Unplaced<'a> {
 pub fn write_json(out: &mut impl Write, quote: &Quote) -> io::Result<()> {
     let unplaced = unplaced(quote).map(|(job, reason)| Unplaced { id: &job.id, reason, message: reason.to_string() });
     let json = Json { total_price: total_price(quote), create: &quote.purchases, unplaced: unplaced.collect() };
-    serde_json::to_writer(&mut *out, &json)?;
+    serde_json::to_writer(EscapedJson(&mut *out), &json)?;
     writeln!(out)
 }
 
@@ -91,7 +91,7 @@ fn by_size(purchases: &[Purchase]) -> String {
         *jobs += node.jobs.len();
     }
     let rows = sizes.into_iter().map(|((price, size, cloud), (nodes, jobs))| {
-        let [size, cloud] = [size, cloud].map(|name| printable(name).into_owned());
+        let [size, cloud] = [size, cloud].map(ToString::to_string);
         [size, cloud, nodes.to_string(), jobs.to_string(), format!("{price:.4}"), format!("{:.2}", price * nodes)]
     });
     crate::columns::plain_table(&["Size", "Cloud", "Nodes", "Jobs", "Each", "Per hour"], rows, 2).to_string()
