@@ -11,7 +11,7 @@ use nodetide_pool::{NodeState, NodeView, Snapshot};
 pub fn explain(snapshot: &Snapshot, id: &str, now: Time) -> Option<String> {
     let (quote, view) = (&snapshot.quote, View { snapshot, now });
     let node = || snapshot.nodes.iter().find(|node| node.name == id || node.instance.as_deref() == Some(id));
-    let waiting = || quote.queue.waiting.iter().zip(&quote.reasons).find(|(job, _)| job.id == id);
+    let waiting = || quote.queue.waiting.iter().zip(quote.reasons.iter()).find(|(job, _)| job.id == id);
     let running = || quote.queue.running.iter().find(|running| running.job.id == id);
     (node().map(|node| view.node(node)))
         .or_else(|| waiting().map(|(job, reason)| view.waiting(job, reason)))
@@ -57,6 +57,7 @@ impl View<'_> {
             JobReason::OnlySpotFits => "Opt the job in to spot, or add a size that is not spot".to_owned(),
             JobReason::BeyondCap { .. } => "Only a higher cap, or a smaller job, would change that".to_owned(),
             JobReason::SizesBarred { size, cause } => self.refusal(size, *cause),
+            JobReason::AwaitsCheaperSize { size } => self.refusal(size, BarCause::Capacity),
             JobReason::AwaitsTeardown { cap } | JobReason::Blocked { cap } | JobReason::MakingRoom { cap } => {
                 format!("{}{}. It starts when nodes empty, or if that cap is raised", self.use_of(cap), self.offer(job))
             }

@@ -115,12 +115,13 @@ impl Daemon {
     }
 
     fn reconcile(&mut self, context: &mut Context<Self>) {
-        match self.pool_now().phase() {
-            Phase::Stopping if !self.pool.has_calls_in_flight() => self.pool.finish(),
-            Phase::Stopped => {}
-            _ => self.pool.decide(self.outputs.drivers.cluster.capacities()),
+        if self.pool_now().phase() != Phase::Stopped {
+            self.pool.decide(self.outputs.drivers.cluster.capacities());
         }
         self.carry_out(context);
+        if self.pool.is_ready_to_finish() {
+            self.finish(context);
+        }
     }
 
     fn carry_out(&mut self, context: &mut Context<Self>) {

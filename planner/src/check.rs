@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashMap;
 
-use crate::{Action, Host, Money, Name, Node, NodeReason, Order, Plan, Resources, Rules, Stage, World};
+use crate::{Action, Host, Money, Name, Node, NodeReason, Order, Plan, Resources, Rules, Stage, World, ZONE_FEATURE};
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Violation {
@@ -53,7 +53,7 @@ fn forbids(rules: &Rules, world: &World<'_>, node: &Node, action: Action) -> Opt
         (Action::Withdraw, Stage::Requested) => None,
         (Action::Destroy, Stage::Closed | Stage::Faulty) => (node.jobs > 0).then_some("it has work"),
         (Action::Destroy, Stage::Booting { since }) => {
-            (listed - since < scaling.boot_timeout).then_some("it may still join")
+            (listed - since < rules.boot_timeout(node)).then_some("it may still join")
         }
         (Action::Destroy, Stage::Down { had_work: true, alone: false, .. }) => Some("it went down with many others"),
         (Action::Destroy, Stage::Down { since, had_work, .. }) => {
@@ -86,6 +86,9 @@ fn check_caps(rules: &Rules, world: &World<'_>, plan: &Plan) -> Result<(), Viola
     if price > rules.limits.max_total_price {
         return Err(Violation::BreaksCap("max_total_price"));
     }
+    if world.budget_price.is_some_and(|max| price > max) {
+        return Err(Violation::BreaksCap("the budget"));
+    }
     for create in &plan.creates {
         let size = &rules.sizes[create.size];
         if size.max_nodes.is_some_and(|max| per_size[create.size] > max) {
@@ -101,6 +104,7 @@ fn check_caps(rules: &Rules, world: &World<'_>, plan: &Plan) -> Result<(), Viola
 fn check_knowledge(rules: &Rules, world: &World<'_>, plan: &Plan) -> Result<(), Violation> {
     for create in &plan.creates {
         let size = &rules.sizes[create.size];
+        let zones = &rules.clouds[size.cloud].zones;
         let why = if world.nodes_listed.is_none() {
             "the cluster's nodes are not known"
         } else if world.pause.is_some() || world.wind_down.is_some() {
@@ -109,6 +113,8 @@ fn check_knowledge(rules: &Rules, world: &World<'_>, plan: &Plan) -> Result<(), 
             "its cloud is stale"
         } else if world.bars.iter().any(|bar| bar.size == create.size) {
             "it is barred"
+        } else if create.zone.map_or(!zones.is_empty(), |zone| usize::from(zone) >= zones.len()) {
+            "its zone is not one of its cloud's"
         } else if world.queue_is_stale && create.reason != NodeReason::MinNodes {
             "the queue is stale"
         } else {
@@ -123,6 +129,7 @@ fn check_knowledge(rules: &Rules, world: &World<'_>, plan: &Plan) -> Result<(), 
 fn check_places(rules: &Rules, plan: &Plan) -> Result<(), Violation> {
     let mut loads = vec![Resources::NONE; plan.creates.len()];
     let mut wide_seats: FxHashMap<u32, u64> = FxHashMap::default();
+    let mut sites: FxHashMap<u32, (usize, Option<u16>)> = FxHashMap::default();
     let misplaced = |row: u32, why| Violation::Misplaces { job: plan.queue.waiting[row as usize].id.clone(), why };
     for place in &plan.places {
         let job = &plan.queue.waiting[place.job as usize];
@@ -130,7 +137,12 @@ fn check_places(rules: &Rules, plan: &Plan) -> Result<(), Violation> {
             *wide_seats.entry(place.job).or_default() += u64::from(place.copies);
         }
         let Host::New(index) = place.host else { continue };
-        let (size, load) = (&rules.sizes[plan.creates[index as usize].size], &mut loads[index as usize]);
+        let (create, load) = (&plan.creates[index as usize], &mut loads[index as usize]);
+        let size = &rules.sizes[create.size];
+        let zone =
+            create.zone.map(|zone| format!("{ZONE_FEATURE}{}", rules.clouds[size.cloud].zones[usize::from(zone)]));
+        let has = |feature: &str| size.has_feature(feature) || zone.as_deref() == Some(feature);
+        let is_lone_and_wide = job.shape.nodes > 1 && job.count == 1;
         *load = *load + job.shape.need * place.copies;
         let why = if job.held.is_some() {
             "a node although it is held"
@@ -140,9 +152,12 @@ fn check_places(rules: &Rules, plan: &Plan) -> Result<(), Violation> {
             "one node twice"
         } else if size.spot && !job.shape.spot {
             "a spot node that it did not ask for"
-        } else if job.shape.constraint.as_ref().is_some_and(|needs| !needs.is_met(&|feature| size.has_feature(feature)))
-        {
+        } else if job.shape.constraint.as_ref().is_some_and(|needs| !needs.is_met(&has)) {
             "a node without its features"
+        } else if is_lone_and_wide
+            && *sites.entry(place.job).or_insert((size.cloud, create.zone)) != (size.cloud, create.zone)
+        {
+            "nodes in several clouds or zones"
         } else {
             continue;
         };

@@ -4,6 +4,8 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
+
 use crate::{Name, Resources, Time};
 
 /// One whole listing of the queue.
@@ -31,11 +33,23 @@ pub struct Job {
     pub account: Option<Name>,
     /// Why the scheduler would not start it even on an empty node. Nothing is bought for such a job.
     pub held: Option<Name>,
+    /// It is held only because no new node would suit it. A node that exists might, so none is guarded against it.
+    pub needs_existing_node: bool,
 }
 
 impl Job {
     pub fn new(id: impl Into<Name>, shape: Shape) -> Self {
-        Self { id: id.into(), shape, count: 1, priority: 0, limit: None, group: None, account: None, held: None }
+        Self {
+            id: id.into(),
+            shape,
+            count: 1,
+            priority: 0,
+            limit: None,
+            group: None,
+            account: None,
+            held: None,
+            needs_existing_node: false,
+        }
     }
 }
 
@@ -47,7 +61,7 @@ pub struct Running {
 }
 
 /// All that decides where a job can run.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Shape {
     /// On each of its nodes.
     pub need: Resources,
@@ -67,6 +81,11 @@ impl Shape {
         Self { need, nodes, constraint: None, spot: false, exclusive: false, apart: false }
     }
 
+    /// A job that asks for nothing must still not fit a full node, nor fit any node without end.
+    pub(crate) fn least_need(&self) -> Resources {
+        Resources { millicpus: self.need.millicpus.max(1), ..self.need }
+    }
+
     /// No two jobs of this shape share a node.
     pub(crate) fn is_solitary(&self) -> bool {
         self.exclusive || self.apart
@@ -74,7 +93,7 @@ impl Shape {
 }
 
 /// A condition on a node's features.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Constraint {
     Has(Name),
     Not(Box<Constraint>),

@@ -1,15 +1,12 @@
-//! Which sizes are worth considering for each shape of job.
+//! Which sizes are worth considering for each shape of job, and in which zones.
 
 use std::cell::OnceCell;
-use std::time::Duration;
 
 use rustc_hash::FxHashMap;
 use smol_str::ToSmolStr;
 
-use crate::{Bar, BarCause, JobReason, Money, Resources, Rules, Shape, Size, Stage, Time, World};
+use crate::{Bar, BarCause, FullZone, JobReason, Money, Name, Resources, Rules, Shape, Site, Size, Time, World};
 
-/// How long one node's word is taken that its size offers less than the config says.
-const SHORTFALL_MEMORY: Duration = Duration::from_hours(1);
 /// Shapes remembered beyond those in the queue, so that memory stays flat.
 const SPARE_SHAPES: usize = 4096;
 
@@ -19,23 +16,36 @@ pub(crate) struct ShapeId(pub u32);
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Fit {
     pub size: usize,
-    pub cloud: usize,
     /// Jobs of the shape that one node holds.
     pub slots: u32,
     pub price: Money,
+}
+
+/// What one node's share of a job costs an hour.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Prices {
+    /// On the cheapest node of its own.
+    pub alone: f64,
+    /// On the size that is cheapest when it is full of such jobs. This is the job's worth.
+    pub packed: f64,
 }
 
 struct Known {
     shape: Shape,
     all: OnceCell<Vec<Fit>>,
     on_sale: OnceCell<Vec<Fit>>,
+    prices: OnceCell<Option<Prices>>,
 }
 
 pub(crate) struct Market {
     sizes: Vec<Size>,
+    /// For each cloud.
+    zones: Vec<Vec<Name>>,
     by_price: Vec<usize>,
-    shortfalls: FxHashMap<usize, (Resources, Time)>,
+    /// By rising price, the sizes for which no like size offers as much for less.
+    efficient: Vec<usize>,
     bars: Vec<Bar>,
+    full_zones: Vec<FullZone>,
     stale_clouds: Vec<usize>,
     ids: FxHashMap<Shape, ShapeId>,
     shapes: Vec<Known>,
@@ -47,45 +57,42 @@ impl Market {
         let mut by_price: Vec<usize> = (0..sizes.len()).collect();
         // A spot size's price is the most that it can cost, so of two alike it is the cheaper.
         by_price.sort_by_key(|&size| (sizes[size].price, !sizes[size].spot));
+        let mut efficient: Vec<usize> = Vec::new();
+        for (index, size) in by_price.iter().map(|&index| (index, &sizes[index])) {
+            let beats = |other: &Size| {
+                (other.cloud, other.spot) == (size.cloud, size.spot) && other.capacity.holds(size.capacity)
+            };
+            if !efficient.iter().any(|&other| beats(&sizes[other])) {
+                efficient.push(index);
+            }
+        }
         Self {
             sizes,
+            zones: rules.clouds.iter().map(|cloud| cloud.zones.clone()).collect(),
             by_price,
-            shortfalls: FxHashMap::default(),
+            efficient,
             bars: Vec::new(),
+            full_zones: Vec::new(),
             stale_clouds: Vec::new(),
             ids: FxHashMap::default(),
             shapes: Vec::new(),
         }
     }
 
-    /// Takes in which sizes are barred, and what idle nodes say that their sizes really offer. Without the latter, a
-    /// job that fits a size only on paper would have one node after another bought for it.
-    pub fn update(&mut self, rules: &Rules, world: &World<'_>) {
-        let mut resized = false;
-        for (size, _) in self.shortfalls.extract_if(|_, (_, until)| *until <= world.now) {
-            self.sizes[size].capacity = rules.sizes[size].capacity;
-            resized = true;
+    pub fn resize(&mut self, capacity_of: impl Fn(usize) -> Resources) {
+        self.sizes.iter_mut().enumerate().for_each(|(index, size)| size.capacity = capacity_of(index));
+        for known in &mut self.shapes {
+            (known.all, known.on_sale, known.prices) = Default::default();
         }
-        let mut offered: FxHashMap<usize, Resources> = FxHashMap::default();
-        for node in world.nodes.iter().filter(|node| node.idle_listings >= 2 && node.stage == Stage::Open) {
-            if let Some(size) = node.size {
-                let most = offered.entry(size).or_default();
-                *most = most.max(node.free).min(rules.sizes[size].capacity);
-            }
-        }
-        for (size, capacity) in offered {
-            resized |= std::mem::replace(&mut self.sizes[size].capacity, capacity) != capacity;
-            if capacity != rules.sizes[size].capacity {
-                self.shortfalls.insert(size, (capacity, world.now + SHORTFALL_MEMORY));
-            }
-        }
-        if resized || self.bars != world.bars || self.stale_clouds != world.stale_clouds {
+    }
+
+    /// Takes in what cannot be bought just now.
+    pub fn update(&mut self, world: &World<'_>) {
+        if self.bars != world.bars || self.full_zones != world.full_zones || self.stale_clouds != world.stale_clouds {
             self.bars = world.bars.to_vec();
+            self.full_zones = world.full_zones.to_vec();
             self.stale_clouds = world.stale_clouds.to_vec();
-            for known in &mut self.shapes {
-                known.all.take();
-                known.on_sale.take();
-            }
+            self.shapes.iter_mut().for_each(|known| known.on_sale = OnceCell::new());
         }
     }
 
@@ -105,10 +112,8 @@ impl Market {
         }
         let id = ShapeId(self.shapes.len() as u32);
         self.ids.insert(shape.clone(), id);
-        // A job that asks for nothing must still not fit a full node, nor fit any node without end.
-        let need = Resources { millicpus: shape.need.millicpus.max(1), ..shape.need };
-        let shape = Shape { need, nodes: shape.nodes.max(1), ..shape.clone() };
-        self.shapes.push(Known { shape, all: OnceCell::new(), on_sale: OnceCell::new() });
+        let shape = Shape { need: shape.least_need(), nodes: shape.nodes.max(1), ..shape.clone() };
+        self.shapes.push(Known { shape, all: OnceCell::new(), on_sale: OnceCell::new(), prices: OnceCell::new() });
         id
     }
 
@@ -124,16 +129,41 @@ impl Market {
     /// By rising price, leaving out sizes that hold no more jobs than a cheaper one of the same cloud.
     pub fn fits(&self, id: ShapeId) -> &[Fit] {
         let known = &self.shapes[id.0 as usize];
-        known.all.get_or_init(|| self.frontier(&known.shape, self.by_price.iter().copied()))
+        let suits = |size: usize| self.zones_for(size, &known.shape).next().is_some();
+        known.all.get_or_init(|| self.frontier(&known.shape, suits))
     }
 
-    /// Like [`fits`](Self::fits), among the sizes that can be bought now.
-    pub fn on_sale(&self, id: ShapeId) -> &[Fit] {
-        if self.bars.is_empty() && self.stale_clouds.is_empty() {
-            return self.fits(id);
-        }
+    /// Like [`fits`](Self::fits), among the sizes that can be bought now, at `site` if there is one.
+    pub fn on_sale(&self, id: ShapeId, site: Option<Site>) -> impl Iterator<Item = &Fit> + Clone {
         let known = &self.shapes[id.0 as usize];
-        known.on_sale.get_or_init(|| self.frontier(&known.shape, self.sizes_on_sale()))
+        let is_on_sale = |size: usize| self.offer(size, &known.shape, None).is_some();
+        let fits = match self.bars.is_empty() && self.full_zones.is_empty() && self.stale_clouds.is_empty() {
+            true => self.fits(id),
+            false => known.on_sale.get_or_init(|| self.frontier(&known.shape, is_on_sale)),
+        };
+        fits.iter().filter(move |fit| site.is_none() || self.offer(fit.size, &known.shape, site).is_some())
+    }
+
+    /// The sizes that a node for this shape might have, with room for other jobs too. They may not be on sale.
+    pub fn choices(&self, id: ShapeId) -> impl Iterator<Item = usize> {
+        let shape = self.shape(id);
+        let roomier = self.efficient.iter().copied().filter(|&size| self.sizes[size].capacity.holds(shape.need));
+        let fits = self.on_sale(id, None).map(|fit| fit.size);
+        fits.clone().chain(roomier.filter(move |size| !shape.exclusive && !fits.clone().any(|fit| fit == *size)))
+    }
+
+    /// `None` if no size fits.
+    pub fn prices(&self, id: ShapeId) -> Option<Prices> {
+        *self.shapes[id.0 as usize].prices.get_or_init(|| {
+            let each = self.fits(id).iter().map(|fit| (self.sizes[fit.size].cost(), f64::from(fit.slots)));
+            each.map(|(cost, slots)| Prices { alone: cost, packed: cost / slots })
+                .reduce(|a, b| Prices { alone: a.alone.min(b.alone), packed: a.packed.min(b.packed) })
+        })
+    }
+
+    /// The mean over the sizes that are worth buying.
+    pub fn typical_price(&self) -> f64 {
+        self.efficient.iter().map(|&size| self.sizes[size].price.as_f64()).sum::<f64>() / self.efficient.len() as f64
     }
 
     /// By rising price.
@@ -148,24 +178,63 @@ impl Market {
         }
     }
 
-    fn frontier(&self, shape: &Shape, candidates: impl Iterator<Item = usize>) -> Vec<Fit> {
+    /// Where a node of `size` would be bought for `shape`: in the first zone that suits and has not just refused it.
+    /// If every zone has, the one that did so longest ago is tried again, since the size's own bar has run out.
+    pub fn offer(&self, size: usize, shape: &Shape, site: Option<Site>) -> Option<Site> {
+        let cloud = self.sizes[size].cloud;
+        if self.bar(size).is_some() || site.is_some_and(|site| site.cloud != cloud) {
+            return None;
+        }
+        let mut zones = self.zones_for(size, shape);
+        if let Some(site @ Site { zone: Some(_), .. }) = site {
+            return zones.any(|zone| zone == site.zone).then_some(site);
+        }
+        let full_until = |zone: Option<u16>| self.full_until(Site { cloud, zone }, Some(size));
+        let zone = zones.min_by_key(|&zone| full_until(zone))?;
+        let may_try = full_until(zone).is_none() || self.sites_of(cloud).all(|site| full_until(site.zone).is_some());
+        may_try.then_some(Site { cloud, zone })
+    }
+
+    /// Until when a zone is taken to have no capacity for a size, or for some size.
+    pub fn full_until(&self, site: Site, size: Option<usize>) -> Option<Time> {
+        let is_meant = |full: &&FullZone| {
+            Some(full.zone) == site.zone
+                && size.map_or(self.sizes[full.size].cloud == site.cloud, |size| size == full.size)
+        };
+        self.full_zones.iter().filter(is_meant).map(|full| full.until).max()
+    }
+
+    /// One for each zone, or one without a zone.
+    pub fn sites_of(&self, cloud: usize) -> impl Iterator<Item = Site> + use<> {
+        let zones = self.zones[cloud].len() as u16;
+        (0..zones.max(1)).map(move |zone| Site { cloud, zone: (zones > 0).then_some(zone) })
+    }
+
+    pub fn zone_name(&self, site: Site) -> Option<&str> {
+        Some(self.zones[site.cloud].get(usize::from(site.zone?))?.as_str())
+    }
+
+    fn zones_for(&self, size: usize, shape: &Shape) -> impl Iterator<Item = Option<u16>> {
+        let size = &self.sizes[size];
+        self.sites_of(size.cloud).filter(|&site| size.suits_in(shape, self.zone_name(site))).map(|site| site.zone)
+    }
+
+    fn frontier(&self, shape: &Shape, suits: impl Fn(usize) -> bool) -> Vec<Fit> {
         let mut fits = Vec::new();
-        let mut most_by_cloud: Vec<u32> = Vec::new();
-        for index in candidates {
+        let mut most_by_cloud = vec![0; self.zones.len()];
+        for &index in &self.by_price {
             let size = &self.sizes[index];
-            if most_by_cloud.len() <= size.cloud {
-                most_by_cloud.resize(size.cloud + 1, 0);
-            }
-            let most = &mut most_by_cloud[size.cloud];
-            let is_beaten = (shape.is_solitary() && *most > 0) || !size.capacity.holds(shape.need * (*most + 1));
-            if is_beaten || !size.suits(shape) {
+            // The order is by list price, so a size that is cheaper today hides behind no other.
+            let most = if size.market_price.is_some() { 0 } else { most_by_cloud[size.cloud] };
+            let is_beaten = (shape.is_solitary() && most > 0) || !size.capacity.holds(shape.need * (most + 1));
+            if is_beaten || !suits(index) {
                 continue;
             }
             let slots = if shape.is_solitary() { 1 } else { size.capacity.slots(shape.need) };
-            fits.push(Fit { size: index, cloud: size.cloud, slots, price: size.price });
+            fits.push(Fit { size: index, slots, price: size.price });
             // A size with a limit of its own may run out, so it hides no other.
             if size.max_nodes.is_none() {
-                *most = slots.min(u32::MAX - 1);
+                most_by_cloud[size.cloud] = slots.clamp(most_by_cloud[size.cloud], u32::MAX - 1);
             }
         }
         fits
@@ -174,13 +243,14 @@ impl Market {
     /// Why [`fits`](Self::fits) is empty.
     pub fn why_none_fits(&self, id: ShapeId) -> JobReason {
         let shape = self.shape(id);
-        let mut large_enough = self.sizes.iter().filter(|size| size.capacity.holds(shape.need)).peekable();
+        let is_large_enough = |size: &usize| self.sizes[*size].capacity.holds(shape.need);
+        let mut large_enough = (0..self.sizes.len()).filter(is_large_enough).peekable();
         if large_enough.peek().is_none() {
             return JobReason::NoSizeFits { need: shape.need };
         }
         let with_spot = Shape { spot: true, ..shape.clone() };
         match &shape.constraint {
-            Some(constraint) if !large_enough.any(|size| size.suits(&with_spot)) => {
+            Some(constraint) if !large_enough.any(|size| self.zones_for(size, &with_spot).next().is_some()) => {
                 JobReason::NoSizeMatches { features: constraint.to_smolstr() }
             }
             _ => JobReason::OnlySpotFits,

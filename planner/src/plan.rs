@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
-use crate::{JobReason, Money, Name, NodeReason, Queue, Rules, Time};
+use crate::{Money, Name, NodeReason, Queue, Reasons, Rules, Time};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Plan {
@@ -12,12 +12,13 @@ pub struct Plan {
     pub creates: Vec<Create>,
     /// One for each of the world's nodes.
     pub verdicts: Vec<Verdict>,
-    /// One for each of `queue.waiting`.
-    pub reasons: Vec<JobReason>,
+    pub reasons: Reasons,
     /// Where the waiting jobs are expected to run. The scheduler has the last word.
     pub places: Vec<Place>,
     /// Nodes that would be bought if the caps allowed.
     pub held_back: u32,
+    /// More would be bought if the budget allowed.
+    pub is_budget_limiting: bool,
     /// When to plan again even if nothing has changed.
     pub revisit: Time,
     /// A decision waits for a listing of the cluster's nodes begun at or after this.
@@ -27,6 +28,8 @@ pub struct Plan {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Create {
     pub size: usize,
+    /// A place in its cloud's zones. `None` if the cloud has none.
+    pub zone: Option<u16>,
     pub reason: NodeReason,
 }
 
@@ -82,8 +85,7 @@ pub struct Purchase {
 pub struct Quote {
     pub queue: Arc<Queue>,
     pub purchases: Vec<Purchase>,
-    /// One for each of `queue.waiting`.
-    pub reasons: Vec<JobReason>,
+    pub reasons: Reasons,
 }
 
 impl Verdict {

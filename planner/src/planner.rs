@@ -1,63 +1,82 @@
-//! The planner and what it remembers between passes.
+//! The planner, and what it remembers between passes.
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
 
+use crate::capacities::{Capacities, RealCapacity};
 use crate::demand::Demand;
-use crate::forecast::{FORECAST_LIFE, Forecast};
-use crate::history::History;
+use crate::learn::{History, StoredHistory};
 use crate::market::Market;
-use crate::pass::{Outcome, Pass, offers};
-use crate::stalls::Stalls;
-use crate::{Limits, Name, NodeReason, Plan, Queue, Quote, Rules, Time, World};
+use crate::model::{Burst, FORECAST_LIFE, Forecast, Peak, Scarcity};
+use crate::pass::{self, Context, Memory};
+use crate::{Pause, Plan, Queue, Quote, Rules, Time, World};
 
 pub struct Planner {
-    pub(crate) rules: Rules,
-    pub(crate) market: Market,
-    pub(crate) demand: Demand,
-    pub(crate) stalls: Stalls,
-    pub(crate) history: History,
-    pub(crate) forecast: Forecast,
-    pub(crate) spare_bought: Time,
-    /// When a pass last found a job stopped by a cap.
-    pub(crate) contended: Option<Time>,
-    /// When each job, at each count, first was the most urgent one that a cap blocked.
-    pub(crate) blocked_since: FxHashMap<Name, (u32, Time)>,
+    rules: Rules,
+    market: Market,
+    capacities: Capacities,
+    demand: Demand,
+    history: History,
+    forecast: Forecast,
+    peak: Peak,
+    burst: Burst,
+    memory: Memory,
 }
+
+/// What a planner has learnt, to be stored. It names sizes and jobs by what they are, so it outlives a config.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Learnt {
+    /// When it was taken.
+    pub at: Time,
+    history: StoredHistory,
+    peak: Peak,
+    capacities: Vec<RealCapacity>,
+}
+
+/// None of its numbers is ever NaN.
+impl Eq for Learnt {}
 
 impl Planner {
     pub fn new(rules: Rules) -> Self {
+        Self::restore(rules, Learnt::default())
+    }
+
+    pub fn restore(rules: Rules, learnt: Learnt) -> Self {
+        let (mut market, capacities) = (Market::new(&rules), Capacities::restore(learnt.capacities, &rules));
+        market.resize(|size| capacities.of(size, &rules));
         Self {
-            market: Market::new(&rules),
             rules,
+            market,
+            capacities,
             demand: Demand::default(),
-            stalls: Stalls::default(),
-            history: History::default(),
+            history: History::restore(learnt.history),
             forecast: Forecast::default(),
-            spare_bought: Time::default(),
-            blocked_since: FxHashMap::default(),
-            contended: None,
+            peak: learnt.peak,
+            burst: Burst::default(),
+            memory: Memory::default(),
         }
+    }
+
+    pub fn learnt(&self, now: Time) -> Learnt {
+        let history = self.history.stored(now, &self.rules.scaling.tuning);
+        Learnt { at: now, history, peak: self.peak, capacities: self.capacities.stored() }
     }
 
     pub fn rules(&self) -> &Rules {
         &self.rules
     }
 
+    /// Nothing that was learnt is lost.
     pub fn set_rules(&mut self, rules: Rules) {
         self.market = Market::new(&rules);
+        self.capacities = Capacities::restore(self.capacities.stored(), &rules);
+        self.market.resize(|size| self.capacities.of(size, &rules));
         self.demand = Demand::new(self.demand.queue.clone(), &mut self.market);
-        self.history.intern_again(&mut self.market);
-        self.history.vacancies = Default::default();
         self.forecast = Forecast::default();
         self.rules = rules;
-    }
-
-    /// Far cheaper than [`set_rules`](Self::set_rules).
-    pub fn set_limits(&mut self, limits: Limits) {
-        self.rules.limits = limits;
     }
 
     pub fn queue(&self) -> &Arc<Queue> {
@@ -65,20 +84,14 @@ impl Planner {
     }
 
     pub fn observe_queue(&mut self, queue: Arc<Queue>, now: Time) {
-        self.stalls.observe(&queue, now);
-        if !self.blocked_since.is_empty() {
-            let still_waiting = queue.waiting.iter().filter_map(|job| {
-                let blocked = self.blocked_since.get(&job.id).filter(|(count, _)| *count <= job.count)?;
-                Some((job.id.clone(), *blocked))
-            });
-            self.blocked_since = still_waiting.collect();
-        }
-        if self.market.forget_shapes_beyond(queue.waiting.len() + queue.running.len()) {
-            self.history.intern_again(&mut self.market);
+        self.memory.observe_queue(&queue, now);
+        if self.market.forget_shapes_beyond(queue.waiting.len()) {
             self.forecast = Forecast::default();
         }
         let before = std::mem::replace(&mut self.demand, Demand::new(queue, &mut self.market));
-        self.history.observe_queue(&before.queue, &self.demand, &mut self.market, now);
+        let tuning = &self.rules.scaling.tuning;
+        let arrived = self.history.observe_queue(&before.queue, &self.demand, now, tuning);
+        self.burst.observe(arrived, now, self.history.boot_or_guess().mul_f64(tuning.burst_pause));
     }
 
     /// A node joined, this long after its create.
@@ -92,34 +105,49 @@ impl Planner {
     }
 
     pub fn plan(&mut self, world: &World<'_>) -> Plan {
-        self.market.update(&self.rules, world);
-        self.history.observe_pool(world);
-        if world.now >= self.forecast.made + FORECAST_LIFE {
-            self.history.forget_old(world.now);
-            self.forecast = Forecast::new(&self.history, &self.market, world.now);
+        self.plan_as(world, self.rules.scaling.idle_timeout.is_none())
+    }
+
+    fn plan_as(&mut self, world: &World<'_>, is_auto: bool) -> Plan {
+        let (rules, now) = (&self.rules, world.now);
+        if self.capacities.update(rules, world) {
+            self.market.resize(|size| self.capacities.of(size, rules));
+            self.forecast = Forecast::default();
         }
-        let Outcome { mut plan, newly_blocked, is_contended } = Pass::new(self, world).run();
-        if plan.creates.last().is_some_and(|create| create.reason == NodeReason::Spare) {
-            self.spare_bought = world.now;
+        self.market.update(world);
+        if now >= self.forecast.made + FORECAST_LIFE {
+            self.history.forget_old(now);
+            self.forecast = Forecast::new(&self.history, &mut self.market, now, &rules.scaling.tuning);
         }
-        if is_contended {
-            self.contended = Some(world.now);
-        }
-        for row in newly_blocked {
-            let job = self.demand.row(row);
-            self.blocked_since.insert(job.id.clone(), (job.count, world.now));
-        }
-        let offers = offers(&plan, world, &self.demand.queue);
-        let due = self.stalls.review(&offers, &self.demand.queue, world.now, self.rules.scaling.stall_timeout);
-        plan.revisit = plan.revisit.min(due);
+        let gathers_until = self.burst.gathers_until(now).filter(|_| is_auto);
+        let pause = world.why_not_buy().or(gathers_until.map(|_| Pause::Burst));
+        let context = Context {
+            rules,
+            world,
+            market: &self.market,
+            demand: &self.demand,
+            history: &self.history,
+            forecast: &self.forecast,
+            scarcity: Scarcity::assess(rules, world, &self.demand, &self.market, &mut self.peak),
+            pause,
+            is_auto,
+            may_trade: is_auto
+                && self.history.boot.is_some()
+                && !self.memory.is_contended(now)
+                && pause.is_none_or(Pause::is_brief)
+                && !world.queue_is_stale,
+        };
+        let mut plan = pass::run(&context, &mut self.memory);
+        let zones_reopen = world.full_zones.iter().map(|full| full.until);
+        plan.revisit = zones_reopen.chain(gathers_until).fold(plan.revisit, Time::min);
         plan
     }
 }
 
-/// Plans for `queue` on an empty pool.
+/// Plans for `queue` on an empty pool, taking its jobs to run equally long.
 pub fn quote(rules: Rules, queue: Arc<Queue>) -> Quote {
     let mut planner = Planner::new(rules);
     planner.demand = Demand::new(queue, &mut planner.market);
-    let plan = planner.plan(&World { nodes_listed: Some(Time::default()), ..World::default() });
+    let plan = planner.plan_as(&World { nodes_listed: Some(Time::default()), ..World::default() }, false);
     Quote { purchases: plan.purchases(&planner.rules), queue: plan.queue, reasons: plan.reasons }
 }

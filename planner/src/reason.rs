@@ -40,10 +40,12 @@ pub enum JobReason {
     NoSizeMatches { features: Name },
     #[error("only spot sizes fit it, and it has not opted in to spot")]
     OnlySpotFits,
-    #[error("it needs {} at {price} an hour, which {cap} does not allow even on an empty pool", counted(*nodes, "node"))]
+    #[error("it needs {} at {price} an hour in all, which {cap} does not allow even on an empty pool", counted(*nodes, "node"))]
     BeyondCap { nodes: u32, price: Money, cap: Cap },
     #[error("no size that fits it can be bought now; for {size}, {cause}")]
     SizesBarred { size: Name, cause: BarCause },
+    #[error("{size} is sold out, and the other sizes cost so much more that it waits a while for that one")]
+    AwaitsCheaperSize { size: Name },
     #[error("it waits for nodes to go, to stay within {cap}")]
     AwaitsTeardown { cap: Cap },
     #[error("buying its nodes would break {cap}")]
@@ -93,7 +95,7 @@ pub enum NodeReason {
     Paused,
     #[error("it runs {}", counted(*jobs, "job"))]
     Busy { jobs: u32 },
-    #[error("it runs {}, and is opened only for jobs that cost less here than on a node of their own", counted(*jobs, "job"))]
+    #[error("it runs {}, and is closed to small jobs, which would keep it alive at a loss; it opens for a job that needs it", counted(*jobs, "job"))]
     Guarded { jobs: u32 },
     #[error("a waiting job or a reservation names it")]
     Named,

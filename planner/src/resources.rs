@@ -45,6 +45,14 @@ impl Resources {
         each.millicpus.min(each.memory_mib).min(each.gpus).min(each.scratch_mib).min(each.pods)
     }
 
+    /// The largest share of its CPUs, memory or GPUs that is in use when `free` is left.
+    pub fn share_taken(self, free: Self) -> f64 {
+        let taken = self - free;
+        let share = |taken: u32, all: u32| f64::from(taken) / f64::from(all.max(1));
+        let of_cpus = share(taken.millicpus, self.millicpus);
+        of_cpus.max(share(taken.memory_mib, self.memory_mib)).max(share(taken.gpus, self.gpus))
+    }
+
     #[inline]
     pub fn max(self, other: Self) -> Self {
         self.combine(other, u32::max)

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::{Money, Name, Size};
+use crate::{Money, Name, Node, Size, Tuning};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Rules {
@@ -10,6 +10,12 @@ pub struct Rules {
     pub scaling: Scaling,
     pub clouds: Vec<CloudTerms>,
     pub sizes: Vec<Size>,
+}
+
+impl Rules {
+    pub fn boot_timeout(&self, node: &Node) -> Duration {
+        node.size.and_then(|size| self.sizes[size].boot_timeout).unwrap_or(self.scaling.boot_timeout)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -33,12 +39,13 @@ pub struct Scaling {
     pub consecutive_idle_count: u32,
     pub boot_timeout: Duration,
     pub down_timeout: Duration,
-    /// How long a cap may block a job before busy nodes are drained for it.
+    /// How long a cap must block a job before busy nodes are drained for it.
     pub blocked_timeout: Duration,
     /// How long a job may leave an open node unused before we stop counting on it to start there.
     pub stall_timeout: Duration,
     /// Closed, open, closed... from a node's creation, repeating. Idle nodes retire only while one is open.
     pub shutdown_windows: Vec<Duration>,
+    pub tuning: Tuning,
 }
 
 impl Default for Scaling {
@@ -52,6 +59,7 @@ impl Default for Scaling {
             // Slurm's slowest stock scheduling pass comes once a minute.
             stall_timeout: Duration::from_mins(2),
             shutdown_windows: Vec::new(),
+            tuning: Tuning::default(),
         }
     }
 }
@@ -60,6 +68,8 @@ impl Default for Scaling {
 pub struct CloudTerms {
     pub name: Name,
     pub max_nodes: Option<u32>,
+    /// The preferred first. Empty if the cloud chooses.
+    pub zones: Vec<Name>,
     /// An instance is billed for at least this long...
     pub billing_minimum: Duration,
     /// ...and in whole multiples of this.
@@ -71,6 +81,7 @@ impl CloudTerms {
         Self {
             name: name.into(),
             max_nodes: None,
+            zones: Vec::new(),
             billing_minimum: Duration::from_mins(1),
             billing_period: Duration::from_secs(1),
         }

@@ -1,5 +1,7 @@
 //! The kinds of node that can be bought.
 
+use std::time::Duration;
+
 use rust_decimal::Decimal;
 use rust_decimal::prelude::{FromPrimitive, ToPrimitive};
 use serde::Serialize;
@@ -24,20 +26,33 @@ pub struct Size {
     pub capacity: Resources,
     /// Per hour.
     pub price: Money,
+    /// What a spot size costs today. Sizes are chosen by it, while the caps and the budget count `price`.
+    #[serde(skip)]
+    pub market_price: Option<Money>,
     pub features: Vec<Name>,
     pub gpu_type: Option<Name>,
     pub spot: bool,
     pub max_nodes: Option<u32>,
+    /// In place of the pool's.
+    #[serde(skip)]
+    pub boot_timeout: Option<Duration>,
 }
 
 impl Size {
     /// In everything but resources.
     pub fn suits(&self, shape: &Shape) -> bool {
-        (shape.spot || !self.spot)
-            && shape
-                .constraint
-                .as_ref()
-                .is_none_or(|constraint| constraint.is_met(&|feature| self.has_feature(feature)))
+        self.suits_in(shape, None)
+    }
+
+    pub fn suits_in(&self, shape: &Shape, zone: Option<&str>) -> bool {
+        let has =
+            |feature: &str| self.has_feature(feature) || (zone.is_some() && feature.strip_prefix(ZONE_FEATURE) == zone);
+        (shape.spot || !self.spot) && shape.constraint.as_ref().is_none_or(|constraint| constraint.is_met(&has))
+    }
+
+    /// What it is expected to cost an hour. Never zero, so that free sizes still compare by what they hold.
+    pub(crate) fn cost(&self) -> f64 {
+        self.market_price.unwrap_or(self.price).as_f64().max(1e-12)
     }
 
     pub fn fits(&self, shape: &Shape) -> bool {

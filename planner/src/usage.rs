@@ -2,45 +2,48 @@
 
 use rustc_hash::FxHashMap;
 
-use crate::{Cap, Money, Node, Rules};
+use crate::{Cap, Money, Node, Rules, World};
 
 /// One of the caps, by index.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Limit {
     Nodes,
     Price,
+    Budget,
     Cloud(usize),
     Size(usize),
 }
 
 impl Limit {
     pub fn is_pool_wide(self) -> bool {
-        matches!(self, Self::Nodes | Self::Price)
+        matches!(self, Self::Nodes | Self::Price | Self::Budget)
     }
 
     /// Whether retiring `node` gives room under this limit.
     pub fn counts(self, node: &Node) -> bool {
         match self {
             Self::Nodes => true,
-            Self::Price => node.price > Money::ZERO,
+            Self::Price | Self::Budget => node.price > Money::ZERO,
             Self::Cloud(cloud) => node.cloud == cloud,
             Self::Size(size) => node.size == Some(size),
         }
     }
 
-    pub fn describe(self, rules: &Rules) -> Cap {
-        match self {
+    /// `None` for the budget, which is no cap of the config.
+    pub fn cap(self, rules: &Rules) -> Option<Cap> {
+        Some(match self {
             Self::Nodes => Cap::Nodes { max: rules.limits.max_nodes },
             Self::Price => Cap::Price { max: rules.limits.max_total_price },
+            Self::Budget => return None,
             Self::Cloud(cloud) => {
                 let cloud = &rules.clouds[cloud];
-                Cap::Cloud { cloud: cloud.name.clone(), max: cloud.max_nodes.unwrap_or(u32::MAX) }
+                Cap::Cloud { cloud: cloud.name.clone(), max: cloud.max_nodes? }
             }
             Self::Size(size) => {
                 let size = &rules.sizes[size];
-                Cap::Size { size: size.name.clone(), max: size.max_nodes.unwrap_or(u32::MAX) }
+                Cap::Size { size: size.name.clone(), max: size.max_nodes? }
             }
-        }
+        })
     }
 }
 
@@ -49,6 +52,7 @@ pub(crate) struct Usage<'a> {
     rules: &'a Rules,
     nodes: u32,
     price: Money,
+    budget_price: Money,
     per_cloud: Vec<u32>,
     /// Only sizes that have a limit of their own.
     per_size: FxHashMap<usize, u32>,
@@ -60,17 +64,35 @@ impl<'a> Usage<'a> {
             rules,
             nodes: 0,
             price: Money::ZERO,
+            budget_price: Money::UNLIMITED,
             per_cloud: vec![0; rules.clouds.len()],
             per_size: FxHashMap::default(),
         }
     }
 
-    pub fn of<'n>(rules: &'a Rules, nodes: impl IntoIterator<Item = &'n Node>) -> Self {
-        let mut usage = Self::empty(rules);
-        for node in nodes {
+    pub fn within_budget(self, world: &World<'_>) -> Self {
+        Self { budget_price: world.budget_price.unwrap_or(Money::UNLIMITED), ..self }
+    }
+
+    pub fn of(rules: &'a Rules, world: &World<'_>) -> Self {
+        let mut usage = Self::empty(rules).within_budget(world);
+        for node in world.nodes {
             usage.count(node.cloud, node.size, node.price, 1);
         }
         usage
+    }
+
+    pub fn nodes(&self) -> u32 {
+        self.nodes
+    }
+
+    pub fn free_slots(&self) -> u32 {
+        self.rules.limits.max_nodes.saturating_sub(self.nodes)
+    }
+
+    /// The price that may be added.
+    pub fn headroom(&self) -> Money {
+        self.rules.limits.max_total_price.min(self.budget_price) - self.price
     }
 
     pub fn buy(&mut self, size: usize, count: u32) {
@@ -96,29 +118,30 @@ impl<'a> Usage<'a> {
         }
     }
 
-    /// Sets aside all that a cloud's or a size's limit still allows.
-    pub fn use_up(&mut self, limit: Limit) {
-        let (count, max) = match limit {
-            Limit::Cloud(cloud) => (&mut self.per_cloud[cloud], self.rules.clouds[cloud].max_nodes),
-            Limit::Size(size) => (self.per_size.entry(size).or_default(), self.rules.sizes[size].max_nodes),
-            Limit::Nodes | Limit::Price => return,
-        };
-        *count = (*count).max(max.unwrap_or(0));
+    /// Under each limit, the greater of the two.
+    pub fn max(mut self, other: &Self) -> Self {
+        (self.nodes, self.price) = (self.nodes.max(other.nodes), self.price.max(other.price));
+        self.per_cloud.iter_mut().zip(&other.per_cloud).for_each(|(own, other)| *own = (*own).max(*other));
+        for (&size, &count) in &other.per_size {
+            self.per_size.entry(size).and_modify(|own| *own = count.max(*own)).or_insert(count);
+        }
+        self
     }
 
     /// How many more of `size` the caps allow, and the tightest of them. Of two as tight, the narrower is named.
     pub fn allows(&self, size: usize) -> (u32, Limit) {
         let (offer, limits) = (&self.rules.sizes[size], self.rules.limits);
-        let by_price = match self.price <= limits.max_total_price {
-            true => (limits.max_total_price - self.price).buys(offer.price).try_into().unwrap_or(u32::MAX),
+        let within = |max: Money| match self.price <= max {
+            true => (max - self.price).buys(offer.price).try_into().unwrap_or(u32::MAX),
             false => 0,
         };
         let left = |max: Option<u32>, used: u32| max.map_or(u32::MAX, |max| max.saturating_sub(used));
         let of_size = offer.max_nodes.map_or(0, |_| self.per_size.get(&size).copied().unwrap_or(0));
         [
             (left(self.rules.clouds[offer.cloud].max_nodes, self.per_cloud[offer.cloud]), Limit::Cloud(offer.cloud)),
-            (by_price, Limit::Price),
-            (limits.max_nodes.saturating_sub(self.nodes), Limit::Nodes),
+            (within(limits.max_total_price), Limit::Price),
+            (self.free_slots(), Limit::Nodes),
+            (within(self.budget_price), Limit::Budget),
         ]
         .into_iter()
         .fold((left(offer.max_nodes, of_size), Limit::Size(size)), |tightest, next| {

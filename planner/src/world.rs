@@ -23,10 +23,17 @@ pub struct World<'a> {
     pub pause: Option<Pause>,
     /// Every node is to be drained and retired. This pauses buying too.
     pub wind_down: Option<Pause>,
-    /// Some cloud has more than one.
-    pub has_zones: bool,
-    /// Zones that have just refused a create for capacity.
-    pub full_sites: &'a [Site],
+    pub full_zones: &'a [FullZone],
+    /// The most that the budget lets all nodes cost an hour.
+    pub budget_price: Option<Money>,
+}
+
+/// A zone that has just refused a size for lack of capacity.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct FullZone {
+    pub size: usize,
+    pub zone: u16,
+    pub until: Time,
 }
 
 /// A cloud and a zone of it.
@@ -34,12 +41,6 @@ pub struct World<'a> {
 pub struct Site {
     pub cloud: usize,
     pub zone: Option<u16>,
-}
-
-impl Site {
-    pub(crate) fn undecided(cloud: usize) -> Self {
-        Self { cloud, zone: None }
-    }
 }
 
 /// What an operator has asked for one node.
@@ -69,11 +70,11 @@ pub struct Node {
     pub unusable: bool,
     pub jobs: u32,
     pub free: Resources,
+    /// What it offers when it is empty, if the scheduler says.
+    pub allocatable: Option<Resources>,
     /// Meaningful once it has joined, while `jobs` is 0.
     pub idle_since: Time,
     pub idle_listings: u32,
-    /// No listing has shown it open or at work yet.
-    pub untried: bool,
     /// A waiting job or a reservation names it.
     pub named: bool,
     /// Beyond those of its size.
@@ -82,6 +83,8 @@ pub struct Node {
     pub outdated: bool,
     /// The cloud refused others that were bought with it for one job.
     pub rolled_back: bool,
+    /// The budget would not pay for the jobs that it might yet take.
+    pub over_budget: bool,
     pub order: Option<Order>,
 }
 
@@ -155,6 +158,8 @@ pub enum Pause {
     NodesStale,
     #[error("fresh listings are on their way")]
     Listing,
+    #[error("more jobs are arriving, and all are sized together in a moment")]
+    Burst,
     #[error("nodes were found that the journal did not know, and the clouds may not have listed all of them yet")]
     JournalLost,
     #[error("the journal cannot be written")]
@@ -165,6 +170,13 @@ pub enum Pause {
     Down,
     #[error("the budget would not last")]
     Budget,
+}
+
+impl Pause {
+    /// It ends within moments, so nothing that is under way is given up for it.
+    pub fn is_brief(self) -> bool {
+        matches!(self, Self::Listing | Self::Burst)
+    }
 }
 
 impl Node {
@@ -182,7 +194,8 @@ impl Node {
             free: Resources::NONE,
             idle_since: now,
             idle_listings: 0,
-            untried: true,
+            allocatable: None,
+            over_budget: false,
             named: false,
             zone: None,
             features: None,

@@ -3,8 +3,9 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use nodetide_planner::{Bar, BarCause, Name, Node, Rules, Time};
+use nodetide_planner::{Bar, BarCause, FullZone, Name, Node, Rules, Time};
 
+use crate::Settings;
 use crate::backoff::Backoff;
 
 const FIRST_BAR: Duration = Duration::from_secs(30);
@@ -66,13 +67,20 @@ impl Availability {
     }
 
     /// `now` if it is not full.
-    pub fn zone_full_until(&self, size: &SizeKey, zone: &Name, now: Time) -> Time {
+    fn zone_full_until(&self, size: &SizeKey, zone: &Name, now: Time) -> Time {
         self.full_zones.get(&(size.clone(), zone.clone())).map_or(now, |&until| until.max(now))
     }
 
-    /// Clouds, each with a zone.
-    pub fn full_zones(&self, now: Time) -> impl Iterator<Item = (usize, &Name)> {
-        self.full_zones.iter().filter(move |(_, until)| now < **until).map(|((size, zone), _)| (size.0, zone))
+    pub fn full_zones(&self, settings: &Settings, now: Time) -> Vec<FullZone> {
+        let full = self.full_zones.iter().filter(|(_, until)| now < **until);
+        full.filter_map(|(((cloud, size), zone), &until)| {
+            Some(FullZone {
+                size: settings.find_size(*cloud, size)?,
+                zone: settings.find_zone(*cloud, Some(zone))?,
+                until,
+            })
+        })
+        .collect()
     }
 
     /// A bar that another batch has raised meanwhile stays.

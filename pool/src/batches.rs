@@ -1,9 +1,9 @@
-//! Turns a plan's creates into named batches, each in a zone, and counts them against the caps.
+//! Turns a plan's creates into named batches, and counts them against the caps.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use nodetide_planner::{Host, Name, Plan, Size};
+use nodetide_planner::{Create, Host, Name, Plan, Size};
 
 use crate::node::{Node, NodeId};
 use crate::state::State;
@@ -23,10 +23,10 @@ struct Kind {
     zone: Option<Name>,
 }
 
-/// They are sent once the journal has them. `planned` are the nodes that the plan was made for.
-pub(crate) fn request(state: &mut State, plan: &Plan, planned: &[nodetide_planner::Node], random: &mut fastrand::Rng) {
+/// They are sent once the journal has them.
+pub(crate) fn request(state: &mut State, plan: &Plan, random: &mut fastrand::Rng) {
     let mut by_kind: BTreeMap<Kind, Vec<usize>> = BTreeMap::new();
-    for (create, kind) in kinds(state, plan, planned).into_iter().enumerate() {
+    for (create, kind) in kinds(state, plan).into_iter().enumerate() {
         by_kind.entry(kind).or_default().push(create);
     }
     for (kind, mut creates) in by_kind {
@@ -74,51 +74,18 @@ pub(crate) fn describe(state: &State, members: &[NodeId]) -> Option<Batch> {
     Some(Batch { owner, id, size, tags: Arc::new(tags), names, zone, together: first.record.together })
 }
 
-/// A wide job's new nodes join those that it has already. The others of a cloud all go to one zone.
-fn kinds(state: &State, plan: &Plan, planned: &[nodetide_planner::Node]) -> Vec<Kind> {
-    if plan.creates.is_empty() {
-        return Vec::new();
-    }
-    let clouds = &state.settings.clouds;
-    let mut kinds: Vec<Kind> =
-        plan.creates.iter().map(|create| Kind { size: create.size, together: None, zone: None }).collect();
-    let id = |row: u32| &plan.queue.waiting[row as usize].id;
-    let zone_of = |node: &nodetide_planner::Node| Some(&clouds[node.cloud].zones[usize::from(node.zone?)]);
-    let anchors: BTreeMap<&Name, &Name> = (plan.wide_places())
-        .filter_map(|place| match place.host {
-            Host::Ours(index) => Some((id(place.job), zone_of(&planned[index as usize])?)),
-            _ => None,
-        })
-        .collect();
-    let cloud_of = |kind: &Kind| state.settings.rules.sizes[kind.size].cloud;
-    for place in plan.wide_places() {
+/// One for each create.
+fn kinds(state: &State, plan: &Plan) -> Vec<Kind> {
+    let kind = |create: &Create| {
+        let zones = &state.settings.clouds[state.settings.rules.sizes[create.size].cloud].zones;
+        Kind { size: create.size, together: None, zone: create.zone.map(|zone| zones[usize::from(zone)].clone()) }
+    };
+    let mut kinds: Vec<Kind> = plan.creates.iter().map(kind).collect();
+    for place in plan.wide_places().take_while(|_| !plan.creates.is_empty()) {
         if let Host::New(index) = place.host {
-            let kind = &mut kinds[index as usize];
-            let anchor = anchors.get(id(place.job)).filter(|zone| clouds[cloud_of(kind)].zones.contains(zone));
-            kind.zone = kind.zone.take().or(anchor.map(|&zone| zone.clone()));
-            kind.together.get_or_insert((place.job, plan.queue.waiting[place.job as usize].shape.nodes as usize));
+            let nodes = plan.queue.waiting[place.job as usize].shape.nodes as usize;
+            kinds[index as usize].together.get_or_insert((place.job, nodes));
         }
     }
-    let shared_zones: Vec<Option<Name>> = (0..clouds.len())
-        .map(|cloud| {
-            let unanchored =
-                kinds.iter().filter(|kind| kind.together.is_some() && kind.zone.is_none() && cloud_of(kind) == cloud);
-            best_zone(state, cloud, &unanchored.map(|kind| kind.size).collect::<Vec<_>>())
-        })
-        .collect();
-    for kind in kinds.iter_mut().filter(|kind| kind.zone.is_none()) {
-        let cloud = cloud_of(kind);
-        kind.zone =
-            if kind.together.is_some() { shared_zones[cloud].clone() } else { best_zone(state, cloud, &[kind.size]) };
-    }
     kinds
-}
-
-/// The first zone that has refused none of `sizes`, or else the one that did so longest ago.
-fn best_zone(state: &State, cloud: usize, sizes: &[usize]) -> Option<Name> {
-    let full_until = |zone: &&Name| {
-        let keys = sizes.iter().map(|&size| (cloud, state.settings.rules.sizes[size].name.clone()));
-        keys.map(|size| state.availability.zone_full_until(&size, zone, state.now)).max()
-    };
-    state.settings.clouds[cloud].zones.iter().min_by_key(full_until).cloned()
 }

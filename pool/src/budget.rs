@@ -5,7 +5,7 @@
 
 use std::time::Duration;
 
-use nodetide_planner::{Cap, CloudTerms, Job, JobReason, Limits, Money, Order, Pause, Plan, Stage, Time};
+use nodetide_planner::{CloudTerms, Job, Money, Order, Plan, Stage, Time};
 use rustc_hash::FxHashSet;
 use slotmap::SecondaryMap;
 
@@ -21,8 +21,6 @@ const HOUR: Duration = Duration::from_hours(1);
 /// What the budget made of the last round.
 #[derive(Clone, Default)]
 pub(crate) struct BudgetGuard {
-    /// Below the config's `max_total_price`.
-    ceiling: Option<Money>,
     /// Nodes on which the budget would not pay for a new job, so they are drained.
     unfunded: FxHashSet<NodeId>,
     reserved: Money,
@@ -72,9 +70,8 @@ impl BudgetGuard {
     }
 
     /// Marks the nodes to drain, and returns the limits that the planner is to keep.
-    pub fn apply(&mut self, state: &mut State) -> Limits {
-        let limits = state.settings.rules.limits;
-        let Some(budget) = state.settings.spend.budget else { return limits };
+    pub fn apply(&mut self, state: &mut State) -> Option<Money> {
+        let budget = state.settings.spend.budget?;
         remember_limits(state);
         let (longest, margin, period_end) = (longest_limit(state), margin(state), state.billing.period.end);
         state.wake_at(period_end);
@@ -101,8 +98,7 @@ impl BudgetGuard {
             true => Money::ZERO,
             false => affordable_price(state, left, longest, ends),
         };
-        self.ceiling = Some(state.ledger.total_price() + more).filter(|&ceiling| ceiling < limits.max_total_price);
-        Limits { max_total_price: self.ceiling.unwrap_or(limits.max_total_price), ..limits }
+        Some(state.ledger.total_price() + more)
     }
 
     /// Lets nodes stay open while `left` pays for it: first those that are, and of those the cheapest to keep.
@@ -127,29 +123,8 @@ impl BudgetGuard {
         }
     }
 
-    /// The planner took the budget's ceiling for the config's cap.
-    pub fn relabel_reasons(&mut self, state: &State, plan: &mut Plan, may_buy: bool) {
-        self.is_limiting = !self.unfunded.is_empty();
-        let Some(lowered) = self.ceiling else { return };
-        let limits = state.settings.rules.limits;
-        self.is_limiting |= may_buy && state.ledger.len() + plan.creates.len() < limits.min_nodes as usize;
-        for reason in &mut plan.reasons {
-            match reason {
-                JobReason::BeyondCap { price, cap: Cap::Price { max }, .. } if *price > limits.max_total_price => {
-                    *max = limits.max_total_price;
-                }
-                JobReason::BeyondCap { cap, .. }
-                | JobReason::Blocked { cap }
-                | JobReason::MakingRoom { cap }
-                | JobReason::AwaitsTeardown { cap }
-                    if *cap == (Cap::Price { max: lowered }) =>
-                {
-                    *reason = JobReason::Paused { pause: Pause::Budget };
-                    self.is_limiting = true;
-                }
-                _ => {}
-            }
-        }
+    pub fn note_plan(&mut self, plan: &Plan) {
+        self.is_limiting = plan.is_budget_limiting || !self.unfunded.is_empty();
     }
 
     pub fn spending(&self, state: &State) -> Spending {
@@ -292,7 +267,7 @@ mod tests {
         state.settings.spend.budget = Some(Budget { amount: money(5), longest_job: HOUR * 2 });
         let nodes = ["a", "b", "c"].map(|name| ready(&mut state, name));
         let mut guard = BudgetGuard::default();
-        assert_eq!(guard.apply(&mut state).max_total_price, money(3));
+        assert_eq!(guard.apply(&mut state), Some(money(3)));
         assert_eq!(nodes.map(|node| guard.is_unfunded(node)), [false, false, true]);
     }
 }

@@ -1,19 +1,29 @@
 //! Asks the planner, has the plan checked, and enters it in the ledger.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
+use std::time::Duration;
 
 use nodetide_planner::{
-    ForeignNode, NodeReason, Order, Pause, Plan, Planner, Resources, Site, Time, Verdict, World, check,
+    ForeignNode, Learnt, Money, Node as PlannedNode, Pause, Plan, Planner, Queue, Resources, Time, Verdict, World,
+    check,
 };
 
 use crate::budget::BudgetGuard;
-use crate::node::NodeId;
+use crate::node::{Node, NodeId};
 use crate::state::State;
 use crate::{Mode, Phase, Settings, batches};
 
+/// The journal's key for what the planner has learnt, and how often that is stored while the queue changes.
+pub(crate) const LEARNT_KEY: &str = "learnt";
+const LEARNT_PERIOD: Duration = Duration::from_mins(5);
+/// What was learnt at a time further ahead than this is dropped: the clock has been set back, and it would not fade.
+const TOLERATED_CLOCK_STEP: Duration = Duration::from_hours(1);
+
 pub(crate) struct Planning {
     pub planner: Planner,
+    /// When what it has learnt was last stored, and the queue at that time.
+    stored: (Time, Weak<Queue>),
     pub budget: BudgetGuard,
     /// The cluster's word on what the sizes offer, as the planner has it.
     capacities: Option<Arc<[Resources]>>,
@@ -30,9 +40,11 @@ pub(crate) struct Planning {
 }
 
 impl Planning {
-    pub fn new(settings: &Settings, seed: u64) -> Self {
+    pub fn new(settings: &Settings, learnt: Option<Learnt>, seed: u64, now: Time) -> Self {
+        let learnt = learnt.filter(|learnt| learnt.at <= now + TOLERATED_CLOCK_STEP).unwrap_or_default();
         Self {
-            planner: Planner::new(settings.rules.clone()),
+            planner: Planner::restore(settings.rules_with_zones(), learnt),
+            stored: (now, Weak::new()),
             budget: BudgetGuard::default(),
             capacities: None,
             last_plan: None,
@@ -45,7 +57,7 @@ impl Planning {
     }
 
     pub fn reload(&mut self, settings: &Settings) {
-        self.planner.set_rules(settings.rules.clone());
+        self.planner.set_rules(settings.rules_with_zones());
         (self.capacities, self.budget) = Default::default();
         // Readers keep its reasons until the next plan, but its purchases name the old sizes.
         if let Some(plan) = &mut self.last_plan {
@@ -55,12 +67,19 @@ impl Planning {
 
     pub fn set_capacities(&mut self, settings: &Settings, capacities: Option<Arc<[Resources]>>) {
         if capacities != self.capacities {
-            let mut rules = settings.rules.clone();
+            let mut rules = settings.rules_with_zones();
             if let Some(capacities) = capacities.as_ref().filter(|capacities| capacities.len() == rules.sizes.len()) {
                 rules.sizes.iter_mut().zip(capacities.iter()).for_each(|(size, capacity)| size.capacity = *capacity);
             }
             self.planner.set_rules(rules);
             self.capacities = capacities;
+        }
+    }
+
+    pub fn store_learnt(&mut self, state: &mut State) {
+        self.stored = (state.now, Arc::downgrade(self.planner.queue()));
+        if state.recorder.keeps_history() {
+            state.recorder.store(LEARNT_KEY, &self.planner.learnt(state.now));
         }
     }
 
@@ -77,13 +96,15 @@ impl Planning {
         if state.phase == Phase::Starting && state.sources.has_first_picture(state.now) {
             state.phase = Phase::Running;
         }
-        self.planner.set_limits(self.budget.apply(state));
-        let (ids, mut nodes): (Vec<_>, Vec<_>) = state.ledger.iter().map(|(id, node)| (id, node.for_planner())).unzip();
-        // To the planner, the budget's drains are orders like an operator's.
-        for (_, node) in ids.iter().zip(&mut nodes).filter(|(id, _)| self.budget.is_unfunded(**id)) {
-            node.order = node.order.or(Some(Order::Drain));
+        if state.now >= self.stored.0 + LEARNT_PERIOD && self.stored.1.as_ptr() != Arc::as_ptr(self.planner.queue()) {
+            self.store_learnt(state);
         }
-        let Some(mut plan) = self.make_plan(state, &nodes, foreign) else { return };
+        let budget_price = self.budget.apply(state);
+        let for_planner = |(id, node): (NodeId, &Node)| {
+            (id, PlannedNode { over_budget: self.budget.is_unfunded(id), ..node.for_planner() })
+        };
+        let (ids, nodes): (Vec<_>, Vec<_>) = state.ledger.iter().map(for_planner).unzip();
+        let Some(mut plan) = self.make_plan(state, &nodes, foreign, budget_price) else { return };
         state.wake_at(plan.revisit);
         if state.settings.dry_run {
             self.report_dry_run(state, &plan);
@@ -92,7 +113,7 @@ impl Planning {
             apply(state, id, verdict);
         }
         if !state.settings.dry_run {
-            batches::request(state, &plan, &nodes, &mut self.random);
+            batches::request(state, &plan, &mut self.random);
         }
         (self.last_plan, self.is_plan_fresh) = (Some(plan), true);
     }
@@ -100,17 +121,16 @@ impl Planning {
     fn make_plan(
         &mut self,
         state: &mut State,
-        nodes: &[nodetide_planner::Node],
+        nodes: &[PlannedNode],
         foreign: &[ForeignNode],
+        budget_price: Option<Money>,
     ) -> Option<Plan> {
         let pause = pause(state);
         let (now, settings) = (state.now, &state.settings);
         let (bars, bars_end) = state.availability.bars(&settings.rules, nodes, now);
         state.wake_at(bars_end);
         let stale_clouds: Vec<usize> = (0..settings.clouds.len()).filter(|&cloud| !state.knows_cloud(cloud)).collect();
-        let full_sites: Vec<Site> = (state.availability.full_zones(now))
-            .filter_map(|(cloud, zone)| Some(Site { cloud, zone: Some(settings.find_zone(cloud, Some(zone))?) }))
-            .collect();
+        let full_zones = state.availability.full_zones(settings, now);
         let world = World {
             now,
             nodes,
@@ -121,12 +141,12 @@ impl Planning {
             bars: &bars,
             pause,
             wind_down: (state.recorder.pool.mode == Mode::Down).then_some(Pause::Down),
-            has_zones: settings.clouds.iter().any(|cloud| cloud.zones.len() > 1),
-            full_sites: &full_sites,
+            full_zones: &full_zones,
+            budget_price,
         };
-        let mut plan = self.planner.plan(&world);
+        let plan = self.planner.plan(&world);
         self.rejection = check(self.planner.rules(), &world, &plan).err().map(|violation| violation.to_string());
-        self.budget.relabel_reasons(state, &mut plan, world.why_not_buy().is_none());
+        self.budget.note_plan(&plan);
         self.rejection.is_none().then_some(plan)
     }
 
@@ -163,10 +183,6 @@ fn pause(state: &mut State) -> Option<Pause> {
 }
 
 fn apply(state: &mut State, id: NodeId, Verdict { action, reason }: Verdict) {
-    let reason = match reason {
-        NodeReason::Ordered if state.ledger[id].record.order.is_none() => NodeReason::WindDown { pause: Pause::Budget },
-        reason => reason,
-    };
     let action = action.filter(|_| state.phase == Phase::Running && !state.settings.dry_run);
     let knows_nodes = state.knows_nodes();
     let retry = state.change(id, |node| {

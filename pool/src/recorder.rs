@@ -57,7 +57,6 @@ impl Recorder {
     }
 
     /// [`StoredState::value`](crate::StoredState::value) has it at the next start. JSON's maps need keys that are text.
-    #[cfg_attr(not(test), expect(dead_code))]
     pub fn store(&mut self, key: &str, value: &impl Serialize) {
         if self.keeps_history {
             self.values.insert(key.into(), serde_json::to_string(value).expect("a stored value is plain data"));

@@ -20,6 +20,13 @@ pub struct Settings {
 }
 
 impl Settings {
+    /// `rules`, with the zones that the clouds' drivers have.
+    pub fn rules_with_zones(&self) -> Rules {
+        let mut rules = self.rules.clone();
+        rules.clouds.iter_mut().zip(&self.clouds).for_each(|(terms, cloud)| terms.zones.clone_from(&cloud.zones));
+        rules
+    }
+
     pub(crate) fn find_size(&self, cloud: usize, name: &str) -> Option<usize> {
         self.rules.sizes.iter().position(|size| size.cloud == cloud && size.name == name)
     }

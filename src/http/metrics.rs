@@ -64,7 +64,7 @@ impl Metrics {
     fn add_queue(&mut self, Snapshot { quote, jobs_waiting, .. }: &Snapshot) {
         let mut by_kind = FxHashMap::default();
         let mut previous = None;
-        for (job, reason) in quote.queue.waiting.iter().zip(&quote.reasons) {
+        for (job, reason) in quote.queue.waiting.iter().zip(quote.reasons.iter()) {
             // Neighbours that share an id are one job.
             if previous.replace(&job.id) != Some(&job.id) {
                 by_kind.entry(mem::discriminant(reason)).or_insert((reason, 0.0)).1 += f64::from(job.count);

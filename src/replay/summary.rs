@@ -72,7 +72,7 @@ impl Summary {
             let offered = area(node_steps(replay, |node| part(node.size.capacity).into()));
             (offered > 0.0).then(|| area(job_steps(replay, part, running)) / offered)
         };
-        let left = replay.left.queue.waiting.iter().zip(&replay.left.reasons);
+        let left = replay.left.queue.waiting.iter().zip(replay.left.reasons.iter());
         let left = left.map(|(job, reason)| NeverRan { id: job.id.clone(), reason: why_never_ran(reason) });
         let blocked = history.jobs.iter().filter(|job| job.submission.at == Time::NEVER).map(|job| NeverRan {
             id: job.submission.job.id.clone(),

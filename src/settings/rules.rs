@@ -64,6 +64,7 @@ pub fn scaling(table: &ScalingTable, default: Scaling) -> Result<Scaling, Proble
         blocked_timeout: table.blocked_timeout.map_or(default.blocked_timeout, |given| given.0),
         stall_timeout: table.stall_timeout.map_or(default.stall_timeout, |given| given.0),
         shutdown_windows,
+        ..default
     })
 }
 

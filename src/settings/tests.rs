@@ -82,6 +82,7 @@ fn every_key_reaches_its_setting() {
         blocked_timeout: s(4),
         stall_timeout: s(5),
         shutdown_windows: vec![s(0), s(61)],
+        ..Scaling::default()
     };
     let size = Size {
         name: "m.large".into(),
@@ -102,7 +103,8 @@ fn every_key_reaches_its_setting() {
         zones: vec!["b".into(), "a".into()],
         ..CloudSettings::default()
     };
-    let terms = CloudTerms { name: "main".into(), max_nodes: Some(3), billing_minimum: s(9), billing_period: s(10) };
+    let terms =
+        CloudTerms { max_nodes: Some(3), billing_minimum: s(9), billing_period: s(10), ..CloudTerms::new("main") };
     assert_eq!((rules.scaling, rules.sizes, rules.clouds, clouds), (scaling, vec![size], vec![terms], vec![cloud]));
     let (queue, nodes) = (Some(s(1)), Some(s(2)));
     assert_eq!(polling, Polling { queue, nodes, cloud: None, max_backoff: s(3), stale_after: s(4), watchdog: s(5) });

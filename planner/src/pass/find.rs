@@ -1,102 +1,143 @@
 //! Looks for the rooms that one copy of a job would get, without taking them.
 
+use std::cell::OnceCell;
 use std::cmp::Reverse;
+use std::collections::BTreeSet;
 use std::ops::Range;
 
-use super::Pass;
-use crate::rooms::Readiness;
-use crate::usage::Usage;
-use crate::{Money, Node, Site};
+use super::Context;
+use super::seating::{Seating, Use};
+use crate::market::Fit;
+use crate::room::Readiness;
+use crate::usage::{Limit, Usage};
+use crate::{Host, Money, Node, Site};
 
 #[derive(Clone, Default)]
 pub(super) struct Found {
     /// Each with the row that it is for.
     pub rooms: Vec<(u32, usize)>,
-    pub lacking: Lacking,
+    pub unmet: Unmet,
 }
 
-/// The nodes that are yet to be bought.
+/// The nodes that one copy of a job still needs.
 #[derive(Clone, Default)]
-pub(super) struct Lacking {
+pub(super) struct Unmet {
     /// Rows, each with a number of nodes.
     pub rows: Vec<(u32, u32)>,
-    /// They must all come from this one.
-    pub cloud: Option<usize>,
+    /// They must all be bought there.
+    pub site: Option<Site>,
 }
 
-impl Pass<'_> {
-    pub(super) fn find(&mut self, rows: &Range<u32>, found: &mut Found) {
-        self.find_at(rows, None, found);
-        if self.demand.is_wide(rows) && (self.world.has_zones || self.rules.clouds.len() > 1) {
-            let starts_anyway = found.rooms.iter().all(|&(_, room)| self.rooms.get(room).readiness == Readiness::Open);
-            if !(starts_anyway && found.lacking.rows.is_empty()) {
-                *found = self.find_at_one_site(rows);
+impl Unmet {
+    pub fn on_sale<'a>(&self, cx: &Context<'a>, row: u32) -> impl Iterator<Item = &'a Fit> + use<'a> {
+        cx.market.on_sale(cx.demand.shape(row), self.site)
+    }
+
+    /// Adds the cheapest such nodes to `usage`.
+    pub fn buy(&self, cx: &Context<'_>, usage: &mut Usage<'_>) -> Result<(), Limit> {
+        self.rows.iter().try_for_each(|&(row, nodes)| usage.buy_any(self.on_sale(cx, row).map(|fit| fit.size), nodes))
+    }
+
+    /// What stops them from being added to `usage`.
+    pub fn first_limit(&self, cx: &Context<'_>, usage: &Usage<'_>) -> Option<Limit> {
+        if let &[(row, nodes)] = &self.rows[..]
+            && self.on_sale(cx, row).next().is_some_and(|fit| usage.allows(fit.size).0 >= nodes)
+        {
+            return None;
+        }
+        self.buy(cx, &mut usage.clone()).err()
+    }
+}
+
+pub(super) struct Search<'a, 'p> {
+    pub cx: &'p Context<'a>,
+    pub seating: &'p mut Seating<'a>,
+    pub usage: &'p Usage<'a>,
+    /// Where the pool has nodes, once a wide job has asked.
+    pub sites: &'p OnceCell<BTreeSet<Site>>,
+    pub rows: &'p Range<u32>,
+    /// Copies of this job and of later ones like it.
+    pub waiting: u64,
+}
+
+impl Search<'_, '_> {
+    pub fn find(&mut self, found: &mut Found) {
+        self.find_at(None, found);
+        let clouds = &self.cx.rules.clouds;
+        if self.cx.demand.is_wide(self.rows) && (clouds.len() > 1 || clouds.iter().any(|cloud| cloud.zones.len() > 1)) {
+            let is_open = |&(_, room): &(u32, usize)| self.seating.rooms.get(room).readiness == Readiness::Open;
+            if !(found.rooms.iter().all(is_open) && found.unmet.rows.is_empty()) {
+                *found = self.find_at_one_site();
             }
         }
     }
 
-    fn find_at(&mut self, rows: &Range<u32>, site: Option<Site>, found: &mut Found) {
+    fn find_at(&mut self, site: Option<Site>, found: &mut Found) {
         found.rooms.clear();
-        found.lacking.rows.clear();
-        found.lacking.cloud = site.map(|site| site.cloud);
-        for row in rows.clone() {
-            let id = self.demand.shape(row);
-            let shape = self.market.shape(id);
-            let of_other_rows = found.rooms.len();
+        found.unmet.rows.clear();
+        found.unmet.site = site;
+        for row in self.rows.clone() {
+            let (shape, of_other_rows) = (self.cx.shape(row), found.rooms.len());
             let mut lacking = shape.nodes;
-            let mut next = self.rooms.first(id, shape, site);
+            let mut next = self.seating.rooms.first(self.cx.demand.shape(row), shape, site);
             while let Some(room) = next {
                 let is_taken = found.rooms[..of_other_rows].iter().any(|&(_, taken)| taken == room);
                 if !is_taken && self.may_use(row, room) {
                     found.rooms.push((row, room));
                     lacking -= 1;
                 }
-                next = if lacking > 0 { self.rooms.search(room + 1, shape, site) } else { None };
+                next = if lacking > 0 { self.seating.rooms.search(room + 1, shape, site) } else { None };
             }
             if lacking > 0 {
-                found.lacking.rows.push((row, lacking));
+                found.unmet.rows.push((row, lacking));
             }
         }
     }
 
-    /// Once open, a node would take this job first, so one that it may not use is closed to later jobs too.
-    fn may_use(&mut self, row: u32, room: usize) -> bool {
-        if self.rooms.get(room).readiness != Readiness::Closed {
+    /// A guarded node is refused only to a job that could have a node of its own for less.
+    fn may_use(&self, row: u32, room: usize) -> bool {
+        let (cx, room) = (self.cx, self.seating.rooms.get(room));
+        let Host::Ours(index) = room.host else { return true };
+        if self.seating.uses[index as usize] != Use::Guarded {
             return true;
         }
-        let shape = self.demand.shape(row);
-        let jobs = self.planner.history.flow(shape).map_or(1, |flow| flow.waiting);
-        let may_use = self.is_worth_using(self.rooms.get(room), shape, jobs, || self.outlook(row));
-        if !may_use {
-            self.rooms.withdraw(room);
-        }
-        may_use
-    }
-
-    /// The daemon puts a pass's new nodes for wide jobs into one zone, which is not known yet.
-    fn sites(&mut self) -> Vec<Site> {
-        let (nodes, fresh) = (self.world.nodes, (0..self.rules.clouds.len()).map(Site::undecided));
-        let sites = self.sites.get_or_insert_with(|| nodes.iter().map(Node::site).chain(fresh).collect());
-        sites.iter().copied().collect()
+        let (node, shape) = (&cx.world.nodes[index as usize], cx.demand.shape(row));
+        let cheapest = cx.market.on_sale(shape, None).next();
+        cheapest.is_none_or(|fit| fit.price >= node.price || cx.market.bar(cx.market.fits(shape)[0].size).is_some())
+            || cx.tradeoffs().is_worth_opening(node, room, cx.demand.row(row), shape, self.waiting)
     }
 
     /// A wide job's nodes come from one cloud and zone: where it can be completed, with the least left to buy.
-    fn find_at_one_site(&mut self, rows: &Range<u32>) -> Found {
-        let options = self.sites().into_iter().filter_map(|site| {
+    fn find_at_one_site(&mut self) -> Found {
+        let cx = self.cx;
+        let fresh: Vec<Site> = (0..cx.rules.clouds.len()).map(|cloud| fresh_site(cx, self.rows, cloud)).collect();
+        let of_pool = self.sites.get_or_init(|| cx.world.nodes.iter().map(Node::site).collect());
+        let others = of_pool.iter().filter(|site| !fresh.contains(site));
+        let options = fresh.iter().chain(others).filter_map(|&site| {
             let mut found = Found::default();
-            self.find_at(rows, Some(site), &mut found);
-            if !found.lacking.rows.is_empty() && self.world.full_sites.contains(&site) {
+            self.find_at(Some(site), &mut found);
+            let unmet = &found.unmet;
+            let is_closed = cx.market.full_until(site, None).is_some() || site.zone.is_none();
+            if !unmet.rows.is_empty() && is_closed && !fresh.contains(&site) {
                 return None;
             }
-            let is_blocked = self.first_limit(&self.usage, &found.lacking).is_some();
-            let is_hopeless = is_blocked && self.first_limit(&Usage::empty(self.rules), &found.lacking).is_some();
-            let cheapest =
-                |&(row, nodes): &(u32, u32)| Some(self.on_sale(row, found.lacking.cloud).next()?.price * nodes);
-            let price: Money = found.lacking.rows.iter().filter_map(cheapest).sum();
+            let is_blocked = unmet.first_limit(cx, self.usage).is_some();
+            let is_hopeless = is_blocked && unmet.first_limit(cx, &Usage::empty(cx.rules)).is_some();
+            let cheapest = |&(row, nodes): &(u32, u32)| Some(unmet.on_sale(cx, row).next()?.price * nodes);
+            let price: Money = unmet.rows.iter().filter_map(cheapest).sum();
             // Under a cap it stays where it has a foothold, or it would give up each node that was emptied for it.
             let rooms = Reverse(found.rooms.len());
             Some(((is_hopeless, is_blocked.then_some(rooms), price, rooms), found))
         });
         options.min_by_key(|(rank, _)| *rank).map(|(_, found)| found).unwrap_or_default()
     }
+}
+
+/// Where in a cloud a wide job would start afresh: the first zone that suits all its parts and has refused nothing
+/// lately, or else the one that did so longest ago. Parts that ask for different zones get them.
+pub(super) fn fresh_site(cx: &Context<'_>, rows: &Range<u32>, cloud: usize) -> Site {
+    let suits =
+        |&site: &Site| rows.clone().all(|row| cx.market.on_sale(cx.demand.shape(row), Some(site)).next().is_some());
+    let best = cx.market.sites_of(cloud).filter(suits).min_by_key(|&site| cx.market.full_until(site, None));
+    best.unwrap_or(Site { cloud, zone: None })
 }

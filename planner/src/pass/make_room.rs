@@ -2,35 +2,65 @@
 
 use std::cmp::Reverse;
 use std::ops::Range;
+use std::time::Duration;
 
 use rustc_hash::FxHashMap;
 
-use super::find::{Found, Lacking};
-use super::{Pass, close, retire};
-use crate::market::ShapeId;
+use super::cart::Cart;
+use super::find::{Found, Unmet, fresh_site};
+use super::seating::Seating;
+use super::{Context, Due};
 use crate::usage::{Limit, Usage};
-use crate::{Host, JobReason, Node, NodeReason, Stage};
+use crate::{Host, Name, Node, Queue, Site, Stage, Time};
 
+/// However dear the drain, no job is blocked longer before it begins.
+const LONGEST_BLOCK: Duration = Duration::from_hours(24);
+
+/// The jobs that have been the most urgent one that a cap blocked.
 #[derive(Default)]
-pub(super) struct Contention<'a> {
-    /// Use of the caps once the teardowns have ended and the jobs that wait for them have their nodes.
-    projected: Option<Usage<'a>>,
-    /// Limits under which no more room can be made in this pass.
-    exhausted: Vec<Limit>,
-    /// The row of the job for which the pool's headroom is kept, and whether from its equals too.
-    pub first_in_line: Option<(u32, bool)>,
-    /// Later jobs of these shapes fare no better.
-    pub refused: FxHashMap<ShapeId, JobReason>,
-    /// What is left of the idle [`candidates`](Pass::candidates), kept from one job to the next.
-    idle: Option<Vec<usize>>,
-    pub is_contended: bool,
-    pub newly_blocked: Vec<u32>,
+pub(super) struct Blocked(FxHashMap<Name, Block>);
+
+#[derive(Clone, Copy)]
+struct Block {
+    since: Time,
+    /// Of the job. Once a copy has started, the next begins its own wait.
+    count: u32,
+    /// Busy nodes have been drained for it, which is not to be undone by second thoughts.
+    is_draining: bool,
 }
 
-impl Contention<'_> {
-    pub fn keeps_headroom(&self) -> bool {
-        self.first_in_line.is_some()
+impl Blocked {
+    pub fn observe(&mut self, queue: &Queue) {
+        if !self.0.is_empty() {
+            let still_waiting = queue.waiting.iter().filter_map(|job| {
+                Some((job.id.clone(), *self.0.get(&job.id).filter(|block| block.count <= job.count)?))
+            });
+            self.0 = still_waiting.collect();
+        }
     }
+
+    pub fn note(&mut self, cx: &Context<'_>, blocked: &[u32], draining: &[u32]) {
+        for (job, is_draining) in blocked.iter().map(|row| (cx.demand.row(*row), draining.contains(row))) {
+            let new = Block { since: cx.world.now, count: job.count, is_draining };
+            self.0.entry(job.id.clone()).or_insert(new).is_draining |= is_draining;
+        }
+    }
+}
+
+/// How the jobs that the caps stop have fared so far in a pass. Jobs are named by their first rows.
+#[derive(Default)]
+pub(super) struct Contention {
+    /// The first job that a cap of the whole pool stops. Less urgent jobs get no nodes.
+    pub first_blocked: Option<u32>,
+    /// The first job for which room is being made. No job gets what that one will need.
+    pub first_cleared: Option<u32>,
+    /// The first in line at some limit, and those of them for which busy nodes are drained.
+    pub blocked: Vec<u32>,
+    pub draining: Vec<u32>,
+    /// Limits under which no more room can be made in this pass.
+    exhausted: Vec<Limit>,
+    /// What is left of the idle [`candidates`](RoomMaker::candidates), kept from one job to the next.
+    idle: Option<Vec<usize>>,
 }
 
 /// Nodes that would let one more copy of a job run.
@@ -43,103 +73,137 @@ struct Clearance<'a> {
     is_pool_wide: bool,
 }
 
-impl<'a> Pass<'a> {
+/// For one job that `limit` stops.
+pub(super) struct RoomMaker<'a, 'p> {
+    pub cx: &'p Context<'a>,
+    pub seating: &'p mut Seating<'a>,
+    pub cart: &'p mut Cart<'a>,
+    pub contention: &'p mut Contention,
+    pub rows: &'p Range<u32>,
+    pub found: &'p Found,
+    pub limit: Limit,
+}
+
+impl<'a> RoomMaker<'a, '_> {
     /// Whether teardowns under way and idle nodes make room for one copy. If so, those nodes are retired.
-    pub(super) fn clear_idle(&mut self, rows: &Range<u32>, found: &Found, limit: Limit) -> bool {
-        if self.is_exhausted(limit) {
-            return false;
-        }
-        let Some(clearance) = self.clearance(rows, found, false) else { return false };
-        self.clear(rows, limit, clearance);
-        true
+    pub fn clear_idle(&mut self) -> bool {
+        let clearance = if self.is_exhausted() { None } else { self.clearance(false) };
+        clearance.map(|clearance| self.clear(clearance)).is_some()
     }
 
-    fn is_exhausted(&self, limit: Limit) -> bool {
-        self.contention.exhausted.iter().any(|done| *done == limit || done.is_pool_wide())
+    fn is_exhausted(&self) -> bool {
+        self.contention.exhausted.iter().any(|done| *done == self.limit || done.is_pool_wide())
     }
 
-    /// Drains busy nodes for the most urgent blocked job, once it has been that for `blocked_timeout`.
-    pub(super) fn clear_busy(&mut self, rows: &Range<u32>, found: &Found, limit: Limit) -> bool {
-        if self.is_exhausted(limit) {
+    /// Drains busy nodes for the most urgent blocked job, once it has been that for long enough.
+    pub fn clear_busy(&mut self, blocked: &Blocked, due: &mut Due) -> bool {
+        if self.is_exhausted() {
             return false;
         }
-        self.contention.exhausted.push(limit);
-        let since = self.planner.blocked_since.get(&self.demand.row(rows.start).id).map(|(_, since)| *since);
-        if since.is_none() {
-            self.contention.newly_blocked.push(rows.start);
+        let (cx, row) = (self.cx, self.rows.start);
+        self.contention.blocked.push(row);
+        let block = blocked.0.get(&cx.demand.row(row).id);
+        let since = block.map_or(cx.world.now, |block| block.since);
+        let mut begins = since + cx.rules.scaling.blocked_timeout;
+        if cx.world.now >= begins {
+            // If nothing that we may drain would do, keeping headroom for it would only starve the rest.
+            let Some(clearance) = self.clearance(true) else { return false };
+            if cx.is_auto && block.is_some_and(|block| !block.is_draining) {
+                begins = since + self.break_even(&clearance);
+            }
+            if cx.world.now >= begins {
+                self.contention.exhausted.push(self.limit);
+                self.contention.draining.push(row);
+                self.clear(clearance);
+                return true;
+            }
         }
-        let due = since.unwrap_or(self.world.now) + self.rules.scaling.blocked_timeout;
-        if self.world.now < due {
-            self.revisit_at(due);
-        } else if let Some(clearance) = self.clearance(rows, found, true) {
-            self.clear(rows, limit, clearance);
-            return true;
-        } else {
-            // Nothing that we may drain would do, so keeping headroom for it would only starve the rest.
-            self.contention.exhausted.pop();
-            return false;
-        }
-        if limit.is_pool_wide() {
-            self.contention.first_in_line.get_or_insert((rows.start, false));
+        due.revisit_at(begins);
+        self.contention.exhausted.push(self.limit);
+        if self.limit.is_pool_wide() {
+            self.contention.first_blocked.get_or_insert(row);
         }
         false
     }
 
+    /// The wait that costs as much as the drain would. Jobs that are less urgent than this one do not count.
+    fn break_even(&self, clearance: &Clearance<'_>) -> Duration {
+        let cx = self.cx;
+        let alone = |row: u32| cx.market.prices(cx.demand.shape(row)).map_or(0.0, |prices| prices.alone);
+        let of_job: f64 = self.rows.clone().map(|row| alone(row) * f64::from(cx.shape(row).nodes)).sum();
+        let priority = cx.demand.row(self.rows.start).priority;
+        let nodes = clearance.kept.iter().chain(&clearance.retired).map(|&index| &cx.world.nodes[index]);
+        let of_equals =
+            nodes.filter(|node| cx.history.tenants(node).iter().any(|tenant| tenant.job.priority >= priority));
+        let lost: f64 = of_equals.map(|node| self.drain_hours(node) * node.price.as_f64().min(of_job)).sum();
+        let seconds = cx.tuning().drain_margin * lost / of_job * 3600.0;
+        Duration::try_from_secs_f64(seconds).map_or(LONGEST_BLOCK, |wait| wait.min(LONGEST_BLOCK))
+    }
+
+    fn drain_hours(&self, node: &Node) -> f64 {
+        self.cx.tradeoffs().hours_until_empty(node) * (1.0 + f64::from(node.jobs.max(1)).ln())
+    }
+
     /// The nodes that the job has room on are kept for it, unless they are so dear that the rest cannot be bought.
     /// Then a wide job starts afresh, in any cloud.
-    fn clearance(&mut self, rows: &Range<u32>, found: &Found, with_busy: bool) -> Option<Clearance<'a>> {
-        let ours: Vec<usize> = self.found_nodes(found).filter(|&index| !self.claimed[index]).collect();
+    fn clearance(&mut self, with_busy: bool) -> Option<Clearance<'a>> {
+        let (cx, unmet) = (self.cx, &self.found.unmet);
+        let ours = self.found.rooms.iter().filter_map(|&(_, room)| match self.seating.rooms.get(room).host {
+            Host::Ours(index) => self.seating.uses[index as usize].is_free().then_some(index as usize),
+            _ => None,
+        });
+        let ours: Vec<usize> = ours.collect();
         let mut candidates = if with_busy { None } else { self.contention.idle.take() };
-        if let Some(clearance) = self.choose(found.lacking.clone(), ours, &mut candidates, with_busy, true) {
+        if let Some(clearance) = self.choose(unmet.clone(), ours, &mut candidates, with_busy, true) {
             self.contention.idle = candidates.filter(|_| !with_busy);
             return Some(clearance);
         }
-        if !self.demand.is_wide(rows) {
+        if !cx.demand.is_wide(self.rows) {
             return None;
         }
-        let nodes = |row| (row, self.market.shape(self.demand.shape(row)).nodes);
-        let everything: Vec<(u32, u32)> = rows.clone().map(nodes).collect();
-        let own = found.lacking.cloud;
-        let others = (0..self.rules.clouds.len()).map(Some).filter(|&cloud| own.is_some() && cloud != own);
-        let afresh =
-            |cloud| self.choose(Lacking { rows: everything.clone(), cloud }, Vec::new(), &mut None, with_busy, false);
-        std::iter::once(own).chain(others).find_map(afresh)
+        let rows: Vec<(u32, u32)> = self.rows.clone().map(|row| (row, cx.shape(row).nodes)).collect();
+        let own = unmet.site.map(|site| site.cloud);
+        let others = (0..cx.rules.clouds.len()).map(Some).filter(|&cloud| own.is_some() && cloud != own);
+        std::iter::once(own).chain(others).find_map(|cloud| {
+            let site = cloud.map(|cloud| fresh_site(cx, self.rows, cloud));
+            self.choose(Unmet { rows: rows.clone(), site }, Vec::new(), &mut None, with_busy, false)
+        })
     }
 
     /// The fewest nodes, the easiest to empty first, that make room for what one copy lacks.
     fn choose(
         &self,
-        mut lacking: Lacking,
+        mut unmet: Unmet,
         kept: Vec<usize>,
         candidates: &mut Option<Vec<usize>>,
         with_busy: bool,
         may_keep: bool,
     ) -> Option<Clearance<'a>> {
-        let projected = self.contention.projected.clone().unwrap_or_else(|| self.usage_after_teardowns());
-        let mut clearance = Clearance { kept, retired: Vec::new(), projected, is_pool_wide: false };
+        let (cx, nodes) = (self.cx, self.cx.world.nodes);
+        let mut clearance =
+            Clearance { kept, retired: Vec::new(), projected: self.cart.projected.clone(), is_pool_wide: false };
         let (mut passed_over, mut last_limit) = (Vec::new(), None);
-        while let Some(limit) = self.first_limit(&clearance.projected, &lacking) {
-            let candidates = candidates.get_or_insert_with(|| self.candidates(lacking.rows[0].0, with_busy));
+        while let Some(limit) = unmet.first_limit(cx, &clearance.projected) {
+            let candidates = candidates.get_or_insert_with(|| self.candidates(unmet.rows[0].0, with_busy));
             // Nodes that were no help with one cap may be with the next.
             if last_limit.replace(limit) != Some(limit) {
                 candidates.extend(passed_over.drain(..).rev());
             }
             let index = candidates.pop()?;
-            let node = &self.world.nodes[index];
-            if self.claimed[index] || self.verdicts[index].is_some() || clearance.kept.contains(&index) {
+            let node = &nodes[index];
+            if !self.seating.uses[index].is_free() || clearance.kept.contains(&index) {
                 continue;
             }
-            let is_with_peers = lacking.cloud.is_none_or(|cloud| {
-                node.cloud == cloud
-                    && clearance.kept.first().is_none_or(|&peer| self.world.nodes[peer].zone == node.zone)
+            let is_with_peers = unmet.site.is_none_or(|Site { cloud, .. }| {
+                node.cloud == cloud && clearance.kept.first().is_none_or(|&peer| nodes[peer].zone == node.zone)
             });
             let is_worth_keeping =
                 |&(row, _): &(u32, u32)| may_keep && is_with_peers && node.jobs > 0 && self.would_hold(node, row);
-            if let Some(part) = lacking.rows.iter().position(is_worth_keeping) {
-                lacking.rows[part].1 -= 1;
-                lacking.rows.retain(|&(_, nodes)| nodes > 0);
+            if let Some(part) = unmet.rows.iter().position(is_worth_keeping) {
+                unmet.rows[part].1 -= 1;
+                unmet.rows.retain(|&(_, nodes)| nodes > 0);
                 clearance.kept.push(index);
-            } else if limit.counts(node) || self.stops_a_dearer_size(node, &clearance.projected, &lacking) {
+            } else if limit.counts(node) || self.stops_a_dearer_size(node, &clearance.projected, &unmet) {
                 clearance.is_pool_wide |= limit.is_pool_wide();
                 clearance.projected.release(node);
                 clearance.retired.push(index);
@@ -147,64 +211,57 @@ impl<'a> Pass<'a> {
                 passed_over.push(index);
             }
         }
-        self.buy_for_one_copy(&mut clearance.projected, &lacking).ok()?;
+        unmet.buy(cx, &mut clearance.projected).ok()?;
         Some(clearance)
     }
 
     /// The limit that is named is that of the cheapest size, and each other size may have its own.
-    fn stops_a_dearer_size(&self, node: &Node, usage: &Usage<'a>, lacking: &Lacking) -> bool {
+    fn stops_a_dearer_size(&self, node: &Node, usage: &Usage<'a>, unmet: &Unmet) -> bool {
         let mut exhausted = usage.clone();
-        let mut sizes = lacking.rows.iter().flat_map(|&(row, _)| self.on_sale(row, lacking.cloud));
-        self.buy_for_one_copy(&mut exhausted, lacking).is_err()
+        let mut sizes = unmet.rows.iter().flat_map(|&(row, _)| unmet.on_sale(self.cx, row));
+        unmet.buy(self.cx, &mut exhausted).is_err()
             && sizes.any(|fit| matches!(exhausted.allows(fit.size), (0, limit) if limit.counts(node)))
     }
 
     /// The best last. Nodes that are drained already come early, so that the choice is the same in the next pass.
     fn candidates(&self, row: u32, with_busy: bool) -> Vec<usize> {
-        let may_go = |node: &Node| {
+        let (world, prices) = (self.cx.world, self.cx.market.prices(self.cx.demand.shape(row)));
+        let may_go = |&index: &usize| {
+            let node = &world.nodes[index];
             let can_empty = node.is_in_service() || (with_busy && node.is_on_its_way());
-            can_empty && !node.named && node.order.is_none() && !self.world.cloud_is_stale(node.cloud)
+            let is_ours_to_take = !node.named && node.order.is_none() && !world.cloud_is_stale(node.cloud);
+            (with_busy || node.jobs == 0) && self.seating.uses[index].is_free() && can_empty && is_ours_to_take
         };
-        let eligible = self.unsettled().filter(|(_, node)| (with_busy || node.jobs == 0) && may_go(node));
-        let mut candidates: Vec<usize> = eligible.map(|(index, _)| index).collect();
+        let mut candidates: Vec<usize> = (0..world.nodes.len()).filter(may_go).collect();
         candidates.sort_by_cached_key(|&index| {
-            let node = &self.world.nodes[index];
-            let misfits = !self.would_hold(node, row);
-            Reverse((node.jobs > 0, misfits, node.stage == Stage::Open, node.jobs, Reverse(node.price)))
+            let node = &world.nodes[index];
+            let (misfits, is_open) = (!self.would_hold(node, row), node.stage == Stage::Open);
+            // It takes many small nodes to pay for one large job.
+            let as_many = prices.map_or(1.0, |prices| prices.alone / node.price.as_f64()).clamp(1.0, 1e3);
+            let if_busy = (node.jobs > 0).then(|| (is_open, (self.drain_hours(node) * as_many * 3600.0) as u64));
+            Reverse((if_busy, misfits, is_open, node.jobs, Reverse(node.price)))
         });
         candidates
     }
 
-    fn found_nodes(&self, found: &Found) -> impl Iterator<Item = usize> {
-        found.rooms.iter().filter_map(|&(_, room)| match self.rooms.get(room).host {
-            Host::Ours(index) => Some(index as usize),
-            _ => None,
-        })
-    }
-
     /// Whether the node, once empty, could run the row.
     fn would_hold(&self, node: &Node, row: u32) -> bool {
-        let shape = self.market.shape(self.demand.shape(row));
-        let size = node.size.map(|size| self.market.size(size));
-        !node.unusable && size.is_some_and(|size| size.fits(shape))
+        let (market, shape) = (self.cx.market, self.cx.shape(row));
+        let fits = |size| {
+            let size = market.size(size);
+            size.capacity.holds(shape.need) && size.suits_in(shape, market.zone_name(node.site()))
+        };
+        !node.unusable && node.size.is_some_and(fits)
     }
 
-    fn clear(&mut self, rows: &Range<u32>, limit: Limit, clearance: Clearance<'a>) {
-        let job = &self.demand.row(rows.start).id;
-
-        let kept = clearance.kept.iter().map(|&index| (index, close as fn(&Node, NodeReason) -> _));
-        for (index, step) in kept.chain(clearance.retired.iter().map(|&index| (index, retire as _))) {
-            self.settle(index, step(&self.world.nodes[index], NodeReason::MakesRoom { job: job.clone() }));
-            if let Some(room) = self.room_of[index] {
-                self.rooms.withdraw(room as usize);
-            }
-        }
-        self.contention.projected = Some(clearance.projected);
-        if limit.is_pool_wide() || clearance.is_pool_wide {
-            let first = self.contention.first_in_line.map_or(rows.start, |(first, _)| first);
-            self.contention.first_in_line = Some((first, true));
-        } else {
-            self.usage.use_up(limit);
+    fn clear(&mut self, clearance: Clearance<'a>) {
+        let row = self.rows.start;
+        clearance.kept.iter().for_each(|&index| self.seating.clear(index, row, true));
+        clearance.retired.iter().for_each(|&index| self.seating.clear(index, row, false));
+        self.cart.set_aside(clearance.projected);
+        self.contention.first_cleared.get_or_insert(row);
+        if self.limit.is_pool_wide() || clearance.is_pool_wide {
+            self.contention.first_blocked.get_or_insert(row);
         }
     }
 }

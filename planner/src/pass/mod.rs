@@ -1,205 +1,151 @@
-//! One pass over the world. Each step settles some nodes and jobs, and later steps leave those alone.
+//! One pass over the world, in four phases. Each returns a typed result, and later phases read only that.
+//!
+//! 1. [`triage`]: the nodes that serve no job, whatever the queue holds.
+//! 2. [`serve`]: room for the waiting jobs, on the nodes there are and on new ones.
+//! 3. [`reserve`]: nodes for `min_nodes`, and spare room for jobs that are expected.
+//! 4. [`settle`]: what each node is to be, from all of that.
 
-mod buy;
-mod faults;
+mod cart;
 mod find;
-mod idle;
+mod guards;
 mod make_room;
 mod obstacle;
+mod packing;
+mod purchase;
+mod reserve;
+mod rooms;
+mod seating;
 mod serve;
-mod spare;
-mod thrift;
-mod turnover;
+mod settle;
+mod triage;
 
-use std::collections::BTreeSet;
 use std::time::Duration;
 
+use self::guards::Guards;
+use self::make_room::Blocked;
+use self::reserve::SpareRecord;
 use crate::demand::Demand;
+use crate::learn::History;
 use crate::market::Market;
-use crate::rooms::{Readiness, Room, Rooms};
-use crate::stalls::Offer;
-use crate::usage::Usage;
+use crate::model::{Forecast, Scarcity, Sizer, Tradeoffs};
+use crate::stalls::Stalls;
 use crate::{
-    Action, Host, JobReason, Node, NodeReason, Order, Pause, Plan, Planner, Queue, Resources, Rules, Site, Stage, Time,
-    Verdict, World,
+    Action, JobReason, Node, NodeReason, Pause, Plan, Queue, Reasons, Rules, Shape, Stage, Time, Tuning, Verdict, World,
 };
 
 /// After a cap has stopped a job, all room is used for this long, however dear.
 const CONTENTION_LINGERS: Duration = Duration::from_mins(2);
 
-pub(crate) struct Outcome {
-    pub plan: Plan,
-    /// The rows of jobs that a cap blocks for the first time.
-    pub newly_blocked: Vec<u32>,
-    pub is_contended: bool,
+/// What every phase may read.
+pub(crate) struct Context<'a> {
+    pub rules: &'a Rules,
+    pub world: &'a World<'a>,
+    pub market: &'a Market,
+    pub demand: &'a Demand,
+    pub history: &'a History,
+    pub forecast: &'a Forecast,
+    pub scarcity: Scarcity,
+    pub pause: Option<Pause>,
+    /// `idle_timeout = "auto"`.
+    pub is_auto: bool,
+    /// Whether jobs may be left to wait, and room kept empty, to save money. Not while a cap holds jobs back.
+    pub may_trade: bool,
 }
 
-pub(crate) struct Pass<'a> {
-    planner: &'a Planner,
-    rules: &'a Rules,
-    market: &'a Market,
-    demand: &'a Demand,
-    world: &'a World<'a>,
-    /// With what this pass has bought so far.
-    usage: Usage<'a>,
-    rooms: Rooms<'a>,
-    /// Where the pool has nodes or could buy them, once a wide job has asked.
-    sites: Option<BTreeSet<Site>>,
-    /// For each of our nodes.
-    room_of: Vec<Option<u32>>,
-    verdicts: Vec<Option<Verdict>>,
-    /// Whether a job served so far has a place on it.
-    claimed: Vec<bool>,
-    claims: Vec<serve::Claim<'a>>,
-    contention: make_room::Contention<'a>,
-    turnover: turnover::Turnover,
-    /// Whether what has been learnt may be used to trade waits against money. Under a cap that binds, it may not.
-    is_thrifty: bool,
-    plan: Plan,
+/// What one pass leaves for the next.
+#[derive(Default)]
+pub(crate) struct Memory {
+    stalls: Stalls,
+    guards: Guards,
+    blocked: Blocked,
+    spares: SpareRecord,
+    /// When a pass last found a job stopped by a cap.
+    contended: Option<Time>,
 }
 
-impl<'a> Pass<'a> {
-    pub fn new(planner: &'a Planner, world: &'a World<'a>) -> Self {
-        let queue = planner.demand.queue.clone();
-        let is_thrifty = planner.rules.scaling.idle_timeout.is_none()
-            && planner.history.boot.is_some()
-            && planner.contended.is_none_or(|at| world.now >= at + CONTENTION_LINGERS)
-            && world.why_not_buy().is_none_or(|pause| pause == Pause::Listing)
-            && !world.queue_is_stale;
-        Self {
-            planner,
-            rules: &planner.rules,
-            market: &planner.market,
-            demand: &planner.demand,
-            world,
-            usage: Usage::of(&planner.rules, world.nodes),
-            rooms: Rooms::default(),
-            sites: None,
-            room_of: vec![None; world.nodes.len()],
-            verdicts: vec![None; world.nodes.len()],
-            claimed: vec![false; world.nodes.len()],
-            claims: Vec::new(),
-            contention: make_room::Contention::default(),
-            turnover: turnover::Turnover::default(),
-            is_thrifty,
-            plan: Plan {
-                reasons: vec![JobReason::HasRoom; queue.waiting.len()],
-                queue,
-                creates: Vec::new(),
-                verdicts: Vec::new(),
-                places: Vec::new(),
-                held_back: 0,
-                revisit: Time::NEVER,
-                relist: Time::NEVER,
-            },
+/// When the next pass is due. See [`Plan::revisit`] and [`Plan::relist`].
+#[derive(Clone, Copy)]
+struct Due {
+    revisit: Time,
+    relist: Time,
+}
+
+pub(crate) fn run(cx: &Context<'_>, memory: &mut Memory) -> Plan {
+    let (world, mut due) = (cx.world, Due { revisit: Time::NEVER, relist: Time::NEVER });
+    let triage = triage::triage(cx, &mut due);
+    let mut service = serve::serve(cx, &triage, memory, &mut due);
+    if service.is_contended {
+        memory.contended = Some(world.now);
+        if cx.may_trade {
+            // Room that was refused as too dear may be all that there is.
+            due.revisit_at(world.now);
         }
     }
+    let may_trade = cx.may_trade && !service.is_contended;
+    let reserve = reserve::reserve(cx, &mut service, may_trade, &mut memory.spares, &mut due);
+    let verdicts = settle::settle(cx, triage, &service.seating, &reserve, may_trade, &mut memory.guards, &mut due);
 
-    pub fn run(mut self) -> Outcome {
-        if let Some(listed) = self.world.nodes_listed {
-            self.settle_faults(listed);
-            self.shed_excess();
-            self.find_rooms();
-            if self.world.queue_is_stale {
-                self.plan.reasons.fill(JobReason::Paused { pause: Pause::QueueStale });
-            } else {
-                self.serve_queue();
-                self.open_claimed();
-            }
-            self.keep_minimum();
-            if self.is_thrifty && self.contention.is_contended {
-                // Room that was refused as too dear may be all that there is.
-                self.is_thrifty = false;
-                self.revisit_at(self.world.now);
-            }
-            if self.is_thrifty {
-                self.keep_spare();
-            }
-            self.settle_unclaimed(listed);
-        } else {
-            self.plan.reasons.fill(JobReason::Paused { pause: Pause::NodesStale });
-        }
-        let finish = |(verdict, node): (Option<Verdict>, &Node)| match verdict {
-            _ if node.order == Some(Order::Destroy)
-                && !matches!(node.stage, Stage::Requested | Stage::Leaving { .. }) =>
-            {
-                Verdict::act(Action::Destroy, NodeReason::Ordered)
-            }
-            Some(Verdict { action: None | Some(Action::Drain | Action::Destroy), .. })
-                if node.order == Some(Order::Hold) =>
-            {
-                Verdict::keep(NodeReason::Held)
-            }
-            Some(Verdict { action: Some(Action::Drain | Action::Destroy), .. })
-                if self.world.cloud_is_stale(node.cloud) =>
-            {
-                Verdict::keep(NodeReason::Unknown)
-            }
-            Some(verdict) => verdict,
-            None => Verdict::keep(NodeReason::Unknown),
-        };
-        self.plan.verdicts = self.verdicts.into_iter().zip(self.world.nodes).map(finish).collect();
-        Outcome {
-            plan: self.plan,
-            newly_blocked: self.contention.newly_blocked,
-            is_contended: self.contention.is_contended,
-        }
+    memory.blocked.note(cx, &service.contention.blocked, &service.contention.draining);
+    let timeout = cx.rules.scaling.stall_timeout;
+    due.revisit_at(memory.stalls.review(&service.seating.offers(cx), &cx.demand.queue, world.now, timeout));
+    Plan {
+        queue: cx.demand.queue.clone(),
+        creates: service.cart.creates,
+        verdicts,
+        reasons: Reasons::new(cx.demand.index.clone(), service.reasons),
+        places: service.seating.places,
+        held_back: service.held_back,
+        is_budget_limiting: service.is_budget_limiting || reserve.is_budget_limiting,
+        revisit: due.revisit,
+        relist: due.relist,
+    }
+}
+
+impl<'a> Context<'a> {
+    fn tuning(&self) -> &'a Tuning {
+        &self.rules.scaling.tuning
     }
 
-    /// Our nodes that no step has settled yet.
-    fn unsettled(&self) -> impl DoubleEndedIterator<Item = (usize, &'a Node)> {
-        self.world.nodes.iter().enumerate().filter(|(index, _)| self.verdicts[*index].is_none())
+    fn shape(&self, row: u32) -> &'a Shape {
+        self.market.shape(self.demand.shape(row))
     }
 
-    fn settle(&mut self, index: usize, verdict: Verdict) {
-        self.verdicts[index] = Some(verdict);
+    fn sizer(&self) -> Sizer<'a> {
+        let Self { market, history, forecast, scarcity, is_auto: doubts_unknown_jobs, world, .. } = *self;
+        Sizer { market, history, forecast, tuning: self.tuning(), scarcity, doubts_unknown_jobs, now: world.now }
     }
 
+    fn tradeoffs(&self) -> Tradeoffs<'a> {
+        let Self { market, history, forecast, world, .. } = *self;
+        Tradeoffs { market, history, forecast, tuning: self.tuning(), now: world.now }
+    }
+
+    /// Why no job can be served at all.
+    fn blindness(&self) -> Option<JobReason> {
+        let of_queue = self.world.queue_is_stale.then_some(Pause::QueueStale);
+        let pause = if self.world.nodes_listed.is_none() { Some(Pause::NodesStale) } else { of_queue };
+        Some(JobReason::Paused { pause: pause? })
+    }
+}
+
+impl Memory {
+    pub fn observe_queue(&mut self, queue: &Queue, now: Time) {
+        self.stalls.observe(queue, now);
+        self.blocked.observe(queue);
+    }
+
+    pub fn is_contended(&self, now: Time) -> bool {
+        self.contended.is_some_and(|at| now < at + CONTENTION_LINGERS)
+    }
+}
+
+impl Due {
     fn revisit_at(&mut self, time: Time) {
-        self.plan.revisit = self.plan.revisit.min(time);
+        self.revisit = self.revisit.min(time);
     }
 
     fn relist_at(&mut self, time: Time) {
-        self.plan.relist = self.plan.relist.min(time);
-    }
-
-    /// The scheduler fills open nodes at once, the cheapest first, so those come first here too.
-    fn find_rooms(&mut self) {
-        let stalls = &self.planner.stalls;
-        for (index, node) in self.world.foreign.iter().enumerate() {
-            if node.free.millicpus > 0 && !stalls.shuns(&node.name, node.free) {
-                let (host, features) = (Host::Foreign(index as u32), node.features.as_deref());
-                self.rooms.push(Room::new(host, Readiness::Open, None, features, node.free, node.jobs));
-            }
-        }
-        let with_room =
-            self.unsettled().filter_map(|(index, node)| Some((index, node.price, self.room_on(index, node)?)));
-        let mut ours: Vec<_> = with_room.collect();
-        ours.sort_by_key(|(_, price, room)| (room.readiness, *price));
-        for (index, _, room) in ours {
-            self.room_of[index] = Some(self.rooms.push(room) as u32);
-        }
-    }
-
-    fn room_on(&self, index: usize, node: &'a Node) -> Option<Room<'a>> {
-        if node.unusable || (node.jobs > 0 && node.free.millicpus == 0) {
-            return None;
-        }
-        let readiness = match node.stage {
-            Stage::Open => Readiness::Open,
-            Stage::Closing | Stage::Closed => Readiness::Closed,
-            _ => Readiness::Booting,
-        };
-        let size = node.size.map(|size| self.market.size(size));
-        let free = match size {
-            Some(size) if node.jobs == 0 && readiness != Readiness::Open => size.capacity,
-            // Most schedulers do not count scratch.
-            Some(size) => Resources { scratch_mib: node.free.scratch_mib.min(size.capacity.scratch_mib), ..node.free },
-            None => node.free,
-        };
-        let mut room = Room::new(Host::Ours(index as u32), readiness, size, node.features.as_deref(), free, node.jobs);
-        room.site = Some(node.site());
-        (node.jobs == 0 || !self.planner.stalls.shuns(&node.name, node.free)).then_some(room)
+        self.relist = self.relist.min(time);
     }
 }
 
@@ -208,41 +154,14 @@ fn retire(node: &Node, reason: NodeReason) -> Verdict {
     match node.stage {
         Stage::Closed if node.jobs == 0 => Verdict::act(Action::Destroy, reason),
         Stage::Requested => Verdict::act(Action::Withdraw, reason),
-        _ => close(node, reason),
+        _ => drain(node, reason),
     }
 }
 
-fn close(node: &Node, reason: NodeReason) -> Verdict {
+fn drain(node: &Node, reason: NodeReason) -> Verdict {
     Verdict { action: (node.stage == Stage::Open).then_some(Action::Drain), reason }
 }
 
 fn open(node: &Node, reason: NodeReason) -> Verdict {
     Verdict { action: matches!(node.stage, Stage::Closing | Stage::Closed).then_some(Action::Open), reason }
-}
-
-/// The open nodes on which `plan` expects a job to start at once, each with the first such job.
-pub(crate) fn offers<'a>(plan: &Plan, world: &World<'a>, queue: &'a Queue) -> Vec<Offer<'a>> {
-    let mut seen = rustc_hash::FxHashSet::default();
-    let startable = plan.places.iter().filter(|place| match place.host {
-        Host::Ours(index) if world.nodes[index as usize].stage != Stage::Open => false,
-        Host::New(_) => false,
-        _ => {
-            queue.waiting[place.job as usize].shape.nodes == 1 || plan.reasons[place.job as usize] == JobReason::HasRoom
-        }
-    });
-    let offer = |place: &crate::Place| {
-        let job = &queue.waiting[place.job as usize];
-        match place.host {
-            Host::Ours(index) => {
-                let node = &world.nodes[index as usize];
-                Some(Offer { node: &node.name, free: node.free, is_ours_and_idle: node.jobs == 0, job })
-            }
-            Host::Foreign(index) => {
-                let node = &world.foreign[index as usize];
-                Some(Offer { node: &node.name, free: node.free, is_ours_and_idle: false, job })
-            }
-            Host::New(_) => None,
-        }
-    };
-    startable.filter(|place| seen.insert(place.host)).filter_map(offer).collect()
 }

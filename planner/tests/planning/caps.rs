@@ -19,7 +19,7 @@ fn a_job_that_needs_exactly_a_cap_is_served_and_one_that_needs_more_is_told_why_
         JobReason::BeyondCap { nodes: 3, price: money(3.0), cap: Cap::Nodes { max: 2 } }
     );
     let reasons = reason(capped(9, 2.95));
-    assert!(reasons[0].to_string().contains("3.00 an hour, which max_total_price = 2.95"), "{}", reasons[0]);
+    assert!(reasons[0].to_string().contains("3.00 an hour in all, which max_total_price = 2.95"), "{}", reasons[0]);
     assert_eq!(reasons[1], JobReason::Buying);
 }
 
@@ -98,6 +98,37 @@ fn busy_nodes_are_drained_for_a_job_blocked_long_and_stay_so() {
     pool.nodes[1].stage = Stage::Closed;
     assert_eq!(pool.actions(&waiting), [None, None]);
     assert_eq!(actions(&pool.plan_in(&waiting, |world| world.pause = Some(Pause::Listing))), [None, None]);
+}
+
+#[test]
+fn while_room_is_made_for_a_job_its_equals_get_only_what_it_will_not_need() {
+    let waiting = [job("large", 8, 1), Job { count: 5, ..job("small", 2, 1) }];
+    let mut pool = capped(9, 7.0);
+    for _ in 0..3 {
+        pool.add(0, Stage::Open, 2);
+    }
+    pool.plan(&waiting[..1]);
+    pool.wait(MINUTE * 10);
+    let plan = pool.plan(&waiting);
+    assert_eq!((plan.creates.len(), &plan.reasons[1]), (0, &JobReason::Behind { job: "large".into() }));
+
+    let mut pool = capped(9, 7.0);
+    pool.add(1, Stage::Open, 8);
+    pool.plan(&waiting[..1]);
+    pool.wait(MINUTE * 10);
+    let plan = pool.plan(&waiting);
+    assert_eq!(
+        (plan.creates.len(), actions(&plan)),
+        (2, vec![Some(Action::Drain)]),
+        "it needs only the node it drains"
+    );
+}
+
+#[test]
+fn the_budget_is_a_limit_with_its_own_reason() {
+    let plan = capped(9, 9.0).plan_in(&jobs(3, 2), |world| world.budget_price = Some(money(2.0)));
+    assert_eq!((plan.creates.len(), plan.is_budget_limiting), (2, true));
+    assert_eq!(plan.reasons[2], JobReason::Paused { pause: Pause::Budget });
 }
 
 #[test]

@@ -7,3 +7,4 @@ mod pool;
 mod properties;
 mod retiring;
 mod sizing;
+mod zones;

@@ -42,6 +42,7 @@ pub struct Pool {
     pub nodes: Vec<Node>,
     pub foreign: Vec<ForeignNode>,
     pub bars: Vec<Bar>,
+    pub full_zones: Vec<FullZone>,
     pub running: Vec<Arc<Running>>,
 }
 
@@ -53,7 +54,15 @@ impl Pool {
     pub fn with(sizes: Vec<Size>, change: impl FnOnce(&mut Rules)) -> Self {
         let mut rules = rules(sizes);
         change(&mut rules);
-        Self { planner: Planner::new(rules), now: START, nodes: vec![], foreign: vec![], bars: vec![], running: vec![] }
+        Self {
+            planner: Planner::new(rules),
+            now: START,
+            nodes: vec![],
+            foreign: vec![],
+            bars: vec![],
+            full_zones: vec![],
+            running: vec![],
+        }
     }
 
     /// A node on which `busy_cpus` jobs of one CPU run.
@@ -62,7 +71,6 @@ impl Pool {
         self.nodes.push(Node {
             stage,
             jobs: busy_cpus,
-            untried: false,
             free: capacity - Resources::new(busy_cpus, 0, 0),
             idle_listings: if busy_cpus == 0 { 2 } else { 0 },
             ..Node::requested(format!("n{}", self.nodes.len()).into(), Some(size), cloud, price, self.now)
@@ -82,8 +90,9 @@ impl Pool {
     pub fn plan_in(&mut self, waiting: &[Job], change: impl FnOnce(&mut World<'_>)) -> Plan {
         self.planner
             .observe_queue(Arc::new(Queue { waiting: waiting.to_vec(), running: self.running.clone() }), self.now);
-        let Self { now, nodes, foreign, bars, planner, .. } = self;
-        let mut world = World { now: *now, nodes, foreign, bars, nodes_listed: Some(*now), ..World::default() };
+        let Self { now, nodes, foreign, bars, full_zones, planner, .. } = self;
+        let mut world =
+            World { now: *now, nodes, foreign, bars, full_zones, nodes_listed: Some(*now), ..World::default() };
         change(&mut world);
         let plan = planner.plan(&world);
         assert_eq!(check(planner.rules(), &world, &plan), Ok(()));
@@ -96,6 +105,10 @@ impl Pool {
         let mut names: Vec<_> = plan.purchases(self.planner.rules()).iter().map(|node| node.size.to_string()).collect();
         names.sort();
         names
+    }
+
+    pub fn reasons(&mut self, waiting: &[Job]) -> Vec<JobReason> {
+        self.plan(waiting).reasons.iter().cloned().collect()
     }
 
     pub fn actions(&mut self, waiting: &[Job]) -> Vec<Option<Action>> {

@@ -56,7 +56,8 @@ fn stages() -> impl Strategy<Value = Stage> {
 fn in_two_clouds(sizes: Vec<Size>, limits: Limits, first_cloud: Option<u32>) -> Pool {
     Pool::with(sizes, |rules| {
         rules.limits = limits;
-        rules.clouds = vec![CloudTerms { max_nodes: first_cloud, ..CloudTerms::new("a") }, CloudTerms::new("b")];
+        let with_zones = CloudTerms { zones: vec!["east".into(), "west".into()], ..CloudTerms::new("b") };
+        rules.clouds = vec![CloudTerms { max_nodes: first_cloud, ..CloudTerms::new("a") }, with_zones];
     })
 }
 
@@ -70,15 +71,25 @@ proptest! {
         waiting in queues(),
         nodes in prop::collection::vec((0..6usize, stages(), 0..3u32), 0..12),
         (max_nodes, price, min_nodes, first_cloud) in (0..20u32, 0..30u32, 0..3u32, prop::option::of(0..6u32)),
+        (is_auto, barred, full, foreign, stale) in (any::<bool>(), 0..12usize, 0..8usize, 0..3u32, 0..8usize),
     ) {
         let count = sizes.len();
         let mut pool = in_two_clouds(sizes, Limits { max_nodes, max_total_price: money(price.into()), min_nodes }, first_cloud);
+        let mut rules = pool.planner.rules().clone();
+        rules.scaling.idle_timeout = rules.scaling.idle_timeout.filter(|_| !is_auto);
+        pool.planner.set_rules(rules);
+        pool.planner.observe_boot(MINUTE);
+        pool.bars.extend((barred < count).then_some(Bar { size: barred, cause: BarCause::Capacity }));
+        pool.full_zones.extend((full < count).then_some(FullZone { size: full, zone: 0, until: Time::NEVER }));
+        pool.foreign.push(ForeignNode { name: "static".into(), jobs: 0, free: Resources::new(foreign, 8000, 0), features: None });
         for (size, stage, jobs) in nodes {
             let has_joined = !matches!(stage, Stage::Requested | Stage::Booting { .. });
-            pool.add(size % count, stage, if has_joined { jobs } else { 0 });
+            let node = pool.add(size % count, stage, if has_joined { jobs } else { 0 });
+            node.zone = (node.cloud == 1).then_some(size as u16 % 2);
+            node.order = [Order::Hold, Order::Drain].get((size * 3 + jobs as usize) % 8).copied();
         }
         for _ in 0..3 {
-            let plan = pool.plan(&waiting);
+            let plan = pool.plan_in(&waiting, |world| world.stale_clouds = [&[0][..], &[1]].get(stale).unwrap_or(&&[][..]));
             for node in plan.purchases(pool.planner.rules()) {
                 prop_assert!(!node.jobs.is_empty() || node.reason == NodeReason::MinNodes);
             }

@@ -40,8 +40,8 @@ fn memory_is_matched_after_scaling() {
 fn a_size_without_gpus_or_scratch_fits_no_job_that_needs_them_and_the_rest_are_served() {
     let scratch = Resources { scratch_mib: 1, ..Resources::new(1, 1, 0) };
     for need in [Resources::new(9, 1, 0), Resources::new(1, 9000, 0), Resources::new(1, 1, 1), scratch] {
-        let plan = Pool::new(small_and_big()).plan(&[needing(need), job("other", 1, 1)]);
-        assert_eq!(plan.reasons, [JobReason::NoSizeFits { need }, JobReason::Buying]);
+        let reasons = Pool::new(small_and_big()).reasons(&[needing(need), job("other", 1, 1)]);
+        assert_eq!(reasons, [JobReason::NoSizeFits { need }, JobReason::Buying]);
     }
 }
 
@@ -52,7 +52,7 @@ fn features_and_instance_types_choose_the_size() {
     let mut pool = Pool::new(sizes);
     assert_eq!(pool.buys(&[with_feature("arm")]), ["b"]);
     assert_eq!(pool.buys(&[with_feature("instancetype=a")]), ["a"]);
-    assert_eq!(pool.plan(&[with_feature("risc")]).reasons, [JobReason::NoSizeMatches { features: "risc".into() }]);
+    assert_eq!(pool.reasons(&[with_feature("risc")]), [JobReason::NoSizeMatches { features: "risc".into() }]);
 }
 
 #[test]
@@ -62,7 +62,7 @@ fn spot_serves_only_jobs_that_opted_in() {
     assert_eq!(pool.buys(&[job("a", 1, 1), shaped(job("b", 2, 1), |shape| shape.spot = true)]), ["spot", "steady"]);
     pool.add(1, Stage::Open, 0);
     assert_eq!(pool.buys(&[job("a", 1, 1)]), ["steady"]);
-    assert_eq!(Pool::new(vec![spot]).plan(&[job("a", 1, 1)]).reasons, [JobReason::OnlySpotFits]);
+    assert_eq!(Pool::new(vec![spot]).reasons(&[job("a", 1, 1)]), [JobReason::OnlySpotFits]);
 }
 
 #[test]
@@ -139,10 +139,7 @@ fn a_barred_size_gives_way_to_the_next_best() {
     pool.bars.push(Bar { size: 0, cause: BarCause::Capacity });
     assert_eq!(pool.buys(&jobs(1, 1)), ["big"]);
     pool.bars.push(Bar { size: 1, cause: BarCause::Quota });
-    assert_eq!(
-        pool.plan(&jobs(1, 1)).reasons,
-        [JobReason::SizesBarred { size: "small".into(), cause: BarCause::Capacity }]
-    );
+    assert_eq!(pool.reasons(&jobs(1, 1)), [JobReason::SizesBarred { size: "small".into(), cause: BarCause::Capacity }]);
 }
 
 #[test]
@@ -160,7 +157,7 @@ fn buying_stops_for_a_job_that_leaves_its_node_idle_and_is_retried_with_one_node
     pool.wait(MINUTE * 2);
     pool.plan(&waiting);
     pool.nodes.clear();
-    assert_eq!(pool.plan(&waiting).reasons, vec![JobReason::Stalled; 3]);
+    assert_eq!(pool.reasons(&waiting), vec![JobReason::Stalled; 3]);
     assert_eq!(pool.buys(&[&waiting[..], &[job("newcomer", 2, 1)]].concat()).len(), 1);
     pool.wait(MINUTE * 10);
     assert_eq!(pool.buys(&waiting).len(), 1);
@@ -184,4 +181,24 @@ fn a_quote_names_the_jobs_of_each_node() {
     let purchases = quote(rules(small_and_big()), Arc::new(queue)).purchases;
     let listed: Vec<_> = purchases.iter().map(|node| (node.size.as_str(), node.jobs.join(" "))).collect();
     assert_eq!(listed, [("big", "large".into()), ("small", "array array".into())]);
+}
+
+#[test]
+fn a_reserved_node_does_not_make_its_size_look_small() {
+    for allocatable in [None, Some(Resources::new(2, 2000, 0))] {
+        let mut pool = Pool::new(small_and_big());
+        let node = pool.add(0, Stage::Open, 0);
+        (node.free, node.named, node.allocatable) = (Resources::NONE, true, allocatable);
+        assert_eq!(pool.buys(&jobs(1, 2)), ["small"]);
+    }
+}
+
+#[test]
+fn a_spot_size_is_chosen_by_its_price_today_and_counted_at_its_most() {
+    let spot = |name, most, today| Size { spot: true, market_price: Some(money(today)), ..size(name, 2, most) };
+    let waiting = [Job { count: 3, ..shaped(job("a", 2, 1), |shape| shape.spot = true) }];
+    let sizes = vec![spot("dear-today", 1.0, 0.9), spot("cheap-today", 2.0, 0.3)];
+    assert_eq!(Pool::new(sizes.clone()).buys(&waiting), ["cheap-today"; 3]);
+    let mut capped = Pool::with(sizes, |rules| rules.limits.max_total_price = money(3.0));
+    assert_eq!(capped.buys(&waiting), ["cheap-today", "dear-today"]);
 }

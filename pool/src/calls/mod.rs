@@ -6,7 +6,7 @@ mod operation;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use nodetide_planner::{Name, Stage, Time};
+use nodetide_planner::{Name, NodeReason, Stage, Time};
 
 pub use self::operation::{Answer, Operation, Reply};
 use self::operation::{Lane, NodeLane};
@@ -26,6 +26,7 @@ pub(crate) struct Calls {
     pub eviction_error: Option<String>,
     /// Begun in this round.
     started: Vec<Operation>,
+    has_lifted_guards: bool,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -50,6 +51,7 @@ impl Calls {
             evictions: Backoff::default(),
             eviction_error: None,
             started: Vec::new(),
+            has_lifted_guards: false,
         }
     }
 
@@ -81,6 +83,28 @@ impl Calls {
             self.start_forgetting(state);
         }
         std::mem::take(&mut self.started)
+    }
+
+    /// The last call before a stop. It opens the nodes that are drained but not retiring, since nothing would open
+    /// them for a job while the daemon is away.
+    pub fn lift_guards(&mut self, state: &State) -> Vec<Operation> {
+        use NodeReason::{Guarded, IdleKept, PaidFor, WindowClosed};
+        if self.is_idle() && !std::mem::replace(&mut self.has_lifted_guards, true) && state.knows_nodes() {
+            let is_guarded = |node: &&Node| {
+                matches!(node.stage(), Stage::Closing | Stage::Closed)
+                    && matches!(node.reason, Guarded { .. } | IdleKept | PaidFor | WindowClosed)
+            };
+            let guarded: Vec<Opening> = state.ledger.nodes().filter(is_guarded).map(Node::opening).collect();
+            if !guarded.is_empty() {
+                self.start(Operation::Open(guarded));
+            }
+        }
+        std::mem::take(&mut self.started)
+    }
+
+    /// Whether a stop has nothing more to wait for.
+    pub fn has_wound_up(&self, state: &State) -> bool {
+        self.is_idle() && (self.has_lifted_guards || state.settings.dry_run)
     }
 
     fn start(&mut self, operation: Operation) {

@@ -416,7 +416,7 @@ impl<'a> Transition<'a> {
         }
         view.idle_listings = if listed.jobs == 0 { view.idle_listings.saturating_add(1) } else { 0 };
         (view.jobs, view.free, view.named) = (listed.jobs, listed.free, listed.named);
-        view.untried &= listed.jobs == 0 && listed.state != ClusterNodeState::Open;
+        view.allocatable = listed.allocatable;
         view.features.clone_from(&listed.features);
         has_less_room
     }

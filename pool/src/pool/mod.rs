@@ -136,9 +136,11 @@ impl Pool {
 
     pub fn effects(&mut self) -> Effects {
         let state = &mut self.state;
-        let operations = match state.phase == Phase::Running && !state.settings.dry_run {
-            true => self.calls.take_due(state, self.planning.is_plan_fresh, &mut self.cluster.to_greet),
-            false => Vec::new(),
+        let operations = match state.phase {
+            _ if state.settings.dry_run => Vec::new(),
+            Phase::Running => self.calls.take_due(state, self.planning.is_plan_fresh, &mut self.cluster.to_greet),
+            Phase::Stopping => self.calls.lift_guards(state),
+            Phase::Starting | Phase::Stopped => Vec::new(),
         };
         Effects {
             events: state.recorder.publish_events(),
@@ -161,13 +163,13 @@ impl Pool {
         self.state.ledger.len() + self.state.queue.waiting.len()
     }
 
-    /// Nothing more is decided or sent.
+    /// Nothing more is decided, and only guarded nodes are still opened.
     pub fn begin_stop(&mut self) {
         self.state.phase = Phase::Stopping;
     }
 
-    pub fn has_calls_in_flight(&self) -> bool {
-        !self.calls.is_idle()
+    pub fn is_ready_to_finish(&self) -> bool {
+        self.state.phase == Phase::Stopping && self.calls.has_wound_up(&self.state)
     }
 
     pub fn is_writing(&self) -> bool {
@@ -179,6 +181,7 @@ impl Pool {
         self.state.phase = Phase::Stopped;
         self.state.change_all(|node| node.request().is_some(), |node| node.withdraw("the daemon is stopping"));
         self.state.book();
+        self.planning.store_learnt(&mut self.state);
         self.state.recorder.skip_backoff();
     }
 }

@@ -8,7 +8,7 @@ use super::Pool;
 use crate::calls::Calls;
 use crate::listings::{CloudListings, ClusterListings};
 use crate::node::Node;
-use crate::planning::Planning;
+use crate::planning::{LEARNT_KEY, Planning};
 use crate::report::Alerts;
 use crate::state::State;
 use crate::{DaemonError, NodeRecord, NodeState, PoolRecord, Settings, StoredState};
@@ -44,6 +44,7 @@ impl Pool {
         seed: u64,
         now: Time,
     ) -> Result<Self, DaemonError> {
+        let learnt = stored.value(LEARNT_KEY);
         let StoredState { nodes: mut records, pool, days, .. } = stored;
         let first = PoolRecord { counted_since: now, booked_until: now, shared_until: now, ..PoolRecord::default() };
         let mut pool = pool.unwrap_or(first);
@@ -70,7 +71,7 @@ impl Pool {
             rules: Arc::new(state.settings.rules.clone()),
             cluster: ClusterListings::default(),
             clouds: CloudListings::new(&state),
-            planning: Planning::new(&state.settings, seed),
+            planning: Planning::new(&state.settings, learnt, seed, now),
             calls: Calls::new(state.settings.clouds.len()),
             alerts: Alerts::default(),
             last_sample: None,

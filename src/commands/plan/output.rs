@@ -64,7 +64,7 @@ fn total_price(quote: &Quote) -> Money {
 }
 
 fn unplaced(quote: &Quote) -> impl Iterator<Item = (&Job, &JobReason)> {
-    quote.queue.waiting.iter().zip(&quote.reasons).filter(|(_, reason)| !reason.has_place())
+    quote.queue.waiting.iter().zip(quote.reasons.iter()).filter(|(_, reason)| !reason.has_place())
 }
 
 /// The parts of one job count once, and an array once for each task.

@@ -127,7 +127,7 @@ pub(super) async fn jobs(
         let quote = &board.snapshot().quote;
         let waiting = if state == Some(JobState::Running) { &[][..] } else { &quote.queue.waiting };
         let running = if state == Some(JobState::Waiting) { &[][..] } else { &quote.queue.running };
-        let waiting = waiting.iter().zip(&quote.reasons).map(|(job, why)| Listed(job, Some(why), None));
+        let waiting = waiting.iter().zip(quote.reasons.iter()).map(|(job, why)| Listed(job, Some(why), None));
         let jobs = waiting.chain(running.iter().map(|run| Listed(&run.job, None, Some(run))));
         let mut search = Search::new(paging.q.as_deref());
         if search.is_for_all() {

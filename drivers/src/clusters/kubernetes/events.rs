@@ -81,7 +81,7 @@ impl Shared {
             Some((node.name.clone(), gist, notice))
         });
         let jobs = |warnings: bool| {
-            let rows = snapshot.quote.queue.waiting.iter().zip(&snapshot.quote.reasons);
+            let rows = snapshot.quote.queue.waiting.iter().zip(snapshot.quote.reasons.iter());
             rows.filter(move |(_, reason)| is_stuck(reason) == warnings).filter_map(|(job, reason)| {
                 let gist = gist((title(reason)?, &job.held, (!reason.has_place()).then(|| discriminant(reason))));
                 let notice = told.is_news(&job.id, gist).then(|| self.about_job(&job.id, reason))??;

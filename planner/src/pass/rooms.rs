@@ -3,78 +3,14 @@
 use rustc_hash::FxHashMap;
 
 use crate::market::ShapeId;
-use crate::{Host, Name, Resources, Shape, Site, Size};
+use crate::room::Room;
+use crate::{Resources, Shape, Site};
 
 /// Rooms are skipped this many at a time where none of them is large enough.
 const BLOCK: usize = 32;
 
-/// How soon a room can take a job.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Readiness {
-    Open,
-    Closed,
-    Booting,
-    New,
-}
-
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Room<'a> {
-    pub host: Host,
-    pub readiness: Readiness,
-    /// `None` if it is not ours.
-    pub site: Option<Site>,
-    size: Option<&'a Size>,
-    features: &'a [Name],
-    pub free: Resources,
-    is_empty: bool,
-    has_job_apart: bool,
-}
-
-impl<'a> Room<'a> {
-    pub fn new(
-        host: Host,
-        readiness: Readiness,
-        size: Option<&'a Size>,
-        features: Option<&'a [Name]>,
-        free: Resources,
-        jobs: u32,
-    ) -> Self {
-        Self {
-            host,
-            readiness,
-            site: size.map(|size| Site::undecided(size.cloud)),
-            size,
-            features: features.unwrap_or_default(),
-            free,
-            is_empty: jobs == 0,
-            has_job_apart: false,
-        }
-    }
-
-    pub fn accepts(&self, shape: &Shape) -> bool {
-        let has = |wanted: &str| {
-            self.size.is_some_and(|size| size.has_feature(wanted)) || self.features.iter().any(|own| own == wanted)
-        };
-        self.free.holds(shape.need)
-            && (self.is_empty || !shape.exclusive)
-            && !(self.has_job_apart && shape.apart)
-            && (shape.spot || self.size.is_none_or(|size| !size.spot))
-            && shape.constraint.as_ref().is_none_or(|constraint| constraint.is_met(&has))
-    }
-
-    pub fn slots(&self, shape: &Shape) -> u32 {
-        if shape.is_solitary() { 1 } else { self.free.slots(shape.need) }
-    }
-
-    pub fn take(&mut self, shape: &Shape, copies: u32) {
-        self.free = if shape.exclusive { Resources::NONE } else { self.free - shape.need * copies };
-        self.is_empty = false;
-        self.has_job_apart |= shape.apart;
-    }
-}
-
-#[derive(Clone, Default)]
-pub(crate) struct Rooms<'a> {
+#[derive(Default)]
+pub(super) struct Rooms<'a> {
     rooms: Vec<Room<'a>>,
     /// At least the most of each resource in each block.
     ceilings: Vec<Resources>,
@@ -105,15 +41,6 @@ impl<'a> Rooms<'a> {
 
     pub fn withdraw(&mut self, index: usize) {
         self.rooms[index].free = Resources::NONE;
-    }
-
-    /// Puts a room back as it was before a `take`.
-    pub fn restore(&mut self, index: usize, room: Room<'a>) {
-        self.rooms[index] = room;
-        self.ceilings[index / BLOCK] = self.ceilings[index / BLOCK].max(room.free);
-        if !self.first_open.is_empty() {
-            self.first_open = FxHashMap::default();
-        }
     }
 
     pub fn first(&mut self, id: ShapeId, shape: &Shape, site: Option<Site>) -> Option<usize> {

@@ -1,0 +1,135 @@
+//! The jobs that are expected to arrive, and what their waiting costs.
+
+use std::time::Duration;
+
+use crate::learn::{Flow, History, HitRates, JobClass, Runs, hours};
+use crate::market::{Market, Prices, ShapeId};
+use crate::{Shape, Time, Tuning};
+
+pub(crate) const FORECAST_LIFE: Duration = Duration::from_secs(15);
+/// The forecast is of the flows with the most arrivals, and of the dearest of the rest.
+const MOST_FREQUENT: usize = 16;
+const MOST_DEAR: usize = 8;
+/// Whatever the past, no room is kept for a flow that has been silent for this long.
+const LONGEST_SILENCE: Duration = Duration::from_hours(1);
+/// After this many memories, nothing is left of a flow's past.
+const FADED: f64 = 4.0;
+/// So many jobs that cost nothing are assumed, so that the first few do not set the cost of waiting.
+const ASSUMED_JOBS: f64 = 5.0;
+/// Even jobs that seem alike end at different times, so sharing must save a little to be chosen.
+pub(super) const LEAST_SPREAD: f64 = 0.02;
+/// A flow whose running jobs are this many hours old has half of `flow_spread`.
+const HALF_SPREAD_AGE: f64 = 2.0;
+
+/// One flow's future.
+pub(crate) struct Expected {
+    pub shape: ShapeId,
+    pub prices: Prices,
+    /// Of its next job.
+    pub hours: f64,
+    /// For how long its jobs hold a node, which counts long ones more.
+    pub holding_hours: f64,
+    /// Of the nodes that it refills. See [`Tuning::unknown_spread`].
+    pub spread: f64,
+    /// Jobs that keep arriving, as the number that run at once.
+    pub steady_load: f64,
+    /// The nodes that all its jobs ask for, now and lately.
+    pub full_load: f64,
+    /// Arrivals an hour.
+    pub rate: f64,
+    pub last_arrival: Time,
+    /// `None` if no room is to be kept for it.
+    pub hit_rates: Option<HitRates>,
+    /// A job of it has been seen waiting, so it is known which nodes would suit.
+    pub is_buyable: bool,
+}
+
+#[derive(Default)]
+pub(crate) struct Forecast {
+    pub made: Time,
+    /// What it costs that any job waits for a boot, beyond the price of its own nodes for that time.
+    pub wait_cost: f64,
+    pub expected: Vec<Expected>,
+}
+
+/// A flow's recent past.
+struct Recent<'a> {
+    flow: &'a Flow,
+    shape: ShapeId,
+    prices: Prices,
+    arrived: f64,
+    /// Of all its nodes.
+    hours_run: f64,
+}
+
+impl Forecast {
+    pub fn new(history: &History, market: &mut Market, now: Time, tuning: &Tuning) -> Self {
+        let memory = tuning.memory();
+        let living =
+            history.flows().filter(|flow| flow.present() > 0 || hours(now - flow.arrivals.last) < FADED * memory);
+        let recall = |flow| Recent::of(flow, market, now, memory);
+        let mut flows: Vec<Recent<'_>> = living.filter_map(recall).collect();
+        let jobs = ASSUMED_JOBS + flows.iter().map(|recent| recent.arrived).sum::<f64>();
+        let cost: f64 = flows.iter().map(|recent| recent.hours_run * recent.prices.packed).sum();
+
+        flows.sort_by(|a, b| b.arrived.total_cmp(&a.arrived).then(a.flow.first_seen.cmp(&b.flow.first_seen)));
+        let worth = |recent: &Recent<'_>| recent.full_load(memory) * recent.prices.packed;
+        flows.get_mut(MOST_FREQUENT..).unwrap_or_default().sort_by(|a, b| worth(b).total_cmp(&worth(a)));
+        flows.truncate(MOST_FREQUENT + MOST_DEAR);
+        let expected = flows.iter().map(|recent| recent.expect(history, now, tuning)).collect();
+        Self { made: now, wait_cost: tuning.wait_share * cost / jobs, expected }
+    }
+
+    pub fn of(&self, shape: ShapeId) -> Option<&Expected> {
+        self.expected.iter().find(|expected| expected.shape == shape)
+    }
+}
+
+impl<'a> Recent<'a> {
+    fn of(flow: &'a Flow, market: &mut Market, now: Time, memory: f64) -> Option<Self> {
+        let shape = market.intern(flow.shape.as_ref().unwrap_or(&Shape::new(flow.class.need, flow.class.nodes)));
+        let hours_run = flow.hours_run.at(now, memory) * f64::from(flow.class.nodes);
+        Some(Self { flow, shape, prices: market.prices(shape)?, arrived: flow.arrived.at(now, memory), hours_run })
+    }
+
+    fn full_load(&self, memory: f64) -> f64 {
+        f64::from(self.flow.present()) * f64::from(self.flow.class.nodes) + self.hours_run / memory
+    }
+
+    fn expect(&self, history: &History, now: Time, tuning: &Tuning) -> Expected {
+        let (flow, memory) = (self.flow, tuning.memory());
+        let (run, age) = (history.expected_hours(&flow.class, now, tuning), flow.runs.mean_age(now));
+        // A flow strands nodes whenever it ebbs, and like a burst when it ends, which a young one may do soon.
+        let on_ebbs = tuning.flow_spread * age / (age + HALF_SPREAD_AGE);
+        let at_its_end = spread_of(&flow.class, history, tuning).unwrap_or(tuning.unknown_spread) * run
+            / (run + 2.0 * hours(now - flow.first_seen));
+        let is_narrow = flow.class.nodes == 1;
+        Expected {
+            shape: self.shape,
+            prices: self.prices,
+            hours: run,
+            holding_hours: run.max(age),
+            spread: on_ebbs + at_its_end,
+            steady_load: if is_narrow { flow.steady_load(now, memory) } else { 0.0 },
+            full_load: self.full_load(memory),
+            rate: if is_narrow { self.arrived / memory } else { 0.0 },
+            last_arrival: flow.arrivals.last,
+            hit_rates: (is_narrow && now < flow.arrivals.last + LONGEST_SILENCE)
+                .then(|| flow.arrivals.hit_rates(now, tuning)),
+            is_buyable: flow.shape.is_some(),
+        }
+    }
+}
+
+impl Expected {
+    /// Among how many of its jobs the price of a node of `slots` would be split.
+    pub fn sharers(&self, slots: u32) -> f64 {
+        let slots = f64::from(slots);
+        (slots * self.steady_load / (self.steady_load + slots - 1.0).max(1.0)).max(1.0)
+    }
+}
+
+/// `None` until enough such jobs have ended.
+pub(super) fn spread_of(class: &JobClass, history: &History, tuning: &Tuning) -> Option<f64> {
+    Some(LEAST_SPREAD + tuning.spread_per_variation * history.runs(class).and_then(Runs::variation)?)
+}

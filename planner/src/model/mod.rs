@@ -1,0 +1,14 @@
+//! The sizing model: it minimises the bill plus the cost of waiting, under the caps, against a forecast of demand.
+//!
+//! docs/sizing.md has it on one page. Prices here are floats, an hour, since they only rank choices; the caps count
+//! exact [`Money`](crate::Money).
+
+mod forecast;
+mod scarcity;
+mod sizing;
+mod waiting;
+
+pub(crate) use self::forecast::{Expected, FORECAST_LIFE, Forecast};
+pub(crate) use self::scarcity::{Peak, Scarcity};
+pub(crate) use self::sizing::{Group, Sizer};
+pub(crate) use self::waiting::{Burst, Tradeoffs};

@@ -1,0 +1,161 @@
+//! Chooses the size of one node: the one that does the most work over its life for its price and its slot.
+
+use super::forecast::{LEAST_SPREAD, spread_of};
+use super::{Forecast, Scarcity};
+use crate::learn::{History, JobClass};
+use crate::market::{Market, Prices, ShapeId};
+use crate::room::Room;
+use crate::usage::Usage;
+use crate::{Job, Site, Size, Time, Tuning};
+
+/// Other shapes that are tried as company for the job that a node is bought for.
+const MOST_COMPANY: usize = 16;
+
+/// Waiting jobs of one shape that have no room.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Group {
+    pub shape: ShapeId,
+    pub prices: Prices,
+    /// How many of them could share one node.
+    pub count: u64,
+    /// Their nodes must be bought there.
+    pub site: Option<Site>,
+    pub hours: f64,
+    pub spread: f64,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Sizer<'a> {
+    pub market: &'a Market,
+    pub history: &'a History,
+    pub forecast: &'a Forecast,
+    pub tuning: &'a Tuning,
+    pub scarcity: Scarcity,
+    /// If not, jobs of which nothing is known are taken to end together.
+    pub doubts_unknown_jobs: bool,
+    pub now: Time,
+}
+
+/// A node, filled on trial with waiting jobs.
+struct Trial<'a> {
+    room_left: Room<'a>,
+    worth: f64,
+    /// Small jobs count for less than one.
+    jobs: f64,
+    /// The price of a node for each job.
+    alone: f64,
+}
+
+impl Group {
+    /// Whether some of them could join the jobs on a new node.
+    pub fn may_join(&self, room: &Room<'_>, market: &Market) -> bool {
+        let shape = market.shape(self.shape);
+        let is_at_site = |site: Site| {
+            room.site.is_some_and(|own| own.cloud == site.cloud && (site.zone.is_none() || own.zone == site.zone))
+        };
+        room.accepts(shape) && self.site.is_none_or(is_at_site)
+    }
+}
+
+impl<'a> Sizer<'a> {
+    /// `None` if no size fits.
+    pub fn group(&self, job: &Job, shape: ShapeId, count: u64, site: Option<Site>) -> Option<Group> {
+        self.group_of_class(&JobClass::of(job), shape, count, site)
+    }
+
+    pub fn group_of_class(&self, class: &JobClass, shape: ShapeId, count: u64, site: Option<Site>) -> Option<Group> {
+        let unknown = if self.doubts_unknown_jobs { self.tuning.unknown_spread } else { LEAST_SPREAD };
+        Some(Group {
+            shape,
+            prices: self.market.prices(shape)?,
+            count,
+            site,
+            hours: self.history.expected_hours(class, self.now, self.tuning),
+            spread: spread_of(class, self.history, self.tuning).unwrap_or(unknown),
+        })
+    }
+
+    /// The best size for `nodes` nodes, each with a job of `lead` on it, among those that `usage` allows.
+    pub fn choose<'g>(
+        &self,
+        lead: &Group,
+        company: impl Iterator<Item = &'g Group> + Clone,
+        nodes: u32,
+        usage: &Usage<'_>,
+    ) -> Option<(usize, Site)> {
+        let (shape, company) = (self.market.shape(lead.shape), company.take(MOST_COMPANY));
+        let slot_price = self.scarcity.slot_price(usage.nodes().saturating_add(nodes - 1));
+        let waiting = |group: &Group| group.prices.packed * group.count as f64;
+        let expected: f64 = self.forecast.expected.iter().map(|flow| flow.prices.packed * flow.full_load).sum();
+        let all_work = waiting(lead) + company.clone().map(waiting).sum::<f64>() + expected;
+        let mut best: Option<(f64, usize, Site)> = None;
+        for index in self.market.choices(lead.shape) {
+            let size = self.market.size(index);
+            let cost = size.cost() + slot_price;
+            let to_beat = best.map_or(0.0, |(value, ..)| value * cost * (1.0 + 1e-9));
+            if all_work < to_beat || usage.allows(index).0 < nodes {
+                continue;
+            }
+            let Some(site) = self.market.offer(index, shape, lead.site) else { continue };
+            let empty = Room::for_new(self.market, index, site, 0);
+            let trial = self.fill(empty, lead, company.clone());
+            let (of_room_left, of_whole) = (self.refill(size, &trial.room_left, lead), self.refill(size, &empty, lead));
+            // As the first jobs end, the node lives on for the last of them, with room for later arrivals.
+            let while_full = 1.0 / (1.0 + lead.spread * trial.jobs.ln());
+            let work = while_full * (trial.worth + of_room_left) + (1.0 - while_full) * of_whole;
+            let is_unfounded = size.cost() > trial.alone * (1.0 + 1e-9) + slot_price * trial.jobs && of_whole == 0.0;
+            if best.is_none() || (work > to_beat && !is_unfounded) {
+                best = Some((work / cost, index, site));
+            }
+        }
+        best.map(|(_, size, site)| (size, site))
+    }
+
+    fn fill<'g>(&self, mut room: Room<'a>, lead: &Group, company: impl Iterator<Item = &'g Group>) -> Trial<'a> {
+        let (mut worth, mut jobs, mut alone) = (0.0, 0.0, 0.0);
+        let mut seat = |group: &Group, room: &mut Room<'_>| {
+            let shape = self.market.shape(group.shape);
+            let seats = group.count.min(room.slots(shape).into()) as u32;
+            room.take(shape, seats);
+            worth += group.prices.packed * f64::from(seats);
+            jobs += (group.prices.packed / lead.prices.packed).min(1.0) * f64::from(seats);
+            alone += group.prices.alone * f64::from(seats);
+        };
+        seat(lead, &mut room);
+        for group in company {
+            if group.may_join(&room, self.market) {
+                seat(group, &mut room);
+            }
+        }
+        Trial { room_left: room, worth, jobs, alone }
+    }
+
+    /// The worth of the jobs that the expected flows would keep in `room`, on average over the life of its node.
+    fn refill(&self, size: &Size, room: &Room<'_>, lead: &Group) -> f64 {
+        let (pressure, life) = (self.scarcity.pressure, lead.hours * self.tuning.node_life);
+        let (mut worth, mut rooms, mut stranded) = (0.0, 0.0, 0.0);
+        for flow in &self.forecast.expected {
+            let shape = self.market.shape(flow.shape);
+            let mut load = flow.steady_load + pressure * (flow.full_load - flow.steady_load);
+            if load <= 0.0 || !room.accepts(shape) {
+                continue;
+            }
+            let slots_of_size = if shape.is_solitary() { 1.0 } else { f64::from(size.capacity.slots(shape.need)) };
+            let mut each = flow.prices.packed;
+            if flow.shape != lead.shape {
+                // Few long jobs arrive while the node lives, and one that does not suit it keeps it alive at a loss.
+                load *= (life / flow.holding_hours).min(1.0);
+                let surcharge = size.cost() / slots_of_size / each - 1.0;
+                each *= (1.0 - surcharge * flow.holding_hours / (flow.holding_hours + life)).max(0.0);
+            }
+            worth += load * each;
+            rooms += load / f64::from(room.slots(shape));
+            stranded += load * each * flow.spread * slots_of_size.ln();
+        }
+        if worth <= 0.0 {
+            return 0.0;
+        }
+        let slack = 1.0 - pressure;
+        worth / (rooms + slack * self.tuning.empty_nodes).max(1.0) / (1.0 + slack * stranded / worth)
+    }
+}

@@ -1,0 +1,100 @@
+//! The constants of the sizing model. docs/sizing.md has the formulas, and `sim/benches/ablation.rs` measures each part.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+/// Not part of the config: one set of values serves every load.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Tuning {
+    /// The hours over which the past fades: for a burst, a session and a day. Loads use the last of them.
+    pub memories: [f64; 3],
+    /// Jobs that arrive faster than this many to a boot are a burst, which will not refill a node later.
+    pub steady_per_boot: f64,
+    /// Until one like it has ended, a job is expected to use this share of its time limit...
+    pub unknown_share_of_limit: f64,
+    /// ...or, without a limit, to run for this many hours.
+    pub unknown_hours: f64,
+
+    /// The longest of k jobs runs 1 + spread x ln(k) times as long as their mean. This is the spread of unknown jobs.
+    pub unknown_spread: f64,
+    /// That of known jobs is this times the coefficient of variation of their run times.
+    pub spread_per_variation: f64,
+    /// The spread that remains where a flow of very long jobs refills the nodes.
+    pub flow_spread: f64,
+    /// How many nodes' worth of room a flow leaves empty. It is what makes large nodes dear for a small flow.
+    pub empty_nodes: f64,
+    /// A node that gets refilled lives this many times as long as the job that it was bought for.
+    pub node_life: f64,
+
+    /// The shadow price of a node slot, as a share of the demand for each slot that is left.
+    pub slot_price: f64,
+    /// The pressure once half of `max_nodes` is in use.
+    pub slot_pressure: f64,
+    /// The pressure is this times the square of the share of `max_total_price` that demand reaches.
+    pub price_pressure: f64,
+    /// The hours over which a peak of demand fades.
+    pub peak_memory: f64,
+
+    /// Beyond its own nodes' price, a job's wait for a boot costs this share of the average job's cost.
+    pub wait_share: f64,
+    /// An idle node stays for this share of a boot, in which a pipeline submits its next step.
+    pub idle_boots: f64,
+    /// Spare room is kept while it is expected to earn this many times its price...
+    pub return_to_keep: f64,
+    /// ...and bought at this many times. The gap keeps nodes from coming and going.
+    pub return_to_buy: f64,
+    /// Scales the number of nodes for a batch of very short jobs, which take turns on them.
+    pub turns: f64,
+    /// Running jobs are counted on to make room if they should end within this share of a boot.
+    pub ending_within: f64,
+    /// A burst is sized when it has paused for this share of a boot, or after twice that.
+    pub burst_pause: f64,
+
+    /// A guarded node that has been opened stays open for this long. `None` guards no node.
+    pub guard_rest: Option<Duration>,
+    /// Busy nodes are drained for a blocked job once its wait has cost this many times what the drain would.
+    pub drain_margin: f64,
+    /// A stand-in for a sold-out size is bought at once if it costs no more than this many times as much.
+    pub fair_fallback: f64,
+}
+
+/// No field is ever NaN.
+impl Eq for Tuning {}
+
+impl Default for Tuning {
+    fn default() -> Self {
+        Self {
+            memories: [0.07, 0.7, 12.0],
+            steady_per_boot: 20.0,
+            unknown_share_of_limit: 0.2,
+            unknown_hours: 0.5,
+            unknown_spread: 0.3,
+            spread_per_variation: 0.6,
+            flow_spread: 0.15,
+            empty_nodes: 1.5,
+            node_life: 4.0,
+            slot_price: 0.1,
+            slot_pressure: 0.6,
+            price_pressure: 2.2,
+            peak_memory: 48.0,
+            wait_share: 0.12,
+            idle_boots: 0.08,
+            return_to_keep: 1.0,
+            return_to_buy: 1.3,
+            turns: 0.2,
+            ending_within: 0.5,
+            burst_pause: 0.01,
+            guard_rest: Some(Duration::from_mins(10)),
+            drain_margin: 2.0,
+            fair_fallback: 1.5,
+        }
+    }
+}
+
+impl Tuning {
+    pub(crate) fn memory(&self) -> f64 {
+        self.memories[2]
+    }
+}
