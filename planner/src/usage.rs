@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashMap;
 
-use crate::{Cap, Money, Node, Rules, World};
+use crate::{Cap, CloudTerms, Money, Node, Rules, World};
 
 /// One of the caps, by index.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -87,7 +87,9 @@ impl<'a> Usage<'a> {
     }
 
     pub fn free_slots(&self) -> u32 {
-        self.rules.limits.max_nodes.saturating_sub(self.nodes)
+        let left = |(cloud, used): (&CloudTerms, &u32)| cloud.max_nodes.unwrap_or(u32::MAX).saturating_sub(*used);
+        let of_clouds = self.rules.clouds.iter().zip(&self.per_cloud).map(left).fold(0, u32::saturating_add);
+        self.rules.limits.max_nodes.saturating_sub(self.nodes).min(of_clouds)
     }
 
     /// The price that may be added.
@@ -140,7 +142,7 @@ impl<'a> Usage<'a> {
         [
             (left(self.rules.clouds[offer.cloud].max_nodes, self.per_cloud[offer.cloud]), Limit::Cloud(offer.cloud)),
             (within(limits.max_total_price), Limit::Price),
-            (self.free_slots(), Limit::Nodes),
+            (limits.max_nodes.saturating_sub(self.nodes), Limit::Nodes),
             (within(self.budget_price), Limit::Budget),
         ]
         .into_iter()

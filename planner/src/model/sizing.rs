@@ -85,13 +85,15 @@ impl<'a> Sizer<'a> {
     ) -> Option<(usize, Site)> {
         let (shape, company) = (self.market.shape(lead.shape), company.take(MOST_COMPANY));
         let slot_price = self.scarcity.slot_price(usage.nodes().saturating_add(nodes - 1));
+        // With nodes that cost this much, the money runs out before the slots do, so theirs cost nothing.
+        let headroom_per_slot = usage.headroom().as_f64() / f64::from(usage.free_slots().max(1));
         let waiting = |group: &Group| group.prices.packed * group.count as f64;
         let expected: f64 = self.forecast.expected.iter().map(|flow| flow.prices.packed * flow.full_load).sum();
         let all_work = waiting(lead) + company.clone().map(waiting).sum::<f64>() + expected;
         let mut best: Option<(f64, usize, Site)> = None;
         for index in self.market.choices(lead.shape) {
             let size = self.market.size(index);
-            let cost = size.cost() + slot_price;
+            let cost = (size.cost() + slot_price).min(size.cost().max(headroom_per_slot));
             let to_beat = best.map_or(0.0, |(value, ..)| value * cost * (1.0 + 1e-9));
             if all_work < to_beat || usage.allows(index).0 < nodes {
                 continue;

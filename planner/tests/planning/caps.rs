@@ -60,6 +60,11 @@ fn where_nodes_are_scarce_they_are_bought_large() {
 }
 
 #[test]
+fn a_slot_costs_nothing_where_the_money_runs_out_first() {
+    assert_eq!(capped(20, 20.0).buys(&jobs(20, 2)), ["small"; 20]);
+}
+
+#[test]
 fn idle_nodes_of_the_wrong_size_make_room_at_once_and_no_more_than_needed() {
     let mut pool = capped(9, 7.0);
     for _ in 0..4 {
