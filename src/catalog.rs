@@ -39,6 +39,7 @@ pub(crate) fn parse(text: &str, node_mem_scaling: f64) -> Result<Vec<Size>> {
             gpu_type: row.value(gpu_type).map(Name::from),
             spot: row.flag(spot)?,
             max_nodes: row.whole(max_nodes)?,
+            ..Size::default()
         };
         ensure!(!size.name.is_empty(), "name is empty");
         ensure!(!size.name.contains(char::is_control), row.fault(name, "holds a control character"));
@@ -96,6 +97,7 @@ mod tests {
             gpu_type: Some("a10".into()),
             spot: true,
             max_nodes: Some(3),
+            ..Size::default()
         };
         assert_eq!(parse(&text, 0.95).unwrap(), [expected]);
     }

@@ -140,5 +140,6 @@ fn size(table: &SizeTable, key: &str, node_mem_scaling: f64) -> Result<Size, Pro
         gpu_type: table.gpu_type.clone(),
         spot: table.spot,
         max_nodes: table.max_nodes,
+        ..Size::default()
     })
 }

@@ -13,6 +13,7 @@ mod growing;
 mod jobs_are_safe;
 mod lab;
 mod leaks;
+mod learning;
 mod memory;
 mod not_knowing;
 mod polling;

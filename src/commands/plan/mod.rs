@@ -36,7 +36,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         print(|out| if args.json { output::write_json(out, quote) } else { output::write_text(out, quote) })
     };
     if let Some(path) = &args.jobs {
-        let mut rules = args.pool.settings()?.rules;
+        let mut rules = args.pool.settings()?.rules_with_zones();
         cap(&mut rules.limits);
         show(&quote(rules, Arc::new(Queue { waiting: trace::read_jobs(path)?, running: Vec::new() })))?;
     } else {
