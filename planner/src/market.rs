@@ -9,6 +9,7 @@ use crate::{Bar, BarCause, FullZone, JobReason, Money, Name, Resources, Rules, S
 
 /// Shapes remembered beyond those in the queue, so that memory stays flat.
 const SPARE_SHAPES: usize = 4096;
+const NEARLY_AS_CHEAP: f64 = 1.1;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub(crate) struct ShapeId(pub u32);
@@ -28,6 +29,8 @@ pub(crate) struct Prices {
     pub alone: f64,
     /// On the size that is cheapest when it is full of such jobs. This is the job's worth.
     pub packed: f64,
+    /// Not a share: the whole price of the largest size that is nearly as cheap when full.
+    pub largest: f64,
 }
 
 struct Known {
@@ -156,14 +159,11 @@ impl Market {
     pub fn prices(&self, id: ShapeId) -> Option<Prices> {
         *self.shapes[id.0 as usize].prices.get_or_init(|| {
             let each = self.fits(id).iter().map(|fit| (self.sizes[fit.size].cost(), f64::from(fit.slots)));
-            each.map(|(cost, slots)| Prices { alone: cost, packed: cost / slots })
-                .reduce(|a, b| Prices { alone: a.alone.min(b.alone), packed: a.packed.min(b.packed) })
+            let packed = each.clone().map(|(cost, slots)| cost / slots).reduce(f64::min)?;
+            let alone = each.clone().map(|(cost, _)| cost).reduce(f64::min)?;
+            let fair = each.filter(|(cost, slots)| cost / slots <= packed * NEARLY_AS_CHEAP);
+            Some(Prices { alone, packed, largest: fair.map(|(cost, _)| cost).reduce(f64::max)? })
         })
-    }
-
-    /// The mean over the sizes that are worth buying.
-    pub fn typical_price(&self) -> f64 {
-        self.efficient.iter().map(|&size| self.sizes[size].price.as_f64()).sum::<f64>() / self.efficient.len() as f64
     }
 
     /// By rising price.

@@ -9,7 +9,7 @@ use crate::capacities::{Capacities, RealCapacity};
 use crate::demand::Demand;
 use crate::learn::{History, StoredHistory};
 use crate::market::Market;
-use crate::model::{Burst, FORECAST_LIFE, Forecast, Peak, Scarcity};
+use crate::model::{Burst, Forecast, Peak, Scarcity};
 use crate::pass::{self, Context, Memory};
 use crate::{Pause, Plan, Queue, Quote, Rules, Time, World};
 
@@ -85,12 +85,13 @@ impl Planner {
 
     pub fn observe_queue(&mut self, queue: Arc<Queue>, now: Time) {
         self.memory.observe_queue(&queue, now);
-        if self.market.forget_shapes_beyond(queue.waiting.len()) {
+        if self.market.forget_shapes_beyond(queue.waiting.len()) || *self.demand.queue == Queue::default() {
             self.forecast = Forecast::default();
         }
         let before = std::mem::replace(&mut self.demand, Demand::new(queue, &mut self.market));
         let tuning = &self.rules.scaling.tuning;
         let arrived = self.history.observe_queue(&before.queue, &self.demand, now, tuning);
+        self.forecast.note_arrivals(arrived);
         self.burst.observe(arrived, now, self.history.boot_or_guess().mul_f64(tuning.burst_pause));
     }
 
@@ -115,7 +116,7 @@ impl Planner {
             self.forecast = Forecast::default();
         }
         self.market.update(world);
-        if now >= self.forecast.made + FORECAST_LIFE {
+        if self.forecast.is_outdated(now) {
             self.history.forget_old(now);
             self.forecast = Forecast::new(&self.history, &mut self.market, now, &rules.scaling.tuning);
         }
@@ -128,7 +129,7 @@ impl Planner {
             demand: &self.demand,
             history: &self.history,
             forecast: &self.forecast,
-            scarcity: Scarcity::assess(rules, world, &self.demand, &self.market, &mut self.peak),
+            scarcity: Scarcity::assess(rules, world, &self.demand, &self.market, &self.forecast, &mut self.peak),
             pause,
             is_auto,
             may_trade: is_auto

@@ -34,10 +34,13 @@ pub struct Tuning {
     pub slot_pressure: f64,
     /// The pressure is this times the square of the share of `max_total_price` that demand reaches.
     pub price_pressure: f64,
+    /// A growing flow is expected to reach at most this many times its present size.
+    pub most_growth: f64,
     /// The hours over which a peak of demand fades.
     pub peak_memory: f64,
 
-    /// Beyond its own nodes' price, a job's wait for a boot costs this share of the average job's cost.
+    /// Beyond its own nodes' price, a job's wait for a boot costs this share of what the average job would
+    /// waste on a node of its own.
     pub wait_share: f64,
     /// An idle node stays for this share of a boot, in which a pipeline submits its next step.
     pub idle_boots: f64,
@@ -67,20 +70,21 @@ impl Default for Tuning {
     fn default() -> Self {
         Self {
             memories: [0.07, 0.7, 12.0],
-            steady_per_boot: 20.0,
+            steady_per_boot: 15.0,
             unknown_share_of_limit: 0.2,
             unknown_hours: 0.5,
             unknown_spread: 0.3,
             spread_per_variation: 0.6,
             flow_spread: 0.15,
-            empty_nodes: 1.5,
-            node_life: 4.0,
-            slot_price: 0.1,
+            empty_nodes: 0.8,
+            node_life: 6.0,
+            slot_price: 0.035,
             slot_pressure: 0.6,
-            price_pressure: 2.2,
+            price_pressure: 2.0,
+            most_growth: 8.0,
             peak_memory: 48.0,
-            wait_share: 0.12,
-            idle_boots: 0.08,
+            wait_share: 0.35,
+            idle_boots: 0.07,
             return_to_keep: 1.0,
             return_to_buy: 1.3,
             turns: 0.2,

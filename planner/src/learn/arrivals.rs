@@ -63,6 +63,11 @@ impl Arrivals {
         self.last = now;
     }
 
+    /// Over the middle memory.
+    pub(super) fn recent_count(&self, now: Time, tuning: &Tuning) -> f64 {
+        f64::from(self.hits[1].iter().sum::<f32>()) * share_left(now - self.last, tuning.memories[1])
+    }
+
     /// The mean over the memories, doubted as the silence since the last arrival grows.
     pub fn hit_rates(&self, now: Time, tuning: &Tuning) -> HitRates {
         let weights = tuning.memories.map(|memory| share_left(now - self.last, memory) / memory / 3.0);

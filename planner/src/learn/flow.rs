@@ -90,10 +90,24 @@ impl Flow {
         self.latest.iter().rev().take_while(|(at, _)| *at >= time).fold(0, |sum, (_, count)| sum.saturating_add(*count))
     }
 
-    /// How many jobs usually run that did not come in a burst.
+    /// The hours that a fading sum with this memory covers so far.
+    fn watched(&self, now: Time, memory: f64) -> f64 {
+        (memory * (1.0 - share_left(now - self.first_seen, memory))).max(1e-3)
+    }
+
+    /// Arrivals an hour, over the middle memory.
+    pub fn recent_rate(&self, now: Time, tuning: &Tuning) -> f64 {
+        self.arrivals.recent_count(now, tuning) / self.watched(now, tuning.memories[1])
+    }
+
+    /// The share of its jobs that did not come in a burst.
+    pub fn steady_share(&self, now: Time, memory: f64) -> f64 {
+        self.arrived_steadily.at(now, memory) / (self.arrived.at(now, memory) + 1.0)
+    }
+
+    /// How many such jobs usually run.
     pub fn steady_load(&self, now: Time, memory: f64) -> f64 {
-        let watched = memory * (1.0 - share_left(now - self.first_seen, memory));
-        let usual = (self.hours_run.at(now, memory) / watched.max(1e-3)).min(self.present().into());
-        usual * self.arrived_steadily.at(now, memory) / (self.arrived.at(now, memory) + 1.0)
+        let usual = self.hours_run.at(now, memory) / self.watched(now, memory);
+        usual.min(self.present().into()) * self.steady_share(now, memory)
     }
 }

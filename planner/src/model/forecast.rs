@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
-use crate::learn::{Flow, History, HitRates, JobClass, Runs, hours};
+use crate::learn::{Flow, History, HitRates, hours};
 use crate::market::{Market, Prices, ShapeId};
 use crate::{Shape, Time, Tuning};
 
-pub(crate) const FORECAST_LIFE: Duration = Duration::from_secs(15);
+const FORECAST_LIFE: Duration = Duration::from_secs(15);
 /// The forecast is of the flows with the most arrivals, and of the dearest of the rest.
 const MOST_FREQUENT: usize = 16;
 const MOST_DEAR: usize = 8;
@@ -33,8 +33,10 @@ pub(crate) struct Expected {
     pub spread: f64,
     /// Jobs that keep arriving, as the number that run at once.
     pub steady_load: f64,
-    /// The nodes that all its jobs ask for, now and lately.
+    /// The nodes that all its jobs ask for: now and lately, or soon if it is growing.
     pub full_load: f64,
+    /// Its arrival rate times its run time, so far as it is steady.
+    pub heading_for: f64,
     /// Arrivals an hour.
     pub rate: f64,
     pub last_arrival: Time,
@@ -46,7 +48,9 @@ pub(crate) struct Expected {
 
 #[derive(Default)]
 pub(crate) struct Forecast {
-    pub made: Time,
+    made: Time,
+    /// Jobs that have arrived since.
+    arrived: u32,
     /// What it costs that any job waits for a boot, beyond the price of its own nodes for that time.
     pub wait_cost: f64,
     pub expected: Vec<Expected>,
@@ -70,14 +74,29 @@ impl Forecast {
         let recall = |flow| Recent::of(flow, market, now, memory);
         let mut flows: Vec<Recent<'_>> = living.filter_map(recall).collect();
         let jobs = ASSUMED_JOBS + flows.iter().map(|recent| recent.arrived).sum::<f64>();
-        let cost: f64 = flows.iter().map(|recent| recent.hours_run * recent.prices.packed).sum();
+        let boot = hours(history.boot_or_guess());
+        // What a node for each job would waste. A pool that has little to save spends little on shorter waits.
+        let waste = |&Recent { prices, arrived, hours_run, .. }: &Recent<'_>| {
+            hours_run * (prices.alone - prices.packed) + arrived * boot * prices.alone
+        };
+        let waste: f64 = flows.iter().map(waste).sum();
 
         flows.sort_by(|a, b| b.arrived.total_cmp(&a.arrived).then(a.flow.first_seen.cmp(&b.flow.first_seen)));
         let worth = |recent: &Recent<'_>| recent.full_load(memory) * recent.prices.packed;
         flows.get_mut(MOST_FREQUENT..).unwrap_or_default().sort_by(|a, b| worth(b).total_cmp(&worth(a)));
         flows.truncate(MOST_FREQUENT + MOST_DEAR);
         let expected = flows.iter().map(|recent| recent.expect(history, now, tuning)).collect();
-        Self { made: now, wait_cost: tuning.wait_share * cost / jobs, expected }
+        Self { made: now, arrived: 0, wait_cost: tuning.wait_share * waste / jobs, expected }
+    }
+
+    pub fn note_arrivals(&mut self, jobs: u32) {
+        self.arrived = self.arrived.saturating_add(jobs);
+    }
+
+    /// It is old, or a burst has changed the load by a quarter.
+    pub fn is_outdated(&self, now: Time) -> bool {
+        let load = || self.expected.iter().map(|flow| flow.full_load).sum::<f64>();
+        now >= self.made + FORECAST_LIFE || (self.arrived >= 4 && f64::from(self.arrived) >= load() / 4.0)
     }
 
     pub fn of(&self, shape: ShapeId) -> Option<&Expected> {
@@ -101,8 +120,13 @@ impl<'a> Recent<'a> {
         let (run, age) = (history.expected_hours(&flow.class, now, tuning), flow.runs.mean_age(now));
         // A flow strands nodes whenever it ebbs, and like a burst when it ends, which a young one may do soon.
         let on_ebbs = tuning.flow_spread * age / (age + HALF_SPREAD_AGE);
-        let at_its_end = spread_of(&flow.class, history, tuning).unwrap_or(tuning.unknown_spread) * run
-            / (run + 2.0 * hours(now - flow.first_seen));
+        let variation = flow.runs.variation();
+        let (tail, lasted) =
+            ((run * (1.0 + variation.unwrap_or(0.0).powi(2))).max(2.0 * age), hours(now - flow.first_seen));
+        let at_its_end = variation.map_or(tuning.unknown_spread, |of| spread(of, tuning)) * tail / (tail + lasted);
+        // Where the jobs that keep arriving are heading, though not many times beyond what has been seen.
+        let heading_for = (flow.recent_rate(now, tuning) * run).min(f64::from(flow.present()) * tuning.most_growth);
+        let heading_for = heading_for * flow.steady_share(now, memory);
         let is_narrow = flow.class.nodes == 1;
         Expected {
             shape: self.shape,
@@ -111,7 +135,8 @@ impl<'a> Recent<'a> {
             holding_hours: run.max(age),
             spread: on_ebbs + at_its_end,
             steady_load: if is_narrow { flow.steady_load(now, memory) } else { 0.0 },
-            full_load: self.full_load(memory),
+            full_load: self.full_load(memory).max(heading_for),
+            heading_for,
             rate: if is_narrow { self.arrived / memory } else { 0.0 },
             last_arrival: flow.arrivals.last,
             hit_rates: (is_narrow && now < flow.arrivals.last + LONGEST_SILENCE)
@@ -129,7 +154,7 @@ impl Expected {
     }
 }
 
-/// `None` until enough such jobs have ended.
-pub(super) fn spread_of(class: &JobClass, history: &History, tuning: &Tuning) -> Option<f64> {
-    Some(LEAST_SPREAD + tuning.spread_per_variation * history.runs(class).and_then(Runs::variation)?)
+/// Of run times with this coefficient of variation.
+pub(super) fn spread(variation: f64, tuning: &Tuning) -> f64 {
+    LEAST_SPREAD + tuning.spread_per_variation * variation
 }

@@ -8,7 +8,7 @@ mod scarcity;
 mod sizing;
 mod waiting;
 
-pub(crate) use self::forecast::{Expected, FORECAST_LIFE, Forecast};
+pub(crate) use self::forecast::{Expected, Forecast};
 pub(crate) use self::scarcity::{Peak, Scarcity};
 pub(crate) use self::sizing::{Group, Sizer};
 pub(crate) use self::waiting::{Burst, Tradeoffs};

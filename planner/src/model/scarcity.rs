@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::Forecast;
 use crate::demand::Demand;
 use crate::learn::share_left;
 use crate::market::Market;
@@ -37,7 +38,14 @@ pub(crate) struct Scarcity {
 }
 
 impl Scarcity {
-    pub fn assess(rules: &Rules, world: &World<'_>, demand: &Demand, market: &Market, peak: &mut Peak) -> Self {
+    pub fn assess(
+        rules: &Rules,
+        world: &World<'_>,
+        demand: &Demand,
+        market: &Market,
+        forecast: &Forecast,
+        peak: &mut Peak,
+    ) -> Self {
         let (tuning, max_price) = (&rules.scaling.tuning, rules.limits.max_total_price.as_f64());
         let of_clouds = rules.clouds.iter().fold(0u32, |sum, cloud| sum.saturating_add(cloud.max_nodes.unwrap_or(!0)));
         let slots = rules.limits.max_nodes.min(of_clouds).max(1);
@@ -56,14 +64,19 @@ impl Scarcity {
         });
         let waiting: f64 = waiting.sum();
 
-        let ceiling = max_price.min(f64::from(slots) * market.typical_price());
+        // Demand can grow until every slot holds the largest node that suits the jobs.
+        let first_waiting = demand.rows_and_copies().find_map(|(row, _)| market.prices(demand.shape(row)));
+        let typical = first_waiting.or(forecast.expected.first().map(|flow| flow.prices));
+        let ceiling = max_price.min(f64::from(slots) * typical.map_or(0.0, |prices| prices.largest));
         let demand = peak.recent.max(in_use + waiting).min(max_price).max(f64::MIN_POSITIVE);
-        let growth = (demand / peak.usual).min(ceiling / demand).max(1.0);
+        let heading_for: f64 = forecast.expected.iter().map(|flow| flow.heading_for * flow.prices.packed).sum();
+        let foreseen = demand.max(heading_for.min(max_price));
+        let growth = (foreseen / peak.usual).min(ceiling / foreseen).max(1.0);
         let occupied = world.nodes.len() as f64 / f64::from(slots);
         let of_price = tuning.price_pressure * (demand / max_price).powi(2);
         Self {
             pressure: of_price.max(tuning.slot_pressure * (2.0 * occupied).min(1.0)).min(1.0),
-            for_slots: tuning.slot_price * demand * (1.0 + growth.ln()).powi(3),
+            for_slots: tuning.slot_price * foreseen * (1.0 + growth.ln()).powi(3),
             slots,
             waiting,
         }

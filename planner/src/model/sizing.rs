@@ -1,8 +1,8 @@
 //! Chooses the size of one node: the one that does the most work over its life for its price and its slot.
 
-use super::forecast::{LEAST_SPREAD, spread_of};
+use super::forecast::{LEAST_SPREAD, spread};
 use super::{Forecast, Scarcity};
-use crate::learn::{History, JobClass};
+use crate::learn::{History, JobClass, Runs};
 use crate::market::{Market, Prices, ShapeId};
 use crate::room::Room;
 use crate::usage::Usage;
@@ -47,13 +47,18 @@ struct Trial<'a> {
 }
 
 impl Group {
-    /// Whether some of them could join the jobs on a new node.
-    pub fn may_join(&self, room: &Room<'_>, market: &Market) -> bool {
+    /// Whether some of them may join jobs that need a new node for `life` hours. They may not if they would keep it
+    /// alive for longer at a cost above that of nodes of their own.
+    pub fn may_join(&self, room: &Room<'_>, life: f64, market: &Market) -> bool {
         let shape = market.shape(self.shape);
         let is_at_site = |site: Site| {
             room.site.is_some_and(|own| own.cloud == site.cloud && (site.zone.is_none() || own.zone == site.zone))
         };
-        room.accepts(shape) && self.site.is_none_or(is_at_site)
+        let is_worth_it = |size: &Size| {
+            let seats = self.count.min(room.slots(shape).into()) as f64;
+            size.cost() * (self.hours - life) <= seats * self.prices.alone * self.hours
+        };
+        room.accepts(shape) && self.site.is_none_or(is_at_site) && (room.is_empty || room.size.is_none_or(is_worth_it))
     }
 }
 
@@ -64,15 +69,15 @@ impl<'a> Sizer<'a> {
     }
 
     pub fn group_of_class(&self, class: &JobClass, shape: ShapeId, count: u64, site: Option<Site>) -> Option<Group> {
-        let unknown = if self.doubts_unknown_jobs { self.tuning.unknown_spread } else { LEAST_SPREAD };
-        Some(Group {
-            shape,
-            prices: self.market.prices(shape)?,
-            count,
-            site,
-            hours: self.history.expected_hours(class, self.now, self.tuning),
-            spread: spread_of(class, self.history, self.tuning).unwrap_or(unknown),
-        })
+        let variation = self.history.runs(class).and_then(Runs::variation);
+        let (hours, spread) = match variation {
+            None if !self.doubts_unknown_jobs => (self.tuning.unknown_hours, LEAST_SPREAD),
+            _ => (
+                self.history.expected_hours(class, self.now, self.tuning),
+                variation.map_or(self.tuning.unknown_spread, |variation| spread(variation, self.tuning)),
+            ),
+        };
+        Some(Group { shape, prices: self.market.prices(shape)?, count, site, hours, spread })
     }
 
     /// The best size for `nodes` nodes, each with a job of `lead` on it, among those that `usage` allows.
@@ -125,7 +130,7 @@ impl<'a> Sizer<'a> {
         };
         seat(lead, &mut room);
         for group in company {
-            if group.may_join(&room, self.market) {
+            if group.may_join(&room, lead.hours, self.market) {
                 seat(group, &mut room);
             }
         }

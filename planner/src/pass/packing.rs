@@ -110,12 +110,12 @@ fn buckets(cx: &Context<'_>, orders: &[Order]) -> Vec<Bucket> {
 
 /// Seats jobs in a new node's room, the dearest first, and drops the buckets that this empties.
 fn fill(cx: &Context<'_>, buckets: &mut Vec<Bucket>, room: &mut Room<'_>, places: &mut Vec<Place>) {
-    let mut jobs_with_parts: Vec<u32> = Vec::new();
+    let (mut jobs_with_parts, life) = (Vec::new(), buckets[buckets.len() - 1].group.hours);
     for index in (buckets.len().saturating_sub(SHAPES_FILLED)..buckets.len()).rev() {
         let bucket = &mut buckets[index];
         if room.free.millicpus == 0 {
             break;
-        } else if bucket.group.may_join(room, cx.market) {
+        } else if bucket.group.may_join(room, life, cx.market) {
             seat(cx, bucket, room, &mut jobs_with_parts, places);
             if bucket.rows.is_empty() {
                 buckets.remove(index);
