@@ -1,4 +1,4 @@
-"""Makes a second benchmark folder for replay.sh: made-up pipelines, and random cuts of the real workloads.
+"""Makes a second benchmark folder, whose suite `open` has made-up pipelines and random cuts of the real histories.
 
 usage: other_loads.py BENCHMARK_FOLDER NEW_FOLDER SEED      with numpy and scipy, which the peers' models need
 """
@@ -6,6 +6,7 @@ usage: other_loads.py BENCHMARK_FOLDER NEW_FOLDER SEED      with numpy and scipy
 import csv
 import math
 import random
+import shutil
 import subprocess
 import sys
 from collections.abc import Iterator
@@ -95,16 +96,21 @@ def main(source: Path, target: Path) -> None:
         "alike-chains": as_rows(in_chains(ALIKE, 10, 20)),
         "bursts": as_rows(in_bursts(2500, 60, 0.25)),
         "singles": as_rows(in_bursts(200, 0, 1)),
-    } | {f"cut-{path.stem}": cut(path) for path in sorted(source.glob("workloads/*.csv"))}
+    }
+    with (source / "cases.csv").open() as file:
+        histories = [case["workload"] for case in csv.DictReader(file) if case["suite"] == "open"]
+    loads |= {f"cut-{name}": cut(source / "workloads" / f"{name}.csv") for name in histories}
     (target / "workloads").mkdir(parents=True)
-    for name in ("catalog.csv", "referee"):
-        (target / name).symlink_to(source / name)
+    # The referee reads the folder that it lies in.
+    shutil.copytree(source / "referee", target / "referee")
+    shutil.copy(source / "catalog.csv", target)
+    cases = ["case,suite,workload,max_nodes,max_total_price", *(f"{name},open,{name},," for name in loads)]
+    (target / "cases.csv").write_text("\n".join(cases) + "\n")
     for name, rows in loads.items():
         with (target / "workloads" / f"{name}.csv").open("w", newline="") as file:
             csv.writer(file, lineterminator="\n").writerows([HEADER, *rows])
     with (target / "baselines.csv").open("w") as baselines:
-        peers = [sys.executable, "-B", "-m", "referee", "peers", *map(str, sorted(target.glob("workloads/*.csv")))]
-        subprocess.run(peers, cwd=source, stdout=baselines, check=True)
+        subprocess.run([sys.executable, "-B", "-m", "referee", "peers", "open"], cwd=target, stdout=baselines, check=True)
 
 
 if __name__ == "__main__":
