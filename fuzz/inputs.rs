@@ -112,7 +112,7 @@ fn job_list() {
 }
 
 fn sound_trace(text: &str) -> Option<Trace> {
-    let trace = accepted(trace::parse(text, Assumptions { memory_mib_per_cpu: 1024, sizes: &[] }))?;
+    let trace = accepted(trace::parse(text, Assumptions::default()))?;
     let mut ids = HashSet::new();
     assert!(trace.jobs.is_sorted_by_key(|own| own.at));
     for job in trace.jobs.iter().map(|own| &own.job) {
@@ -139,6 +139,17 @@ fn trace_sacct() {
         "JobID Submit     Start      End        NCPUS ReqGRES TimelimitRaw\n\
          ----- ---------- ---------- ---------- ----- ------- ------------\n\
          1234+ 1740830400 1740830400 1740830500    64 gpu:k:2           60\n",
+    ];
+    fuzz(&examples, |text| drop(sound_trace(text)));
+}
+
+#[test]
+fn trace_nextflow_and_json() {
+    let examples = [
+        "task_id,name,cpus,memory,submit,duration,realtime,%cpu\n1,A (x),2,4 GB,1772442000120,9000,2m 5s,1.5%\n",
+        "JobID,JobName,User,Submit,Elapsed,AllocTRES,MaxRSS\n7,a,b,u,1740830400,60,cpu=1,mem=1G,\n7.0,,,,,,9K\n",
+        r#"{"jobs": [{"job_id": 1, "state": {"current": ["FAILED"]}, "time": {"submission": 9, "start": 9, "elapsed": 1},
+            "tres": {"allocated": [{"type": "cpu", "count": 2}, {"type": "node", "count": 1}]}}]}"#,
     ];
     fuzz(&examples, |text| drop(sound_trace(text)));
 }

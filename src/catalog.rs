@@ -13,6 +13,13 @@ const REQUIRED: [&str; 5] = ["name", "cpus", "memory_mib", "gpus", "price"];
 pub const MAX_SIZES: usize = 100_000;
 const FILE_LIMITS: FileLimits = FileLimits { mib: 64, lines: 10 * MAX_SIZES };
 
+pub const BUILT_IN_NAME: &str = "the built-in list of EC2 sizes (on demand in us-east-1, US dollars, July 2026)";
+
+/// For `plan` and `simulate` when they are given no sizes.
+pub fn built_in(node_mem_scaling: f64) -> Result<Vec<Size>> {
+    parse(include_str!("replay/ec2-sizes.csv"), node_mem_scaling)
+}
+
 /// The sizes of a catalog, in its order and all of cloud 0. Errors name the file and the line.
 pub fn read(path: &Path, node_mem_scaling: f64) -> Result<Vec<Size>> {
     table::read_text(path, FILE_LIMITS)
@@ -61,14 +68,23 @@ impl ResourceColumns {
         Ok(Self([column("cpus")?, column("memory_mib")?, table.any_column(["gpus", "gpu"])?, column("scratch_mib")?]))
     }
 
+    pub fn memory(&self) -> Column {
+        self.0[1]
+    }
+
     pub fn read(&self, row: &Table) -> Result<Resources> {
-        let [cpus, memory_mib, gpus, scratch_mib] = self.0;
+        self.read_with(row, row.need(self.memory(), Table::whole)?)
+    }
+
+    /// All but the memory.
+    pub fn read_with(&self, row: &Table, memory_mib: u32) -> Result<Resources> {
+        let [cpus, _, gpus, scratch_mib] = self.0;
         let millicpus = (row.need(cpus, Table::number)? * 1000.0).round();
         ensure!(millicpus > 0.0, row.fault(cpus, "must be above 0"));
         ensure!(millicpus <= u32::MAX.into(), row.fault(cpus, "is too large"));
         Ok(Resources {
             millicpus: millicpus as u32,
-            memory_mib: row.need(memory_mib, Table::whole)?,
+            memory_mib,
             gpus: row.whole(gpus)?.unwrap_or(0),
             scratch_mib: row.whole(scratch_mib)?.unwrap_or(0),
             pods: 0,

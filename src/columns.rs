@@ -7,25 +7,24 @@ use unicode_width::UnicodeWidthStr;
 
 const GAP: usize = 2;
 
-/// The columns from `first_figure` on are set to the right. Cells are made printable.
-pub fn plain_table<const N: usize>(
-    header: &[&str; N],
-    rows: impl Iterator<Item = [String; N]>,
+/// The columns from `first_figure` on are set to the right. Each row has a cell for each column. Cells are made
+/// printable.
+pub fn plain_table(
+    header: &[&str],
+    rows: impl Iterator<Item = impl IntoIterator<Item = String>>,
     first_figure: usize,
 ) -> impl Display {
-    let (mut text, mut cells, mut widths) = (String::new(), Vec::new(), [0; N]);
-    for row in [header.map(str::to_owned)].into_iter().chain(rows) {
-        for (cell, widest) in row.iter().zip(&mut widths) {
-            let cell = printable(cell);
-            let width = if cell.is_ascii() { cell.len() } else { cell.width() };
-            *widest = width.max(*widest);
-            cells.push((text.len()..text.len() + cell.len(), width));
-            text.push_str(&cell);
-        }
+    let (mut text, mut cells, mut widths) = (String::new(), Vec::new(), vec![0; header.len()]);
+    for (place, cell) in header.iter().map(|&name| name.to_owned()).chain(rows.flatten()).enumerate() {
+        let cell = printable(&cell);
+        let (width, column) = (if cell.is_ascii() { cell.len() } else { cell.width() }, place % header.len());
+        widths[column] = width.max(widths[column]);
+        cells.push((text.len()..text.len() + cell.len(), width));
+        text.push_str(&cell);
     }
     fmt::from_fn(move |f| {
         let mut line = String::new();
-        for (number, row) in cells.chunks(N).enumerate() {
+        for (number, row) in cells.chunks(widths.len()).enumerate() {
             line.clear();
             for (column, (cell, width)) in row.iter().enumerate() {
                 let spare = widths[column] - width;

@@ -7,10 +7,11 @@ use std::time::Duration;
 use async_trait::async_trait;
 use nodetide_planner::{Name, Queue};
 use nodetide_pool::{
-    Batch, Changes, Cloud, Cluster, ClusterNode, Created, DriverResult, Instance, InstanceRef, Opening, Signal,
+    Batch, Changes, Cloud, Cluster, ClusterNode, Created, DriverResult, Instance, InstanceRef, Opening, Refusal,
+    RefusalKind, Signal,
 };
-use rustc_hash::FxHashSet;
 
+use super::state::State;
 use super::world::World;
 
 const TIMEOUT: Duration = Duration::from_secs(30);
@@ -31,14 +32,13 @@ impl Cloud for SimCloud {
     }
 
     async fn look_up(&self, _owner: &str, ids: &[Name]) -> DriverResult<Vec<Instance>> {
-        let ids: FxHashSet<&Name> = ids.iter().collect();
-        Ok(self.world.look(|state| state.instances(self.index).filter(|own| ids.contains(&own.id)).cloned().collect()))
+        Ok(self.world.look(|state| ids.iter().filter_map(|id| state.instance(self.index, id)).cloned().collect()))
     }
 
     async fn create(&self, batch: &Batch) -> DriverResult<Vec<Created>> {
         Ok(self.world.act(|state| {
-            let create = |name: &Name| Created::new(name.clone(), Ok(state.create(batch, name)));
-            batch.names.iter().map(create).collect()
+            let created = |name: &Name| Created::new(name.clone(), create(state, batch, name));
+            batch.names.iter().map(created).collect()
         }))
     }
 
@@ -56,6 +56,13 @@ impl Cloud for SimCloud {
             changes.changed().await.is_ok()
         }))
     }
+}
+
+fn create(state: &mut State, batch: &Batch, name: &Name) -> Result<Name, Refusal> {
+    if state.is_sold_out(&batch.size, name) {
+        return Err(Refusal::new(RefusalKind::Capacity, "the size is sold out"));
+    }
+    Ok(state.create(batch, name))
 }
 
 pub struct SimCluster {

@@ -14,6 +14,8 @@ pub struct History {
     /// In order of creation.
     pub nodes: Vec<NodeLife>,
     pub switches: Vec<Switch>,
+    /// How many spot nodes the cloud took back.
+    pub evictions: usize,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -28,6 +30,11 @@ pub struct JobRun {
 impl JobRun {
     pub fn wait(&self) -> Option<Duration> {
         self.start.as_ref().map(|start| start.at - self.submission.at)
+    }
+
+    /// Places in [`History::nodes`]; none while it waits.
+    pub fn hosts(&self) -> &[usize] {
+        self.start.as_ref().map_or(&[], |start| &start.nodes)
     }
 
     pub fn end(&self) -> Option<Time> {

@@ -10,6 +10,7 @@ mod history;
 mod listing;
 mod replay;
 mod scheduler;
+mod spot;
 mod state;
 #[cfg(test)]
 mod tests;
@@ -17,7 +18,8 @@ mod workload;
 mod world;
 
 pub use history::{History, JobRun, NodeLife, Start, Switch};
-pub use replay::{Ending, Replay, ReplayError, replay};
+pub use replay::{Conditions, Ending, Replay, ReplayError, WaitLimit, replay};
+pub use spot::SpotMarket;
 pub use state::State;
 pub use workload::{Blocked, Dependency, Submission, Workload};
 pub use world::World;

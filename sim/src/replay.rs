@@ -7,12 +7,34 @@ use nodetide_planner::{Quote, Rules, Time, quote};
 use tokio::task::LocalSet;
 
 use super::history::History;
+use super::spot::SpotMarket;
 use super::state::State;
 use super::workload::Workload;
 use super::world::World;
 
 /// How long jobs may wait, or nodes idle, after the last job ended, on top of what the rules ask for.
 const PATIENCE: Duration = Duration::from_hours(24);
+
+/// How the simulated world behaves.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Conditions {
+    pub boot_time: Duration,
+    pub spot: SpotMarket,
+    pub wait_limit: Option<WaitLimit>,
+}
+
+impl From<Duration> for Conditions {
+    fn from(boot_time: Duration) -> Self {
+        Self { boot_time, ..Self::default() }
+    }
+}
+
+/// The replay is abandoned once more than `jobs` have waited longer than `wait`.
+#[derive(Clone, Copy, Debug)]
+pub struct WaitLimit {
+    pub wait: Duration,
+    pub jobs: usize,
+}
 
 pub struct Replay {
     pub history: History,
@@ -29,6 +51,8 @@ pub enum Ending {
     Settled,
     /// It never came to that.
     Stalled,
+    /// It passed its [`WaitLimit`].
+    Abandoned,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -42,23 +66,26 @@ pub enum ReplayError {
 /// The same arguments give the same replay. `progress` is told how many jobs have finished.
 pub fn replay(
     settings: &Settings,
-    boot_time: Duration,
+    conditions: impl Into<Conditions>,
     workload: impl Into<Workload>,
     progress: impl FnMut(usize),
 ) -> Result<Replay, ReplayError> {
-    let workload: Workload = workload.into();
+    let (workload, Conditions { boot_time, spot, wait_limit }): (Workload, _) = (workload.into(), conditions.into());
     let runtime = tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build()?;
     LocalSet::new().block_on(&runtime, async {
         let began = workload.jobs.iter().map(|job| job.at).min().unwrap_or_default();
         let clock = Clock::starting_at(began);
         let world = World::new(clock, boot_time, &settings.rules.sizes);
-        world.act(|state| state.load(workload));
+        world.act(|state| {
+            (state.spot, state.late_after) = (spot, wait_limit.map(|limit| limit.wait));
+            state.load(workload);
+        });
         let clouds = (0..settings.clouds.len()).map(|index| world.cloud(index)).collect();
         let parts = Parts { cluster: world.cluster(), clouds, journal: Box::new(NoJournal), clock, seed: 0 };
         let daemon = nodetide_actors::start(settings.clone(), parts)?;
         let ending = tokio::select! {
             biased;
-            ending = run_out(&world, clock, &settings.rules, progress) => ending,
+            ending = run_out(&world, clock, settings, wait_limit, progress) => ending,
             ended = daemon.ended() => return Err(ended.err().unwrap_or(DaemonError::Stopped).into()),
         };
         let (left, history) = world.look(|state| (left_over(state, &settings.rules), state.take_history()));
@@ -66,15 +93,28 @@ pub fn replay(
     })
 }
 
-async fn run_out(world: &World, clock: Clock, rules: &Rules, mut progress: impl FnMut(usize)) -> Ending {
+async fn run_out(
+    world: &World,
+    clock: Clock,
+    settings: &Settings,
+    wait_limit: Option<WaitLimit>,
+    mut progress: impl FnMut(usize),
+) -> Ending {
+    let Settings { rules, spend, .. } = settings;
     let patience = patience(rules);
     loop {
-        let (finished, quiet_since) = world.look(|state| (state.finished_jobs(), state.quiet_since()));
+        let (finished, late, quiet_since) =
+            world.look(|state| (state.finished_jobs(), state.late, state.quiet_since()));
         progress(finished);
+        if wait_limit.is_some_and(|limit| late > limit.jobs) {
+            return Ending::Abandoned;
+        }
         if quiet_since.is_some() && world.look(|state| is_settled(state, rules)) {
             return Ending::Settled;
         }
-        let deadline = quiet_since.map_or(Time::NEVER, |since| since + patience);
+        // Jobs that a spent budget holds back get their turn in its next period.
+        let last_chance = |since| if spend.budget.is_some() { spend.calendar.period(since).end } else { since };
+        let deadline = quiet_since.map_or(Time::NEVER, |since| last_chance(since) + patience);
         if clock.now() >= deadline {
             return Ending::Stalled;
         }

@@ -12,6 +12,7 @@ use rustc_hash::FxHashMap;
 use super::history::{History, JobRun, NodeLife, Start, Switch};
 use super::listing::{Copies, Entries};
 use super::scheduler::{Scheduler, Turn};
+use super::spot::SpotMarket;
 use super::workload::{Blocked, Submission, Workload};
 
 /// All that falls on one moment happens before the scheduler's pass.
@@ -20,6 +21,7 @@ enum Event {
     Finish { run: usize },
     Join { node: usize },
     Submit { job: usize },
+    Evict { node: usize },
 }
 
 #[derive(Default)]
@@ -28,12 +30,15 @@ struct Member {
     is_drained: bool,
     fails_to_boot: bool,
     condition: Option<ClusterNodeState>,
+    /// Places in [`State::runs`].
+    runs: Vec<usize>,
 }
 
 #[derive(Default)]
 pub struct State {
     now: Time,
     pub boot_time: Duration,
+    pub spot: SpotMarket,
     sizes: Vec<Arc<Size>>,
     events: BinaryHeap<Reverse<(Time, Event)>>,
     history: History,
@@ -46,6 +51,9 @@ pub struct State {
     runs: Vec<Option<usize>>,
     blocked: Blocked,
     finished: usize,
+    /// Jobs that start after waiting longer than this are counted in `late`.
+    pub(super) late_after: Option<Duration>,
+    pub(super) late: usize,
     last_job_event: Time,
     waiting: Entries<Turn, Job>,
     running: Entries<usize, Arc<Running>>,
@@ -99,12 +107,8 @@ impl State {
 
     /// Ends an instance. Its jobs go back to the queue, and the cluster shows it down.
     pub fn destroy(&mut self, name: &str) {
-        let Some(&node) = self.by_name.get(name) else { return };
-        if self.instances.remove(&node).is_some() {
-            self.history.nodes[node].destroyed = Some(self.now);
-            self.cloud_changed = true;
-            self.kill_jobs_on(node);
-            self.update(node);
+        if let Some(&node) = self.by_name.get(name) {
+            self.end_instance(node);
         }
     }
 
@@ -153,6 +157,16 @@ impl State {
         self.instances.iter().filter(move |(node, _)| is_there(**node)).map(|(_, instance)| instance)
     }
 
+    /// A name that was used before is never refused, since it gives the same instance.
+    pub(super) fn is_sold_out(&self, size: &Size, name: &Name) -> bool {
+        self.spot.is_sold_out(size, self.now) && !self.by_name.contains_key(name)
+    }
+
+    pub(super) fn instance(&self, cloud: usize, id: &str) -> Option<&Instance> {
+        let node = id.strip_prefix("i-")?.parse().ok()?;
+        self.instances.get(&node).filter(|_| self.history.nodes[node].size.cloud == cloud)
+    }
+
     /// The instance's id. A name that was used before makes nothing new.
     pub(super) fn create(&mut self, batch: &Batch, name: &Name) -> Name {
         let node = *self.by_name.entry(name.clone()).or_insert(self.members.len());
@@ -176,6 +190,9 @@ impl State {
             failure: None,
         };
         self.instances.insert(node, instance);
+        if let Some(lifetime) = self.spot.lifetime(&size, node) {
+            self.expect(created + lifetime, Event::Evict { node });
+        }
         self.scheduler.add_host(size.clone(), rank);
         self.members.push(Member { is_drained: self.joins_drained, ..Member::default() });
         self.history.nodes.push(NodeLife { name, owner, size, created, destroyed: None });
@@ -230,6 +247,7 @@ impl State {
         match event {
             Event::Submit { job } => self.enqueue(job),
             Event::Finish { run } => self.finish(run),
+            Event::Evict { node } => self.evict(node),
             Event::Join { node } => {
                 self.members[node].is_listed = self.instances.contains_key(&node) && !self.members[node].fails_to_boot;
                 self.update(node);
@@ -247,11 +265,15 @@ impl State {
 
     fn schedule(&mut self) {
         for (turn @ (.., index), nodes) in self.scheduler.pass() {
-            nodes.iter().for_each(|&node| self.list(node));
+            for &node in &nodes {
+                self.members[node].runs.push(self.runs.len());
+                self.list(node);
+            }
             let on = nodes.iter().map(|&node| self.history.nodes[node].name.clone()).collect();
             let JobRun { submission, start, .. } = &mut self.history.jobs[index];
             *start = Some(Start { at: self.now, nodes });
             let (run, end) = (self.runs.len(), self.now + submission.run);
+            self.late += usize::from(self.late_after.is_some_and(|wait| self.now - submission.at > wait));
             self.waiting.set(turn, None);
             self.running.set(run, Some(Arc::new(Running { job: submission.job.clone(), started: self.now, on })));
             self.runs.push(Some(index));
@@ -273,7 +295,8 @@ impl State {
     fn end_run(&mut self, run: usize) -> Option<usize> {
         let job = self.runs[run].take()?;
         self.running.set(run, None);
-        for node in self.nodes_of(job).to_vec() {
+        for node in self.history.jobs[job].hosts().to_vec() {
+            self.members[node].runs.retain(|&other| other != run);
             self.scheduler.vacate(node, &self.history.jobs[job].submission.job.shape);
             self.list(node);
         }
@@ -281,22 +304,32 @@ impl State {
         Some(job)
     }
 
-    fn kill_jobs_on(&mut self, node: usize) {
-        if self.scheduler.host(node).jobs == 0 {
-            return;
+    fn evict(&mut self, node: usize) {
+        for job in self.members[node].runs.iter().filter_map(|&run| self.runs[run]) {
+            let JobRun { submission, kills, .. } = &mut self.history.jobs[job];
+            submission.job.shape.spot &= *kills + 1 < SpotMarket::EVICTIONS_PER_JOB;
         }
-        for run in 0..self.runs.len() {
-            if let Some(job) = self.runs[run].filter(|&job| self.nodes_of(job).contains(&node)) {
-                self.end_run(run);
+        self.history.evictions += usize::from(self.instances.contains_key(&node));
+        self.end_instance(node);
+    }
+
+    fn end_instance(&mut self, node: usize) {
+        if self.instances.remove(&node).is_some() {
+            self.history.nodes[node].destroyed = Some(self.now);
+            self.cloud_changed = true;
+            self.kill_jobs_on(node);
+            self.update(node);
+        }
+    }
+
+    fn kill_jobs_on(&mut self, node: usize) {
+        for run in std::mem::take(&mut self.members[node].runs) {
+            if let Some(job) = self.end_run(run) {
                 self.history.jobs[job].start = None;
                 self.history.jobs[job].kills += 1;
                 self.enqueue(job);
             }
         }
-    }
-
-    fn nodes_of(&self, job: usize) -> &[usize] {
-        self.history.jobs[job].start.as_ref().map_or(&[], |start| &start.nodes)
     }
 
     fn note_job_event(&mut self) {

@@ -76,7 +76,7 @@ fn assert_listings_show_the_history(state: &mut State, now: Time) {
 }
 
 fn submissions() -> impl Strategy<Value = Vec<Submission>> {
-    prop::collection::vec((0..60u64, 1..20u64, 1..4u32, 1..5u32, 1..5u32), 0..90).prop_map(|mut jobs| {
+    prop::collection::vec((0..60u64, 1..20u64, 1..4u32, 1..5u32, 0..7u32), 0..90).prop_map(|mut jobs| {
         jobs.sort_by_key(|job| job.0);
         let submission = |(id, (submit, run, nodes, cpus, memory)): (usize, _)| Submission {
             job: Job::new(id.to_string(), Shape::new(Resources::new(cpus, memory, 0), nodes)),
@@ -153,4 +153,18 @@ fn a_listing_that_is_held_never_changes_and_one_without_news_is_the_same() {
         state.switch("0", open);
         assert_eq!(state.cluster_nodes()[0].state == held[0].state, open);
     }
+}
+
+#[test]
+fn an_evicted_job_runs_again_and_in_the_end_asks_for_on_demand_nodes() {
+    let mut state = State::new(at(0), Duration::ZERO, &[]);
+    state.spot = SpotMarket { evictions: 0.5, ..SpotMarket::default() };
+    let job = Job::new("j", Shape { spot: true, ..Shape::new(Resources::new(1, 1, 0), 1) });
+    state.submit(Submission { job, at: at(0), run: Duration::from_hours(1000) });
+    for node in 0..4 {
+        create(&mut state, node, &Size { spot: true, ..sizes()[0].clone() });
+        state.advance_to(at((node as u64 + 1) * 360_000));
+    }
+    assert_eq!((state.history().evictions, state.history().jobs[0].kills), (4, SpotMarket::EVICTIONS_PER_JOB));
+    assert!(!state.queue().waiting[0].shape.spot);
 }

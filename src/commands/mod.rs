@@ -28,7 +28,7 @@ pub enum Command {
     Check(check::Args),
     /// Show what would be bought now, and why
     Plan(plan::Args),
-    /// Replay a job history, and show its bill and waits
+    /// Replay a job history: what it would cost, how long jobs would wait, and what would cut the bill
     Simulate(simulate::Args),
     #[command(flatten)]
     Operate(operate::Command),

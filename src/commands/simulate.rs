@@ -1,86 +1,99 @@
-//! `nodetide simulate`: a job history through the real actors, once for each cap.
+//! `nodetide simulate`: a job history through the real daemon, on a simulated cloud.
 
-use std::io::{self, Write};
-use std::num::NonZero;
+use std::fs::{self, File};
+use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
-use std::thread;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
-use indicatif::{ProgressBar, ProgressStyle};
-use nodetide_actors::Settings;
 use nodetide_planner::Money;
-use nodetide_sim as sim;
-use serde::Serialize;
+use nodetide_sim::{Conditions, SpotMarket};
 
 use super::plan::{Pool, print};
-use crate::replay::{Summary, Timeline, record, report, text};
-use crate::terminal::EscapedJson;
-use crate::trace::{self, Assumptions, Tallies, Trace};
+use crate::catalog;
+use crate::replay::{Brief, Study, Target, record, report, text};
+use crate::trace::{self, Assumptions};
 
 const MAX_CAPS: usize = 32;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The job history: CSV, SWF or sacct output, gzipped or not
+    /// The job history: sacct output, a Nextflow trace, SWF or CSV, gzipped or not
     trace: PathBuf,
+    /// The names of the fields, in their order, for a history without a header
+    #[arg(long, value_name = "A,B,...", value_delimiter = ',')]
+    columns: Vec<String>,
     #[command(flatten)]
     pool: Pool,
     /// Cap the price per hour; several, as in 10,20,40, are compared
     #[arg(long, value_name = "PRICE", value_delimiter = ',')]
     max_total_price: Vec<Money>,
+    /// Search for the lowest caps that meet a target such as "95% within 10m"
+    #[arg(long, value_name = "TARGET")]
+    target: Option<Target>,
     /// How long a node takes from its create until it takes jobs
     #[arg(long, value_name = "DURATION", default_value = "90s", value_parser = humantime::parse_duration)]
+    #[arg(help_heading = "Assumptions")]
     boot_time: Duration,
     /// Memory for each CPU of a job whose row gives none
-    #[arg(long, value_name = "MIB", default_value_t = 1024)]
+    #[arg(long, value_name = "MIB", default_value_t = 1024, help_heading = "Assumptions")]
     memory_per_cpu: u32,
-    /// Write nodes.csv, jobs.csv and states.csv into this folder
-    #[arg(long, value_name = "DIR")]
-    record: Option<PathBuf>,
+    /// The discount on load that you commit to pay for around the clock
+    #[arg(long, value_name = "PERCENT", default_value = "30%", value_parser = share, help_heading = "Assumptions")]
+    commitment_discount: f64,
+    /// The discount on spot nodes, unless some of the sizes are spot already
+    #[arg(long, value_name = "PERCENT", default_value = "60%", value_parser = share, help_heading = "Assumptions")]
+    spot_discount: f64,
+    /// The chance that a spot node is evicted within an hour
+    #[arg(long, value_name = "PERCENT", default_value = "2%", value_parser = share, help_heading = "Assumptions")]
+    spot_evictions: f64,
+    /// The share of hours in which a spot size is sold out
+    #[arg(long, value_name = "PERCENT", default_value = "5%", value_parser = share, help_heading = "Assumptions")]
+    spot_sold_out: f64,
+    /// Decides which spot nodes are evicted, and which sizes sell out
+    #[arg(long, value_name = "N", default_value_t = 1, help_heading = "Assumptions")]
+    seed: u64,
     /// Write a self-contained HTML page with charts
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, value_name = "FILE", help_heading = "Output")]
     report: Option<PathBuf>,
     /// Print the summary as JSON
-    #[arg(long)]
+    #[arg(long, help_heading = "Output")]
     json: bool,
+    /// Write nodes.csv, jobs.csv and states.csv into this folder. Without --report, this implies --no-comparisons
+    #[arg(long, value_name = "DIR", help_heading = "Output")]
+    record: Option<PathBuf>,
+    /// Save time: do not replay again for a node per job, smaller requests and spot
+    #[arg(long, help_heading = "Output")]
+    no_comparisons: bool,
 }
 
-struct Outcome {
-    summary: Summary,
-    timeline: Option<Timeline>,
-}
-
-#[derive(Serialize)]
-struct Json<'a> {
-    /// Of the first cap given.
-    #[serde(flatten)]
-    summary: &'a Summary,
-    skipped: &'a Tallies,
-    assumed: &'a Tallies,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    by_cap: Option<&'a [&'a Summary]>,
+/// The sign is required, since 0.5 might mean a half or half a percent.
+fn share(text: &str) -> Result<f64, &'static str> {
+    let percent = text.strip_suffix('%').and_then(|number| number.trim().parse::<f64>().ok());
+    let percent = percent.filter(|percent| (0.0..100.0).contains(percent));
+    percent.map(|percent| percent / 100.0).ok_or("write a percentage below 100 with its sign, such as 30%")
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    let settings = args.pool.settings()?;
-    let boot_timeout = settings.rules.scaling.boot_timeout;
-    ensure!(
-        args.boot_time < boot_timeout,
-        "no node would join: --boot-time must be less than boot_timeout, which is {}",
-        humantime::format_duration(boot_timeout)
-    );
-    let caps = args.caps(&settings)?;
-    let assumptions = Assumptions { memory_mib_per_cpu: args.memory_per_cpu, sizes: &settings.rules.sizes };
-    let trace = trace::read(&args.trace, assumptions)?;
-    let outcomes = args.replay_all(&settings, &caps, &trace)?;
-    let summaries: Vec<&Summary> = outcomes.iter().map(|outcome| &outcome.summary).collect();
-    print(|out| if args.json { write_json(out, &summaries, &trace) } else { text::write(out, &summaries, &trace) })?;
-    if let Some(path) = &args.report {
-        write_report(path, &args.trace, &outcomes, &trace).with_context(|| path.display().to_string())?;
+    let brief = args.brief()?;
+    for folder in brief.caps.iter().filter_map(|(_, folder)| folder.as_ref()) {
+        record::FILES.iter().try_for_each(|(name, header)| check_replaceable(&folder.join(name), header))?;
     }
-    if summaries.iter().any(|summary| summary.stalled) {
+    args.report.iter().try_for_each(|path| check_replaceable(path, report::FIRST_LINE))?;
+    let assumptions = Assumptions {
+        memory_mib_per_cpu: args.memory_per_cpu,
+        sizes: &brief.settings.rules.sizes,
+        time_zone: &brief.settings.spend.calendar.time_zone,
+        columns: &args.columns,
+    };
+    let trace = trace::read(&args.trace, assumptions)?;
+    let study = Study::run(brief, trace)?;
+    print(|out| if args.json { text::write_json(out, &study) } else { text::write(out, &study) })?;
+    if let Some(path) = &args.report {
+        fs::write(path, report::render(&study)?).with_context(|| path.display().to_string())?;
+    }
+    if study.has_stalled() {
         eprintln!();
         bail!("the replay was cut off before the pool had settled");
     }
@@ -88,68 +101,58 @@ pub fn run(args: Args) -> Result<ExitCode> {
 }
 
 impl Args {
-    fn caps(&self, settings: &Settings) -> Result<Vec<Money>> {
-        let given = &self.max_total_price;
-        ensure!(given.len() <= MAX_CAPS, "--max-total-price takes at most {MAX_CAPS} values");
-        let distinct = given.iter().enumerate().filter(|(place, cap)| !given[..*place].contains(cap));
-        Ok(if given.is_empty() {
-            vec![settings.rules.limits.max_total_price]
-        } else {
-            distinct.map(|(_, cap)| *cap).collect()
+    fn brief(&self) -> Result<Brief> {
+        let settings = self.pool.settings()?;
+        let boot_timeout = settings.rules.scaling.boot_timeout;
+        ensure!(
+            self.boot_time < boot_timeout,
+            "no node would join: --boot-time must be less than boot_timeout, which is {}",
+            humantime::format_duration(boot_timeout)
+        );
+        let spot = SpotMarket { evictions: self.spot_evictions, sold_out: self.spot_sold_out, seed: self.seed };
+        Ok(Brief {
+            trace_name: self.trace.file_name().unwrap_or_default().to_string_lossy().into_owned(),
+            sizes_name: self.pool.file_name().unwrap_or_else(|| catalog::BUILT_IN_NAME.into()),
+            caps: self.caps(settings.rules.limits.max_total_price)?,
+            settings,
+            conditions: Conditions { boot_time: self.boot_time, spot, wait_limit: None },
+            memory_mib_per_cpu: self.memory_per_cpu,
+            compares: !self.no_comparisons && (self.record.is_none() || self.report.is_some()),
+            draws: self.report.is_some(),
+            target: self.target,
+            commitment_discount: self.commitment_discount,
+            spot_discount: self.spot_discount,
         })
     }
 
-    fn replay_all(&self, settings: &Settings, caps: &[Money], trace: &Trace) -> Result<Vec<Outcome>> {
-        let style = ProgressStyle::with_template("{wide_bar} {human_pos}/{human_len} jobs, {eta} left")?;
-        let bar = ProgressBar::new((trace.jobs.len() * caps.len()) as u64).with_style(style);
-        let replay_under = |cap: Money| {
-            let mut settings = settings.clone();
-            settings.rules.limits.max_total_price = cap;
-            let own_folder = |all: &PathBuf| if caps.len() > 1 { all.join(format!("cap-{cap}")) } else { all.clone() };
-            self.replay(&settings, trace, self.record.as_ref().map(own_folder), &bar)
-        };
-        let mut outcomes = Vec::new();
-        for caps in caps.chunks(thread::available_parallelism().map_or(1, NonZero::get)) {
-            thread::scope(|scope| {
-                let threads: Vec<_> = caps.iter().map(|cap| scope.spawn(|| replay_under(*cap))).collect();
-                outcomes.extend(threads.into_iter().map(|thread| thread.join().ok().context("the replay crashed")?));
-            });
-        }
-        bar.finish_and_clear();
-        outcomes.into_iter().collect()
-    }
-
-    fn replay(
-        &self,
-        settings: &Settings,
-        trace: &Trace,
-        record: Option<PathBuf>,
-        bar: &ProgressBar,
-    ) -> Result<Outcome> {
-        let mut shown = 0;
-        let replay = sim::replay(settings, self.boot_time, trace.workload(), |finished| {
-            if finished > shown {
-                bar.inc((finished - shown) as u64);
-                shown = finished;
-            }
-        })?;
-        if let Some(folder) = record {
-            record::write(&folder, &replay.history)?;
-        }
-        let timeline = self.report.is_some().then(|| Timeline::of(&replay));
-        Ok(Outcome { summary: Summary::of(&replay, &settings.rules), timeline })
+    /// Each with the folder for its record.
+    fn caps(&self, configured: Money) -> Result<Vec<(Money, Option<PathBuf>)>> {
+        let given = &self.max_total_price;
+        ensure!(given.len() <= MAX_CAPS, "--max-total-price takes at most {MAX_CAPS} values");
+        let distinct = given.iter().enumerate().filter(|(place, cap)| !given[..*place].contains(cap));
+        let own_folder = |cap: Money| (cap, self.record.as_ref().map(|all| all.join(format!("cap-{cap}"))));
+        Ok(match &distinct.map(|(_, cap)| *cap).collect::<Vec<_>>()[..] {
+            [] => vec![(configured, self.record.clone())],
+            [cap] => vec![(*cap, self.record.clone())],
+            caps => caps.iter().copied().map(own_folder).collect(),
+        })
     }
 }
 
-fn write_json(out: &mut impl Write, summaries: &[&Summary], trace: &Trace) -> io::Result<()> {
-    let by_cap = (summaries.len() > 1).then_some(summaries);
-    let json = Json { summary: summaries[0], skipped: &trace.skipped, assumed: &trace.assumed, by_cap };
-    serde_json::to_writer_pretty(EscapedJson(&mut *out), &json)?;
-    writeln!(out)
-}
-
-fn write_report(path: &Path, trace_path: &Path, outcomes: &[Outcome], trace: &Trace) -> Result<()> {
-    let name = trace_path.file_name().unwrap_or_default().to_string_lossy();
-    let replays: Vec<_> = outcomes.iter().filter_map(|own| Some((&own.summary, own.timeline.as_ref()?))).collect();
-    Ok(std::fs::write(path, report::render(&name, &replays, trace)?)?)
+/// An output replaces only an earlier output of its kind. Unlike a comparison of paths, this also spares inputs that
+/// are reached through links or named in the config.
+fn check_replaceable(path: &Path, first_line: &str) -> Result<()> {
+    if !path.is_file() {
+        return Ok(());
+    }
+    let mut start = Vec::new();
+    File::open(path)
+        .and_then(|file| file.take(first_line.len() as u64 + 1).read_to_end(&mut start))
+        .with_context(|| path.display().to_string())?;
+    ensure!(
+        start.is_empty() || start.trim_ascii_end() == first_line.as_bytes(),
+        "{} exists and was not written by `simulate`, so it is not overwritten: choose another name",
+        path.display()
+    );
+    Ok(())
 }

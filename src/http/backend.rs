@@ -59,11 +59,17 @@ pub(super) struct Backend {
     /// It serves the socket, which only the daemon's owner can open.
     pub is_for_owner: bool,
     turn: Arc<Semaphore>,
+    /// Scrapes wait only for each other, however many searches are queued.
+    scrape_turn: Arc<Semaphore>,
 }
 
 impl Backend {
     pub fn new(board: Arc<Board>, is_for_owner: bool) -> Self {
-        Self { board, is_for_owner, turn: Arc::new(Semaphore::new(1)) }
+        Self { board, is_for_owner, turn: Arc::new(Semaphore::new(1)), scrape_turn: Arc::new(Semaphore::new(1)) }
+    }
+
+    pub fn for_scrapes(self) -> Self {
+        Self { turn: self.scrape_turn.clone(), ..self }
     }
 
     /// For whatever reads the journal or grows with the pool: it waits its turn and runs off the probes' thread.

@@ -37,7 +37,7 @@ pub async fn scrape(State(backend): State<Backend>) -> Result<Response, Problem>
         prometheus_text::encode(&mut text, &metrics.0).map_err(Problem::internal)?;
         Ok(([(CONTENT_TYPE, prometheus_text::CONTENT_TYPE)], text))
     };
-    backend.answer(render).await
+    backend.for_scrapes().answer(render).await
 }
 
 impl Metrics {

@@ -1,17 +1,25 @@
 //! Figures as people read them.
 
-use nodetide_planner::{Money, with_thousands};
+use jiff::tz::TimeZone;
+use jiff::{Timestamp, ZonedDateTime};
+use nodetide_planner::{Money, Time, with_thousands};
 
 pub fn number(value: f64, decimals: usize) -> String {
-    with_thousands(format_args!("{value:.decimals$}"))
+    // An empty sum of floats is -0.
+    with_thousands(format_args!("{:.decimals$}", value.abs()))
 }
 
 pub fn money(amount: Money) -> String {
-    number(amount.as_f64(), if amount.as_f64() < 1.0 { 3 } else { 2 })
+    if amount > Money::ZERO && amount.as_f64() < 0.005 { "<0.01".into() } else { number(amount.as_f64(), 2) }
 }
 
+/// A little is never rounded to none, nor most to all.
 pub fn percent(share: f64) -> String {
-    format!("{:.0}%", share * 100.0)
+    match share {
+        _ if share > 0.0 && share < 0.005 => "<1%".into(),
+        _ if (0.995..1.0).contains(&share) => ">99%".into(),
+        _ => format!("{}%", number(share * 100.0, 0)),
+    }
 }
 
 /// The unit that suits a length of time: its seconds and its name.
@@ -21,8 +29,20 @@ pub fn time_unit(seconds: f64) -> (f64, &'static str) {
 }
 
 pub fn time(seconds: f64) -> String {
-    let (unit, name) = time_unit(seconds);
-    format!("{} {name}", number(seconds / unit, 1).trim_end_matches(".0"))
+    time_in(seconds, time_unit(seconds))
+}
+
+pub fn time_in(seconds: f64, (unit_s, unit): (f64, &str)) -> String {
+    match (number(seconds / unit_s, 1).trim_end_matches(".0"), unit) {
+        ("1", "days") => "1 day".into(),
+        (count, _) => format!("{count} {unit}"),
+    }
+}
+
+pub fn zoned(time: Time, zone: &TimeZone) -> ZonedDateTime {
+    Timestamp::from_millisecond(time.as_millis().cast_signed())
+        .unwrap_or(Timestamp::MAX)
+        .to_zoned_datetime(zone.clone())
 }
 
 #[cfg(test)]
@@ -32,5 +52,10 @@ mod tests {
     #[test]
     fn times_take_the_largest_unit_that_counts_to_three() {
         assert_eq!([0.0, 92.25, 200.0, 36_000.0, 604_800.0].map(time), ["0 s", "92.2 s", "3.3 min", "10 h", "7 days"]);
+    }
+
+    #[test]
+    fn shares_are_never_rounded_to_none_or_all() {
+        assert_eq!([-0.0, 0.001, 0.5, 0.999, 1.0].map(percent), ["0%", "<1%", "50%", ">99%", "100%"]);
     }
 }

@@ -1,15 +1,21 @@
-//! What a replay comes to: its figures, its record, and a page to look at.
+//! What replays of a history come to: their figures, the answers drawn from them, and a page to look at.
 
+mod answers;
 mod chart;
+mod costs;
 mod format;
 pub mod record;
 pub mod report;
+mod runner;
 mod steps;
+mod study;
 mod summary;
 pub mod text;
 mod timeline;
+mod wording;
 
-pub use chart::{Chart, Values};
+pub use answers::caps::Target;
+pub use chart::{Chart, TimeAxis, Values};
 pub use steps::Steps;
-pub use summary::Summary;
-pub use timeline::Timeline;
+pub use study::{Brief, Study};
+pub use summary::Peaks;

@@ -7,9 +7,16 @@ use anyhow::{Context, Result};
 use nodetide_planner::Time;
 use nodetide_sim::History;
 
-use crate::trace::ORIGIN;
+/// Each file's name and header.
+pub const FILES: [(&str, &str); 3] = [
+    ("nodes.csv", "id,size,created,destroyed,price"),
+    ("jobs.csv", "id,start,nodes,submit,end"),
+    ("states.csv", "node,time,state"),
+];
 
-pub fn write(folder: &Path, history: &History) -> Result<()> {
+/// Times are written as seconds since `origin`.
+pub fn write(folder: &Path, history: &History, origin: Time) -> Result<()> {
+    let second = |time: Time| format!("{}.{:03}", (time - origin).as_secs(), (time - origin).subsec_millis());
     std::fs::create_dir_all(folder).with_context(|| folder.display().to_string())?;
     let name = |node: usize| history.nodes[node].name.as_str();
     let nodes = history.nodes.iter().map(|node| {
@@ -25,25 +32,24 @@ pub fn write(folder: &Path, history: &History) -> Result<()> {
     });
     let states =
         history.switches.iter().map(|to| (name(to.node), second(to.at), if to.open { "open" } else { "drained" }));
-    write_table(&folder.join("nodes.csv"), &["id", "size", "created", "destroyed", "price"], nodes)?;
-    write_table(&folder.join("jobs.csv"), &["id", "start", "nodes", "submit", "end"], jobs)?;
-    write_table(&folder.join("states.csv"), &["node", "time", "state"], states)
+    write_table(folder, FILES[0], nodes)?;
+    write_table(folder, FILES[1], jobs)?;
+    write_table(folder, FILES[2], states)
 }
 
-fn write_table(path: &Path, header: &[&str], mut rows: impl Iterator<Item = impl serde::Serialize>) -> Result<()> {
+fn write_table(
+    folder: &Path,
+    (name, header): (&str, &str),
+    mut rows: impl Iterator<Item = impl serde::Serialize>,
+) -> Result<()> {
+    let path = &folder.join(name);
     let mut write = || -> csv::Result<()> {
         let mut writer = csv::Writer::from_path(path)?;
-        writer.write_record(header)?;
+        writer.write_record(header.split(','))?;
         rows.try_for_each(|row| writer.serialize(row))?;
         Ok(writer.flush()?)
     };
     write().with_context(|| path.display().to_string())
-}
-
-/// On the trace's own clock.
-fn second(time: Time) -> String {
-    let since = time - ORIGIN;
-    format!("{}.{:03}", since.as_secs(), since.subsec_millis())
 }
 
 /// Keeps a spreadsheet from taking a name for a formula.

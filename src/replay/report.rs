@@ -1,99 +1,113 @@
 //! The report: one page that needs no script and no network.
 
+use std::ops::Range;
+
 use askama::Template;
-use nodetide_planner::with_thousands;
+use nodetide_planner::Time;
 
-use super::chart::Chart;
-use super::format::{money, number, percent};
-use super::text::{self, CAP_COLUMNS, Figure};
-use super::timeline::Load;
-use super::{Summary, Timeline};
-use crate::trace::Trace;
+use super::chart::{Chart, TimeAxis};
+use super::format::percent;
+use super::study::{Outcome, Study};
+use super::summary::Summary;
+use super::timeline::{Load, Timeline};
+use super::wording::figures::{self, Figure};
+use super::wording::{Section, answers, notes, tables};
 
-const SIZES_SHOWN: usize = 10;
+const ROWS_SHOWN: usize = 10;
+/// How every report begins, by which an earlier one is known.
+pub const FIRST_LINE: &str = "<!doctype html>";
 
 #[derive(Template)]
 #[template(path = "report.html")]
 struct Page<'a> {
     name: &'a str,
-    comparison: Option<(Chart, Grid)>,
-    sections: Vec<Section>,
-    notes: [(&'static str, Vec<String>); 2],
+    introduction: String,
+    comparison: Option<(Option<Chart>, Section)>,
+    /// One for each cap. The answers are for the first.
+    replays: Vec<Replayed>,
+    answers: Vec<Section>,
+    notes: Vec<Section>,
 }
 
-struct Section {
+struct Replayed {
     cap: String,
-    figures: [Figure; 6],
+    figures: Vec<Figure>,
     charts: Vec<Chart>,
-    sizes: Grid,
-    problems: Vec<String>,
+    tables: Vec<Section>,
+    by_day: Section,
 }
 
-struct Grid {
-    header: &'static [&'static str],
-    rows: Vec<Vec<String>>,
-}
-
-/// `name` is the trace's. There is one of `replays` for each cap.
-pub fn render(name: &str, replays: &[(&Summary, &Timeline)], trace: &Trace) -> askama::Result<String> {
-    let comparison = (replays.len() > 1).then(|| compare(replays.iter().map(|(summary, _)| *summary)));
-    let sections = replays.iter().map(|(summary, timeline)| section(summary, timeline)).collect();
-    Page { name, comparison, sections, notes: text::trace_notes(trace) }.render()
-}
-
-fn compare<'a>(summaries: impl Iterator<Item = &'a Summary>) -> (Chart, Grid) {
-    let (points, rows): (Vec<_>, _) = summaries
-        .map(|summary| {
-            let row = text::cap_row(summary);
-            ((row[0].clone(), summary.waits.mean_wait_s, summary.bill.as_f64()), row.to_vec())
-        })
-        .unzip();
-    (
-        Chart::against_time("The bill against the mean wait, which is on a log scale", "a cap per hour", &points),
-        Grid { header: &CAP_COLUMNS, rows },
-    )
-}
-
-fn section(summary: &Summary, timeline: &Timeline) -> Section {
-    let load = |title, load: &Load| {
-        let series = [
-            ("in the pool", "area pool", &load.pool[..]),
-            ("in use", "area used", &load.running),
-            ("wanted, by running and waiting jobs", "line demand", &load.demand),
-        ];
-        Chart::over_time(title, summary.span_s, &series)
+pub fn render(study: &Study) -> askama::Result<String> {
+    let page = Page {
+        name: &study.brief.trace_name,
+        introduction: figures::introduction(study),
+        comparison: tables::caps(study).map(|table| (compare(&tables::compared(study)), table)),
+        replays: study.by_cap.iter().filter_map(|outcome| replayed(study, outcome)).collect(),
+        answers: answers::of(study, ROWS_SHOWN),
+        notes: notes::of(study),
     };
-    let mut charts = vec![load("CPUs", &timeline.cpus)];
-    charts.extend(summary.used.gpus.map(|_| load("GPUs", &timeline.gpus)));
-    charts.push(spend(summary, timeline));
-    charts.push(Chart::bars("Waits, from submit to start", "jobs", &timeline.waits));
-    Section {
-        cap: text::cap(summary),
-        figures: text::figures(summary),
-        charts,
-        sizes: sizes(summary),
-        problems: text::problems(summary),
-    }
+    page.render().map(|page| page.trim_start().to_owned())
 }
 
-fn spend(summary: &Summary, timeline: &Timeline) -> Chart {
+/// A cap under which nothing ran has no wait, and so no place on the chart.
+fn compare(summaries: &[&Summary]) -> Option<Chart> {
+    let point = |summary: &&Summary| {
+        let mut label = summary.max_total_price.map_or("no cap".into(), |cap| format!("cap {}", cap.as_f64()));
+        if summary.jobs_run < summary.jobs {
+            label += &format!(", {} not run", percent(summary.coverage.cpu_hours_not_run));
+        }
+        (label, summary.waits.p95_wait_s, summary.bill.as_f64())
+    };
+    let ran: Vec<&Summary> = summaries.iter().copied().filter(|summary| summary.jobs_run > 0).collect();
+    let (whole, partial): (Vec<&Summary>, Vec<_>) = ran.iter().partition(|summary| summary.jobs_run == summary.jobs);
+    let groups = [
+        ("every job ran", "dots used", whole.iter().map(point).collect()),
+        ("some never ran, so the bill is too low", "dots cap", partial.iter().map(point).collect()),
+    ];
+    let axes = ["Bill", "95% of jobs start within (log scale)"];
+    (!ran.is_empty()).then(|| Chart::against_time("The bill against the wait", axes, &groups))
+}
+
+fn replayed(study: &Study, Outcome { summary, timeline, .. }: &Outcome) -> Option<Replayed> {
+    let timeline = timeline.as_ref()?;
+    let mut tables = tables::costs(study, summary, ROWS_SHOWN);
+    tables.extend((summary.jobs_run > 0).then(|| tables::waits(&timeline.waits)));
+    Some(Replayed {
+        cap: figures::cap(summary),
+        figures: figures::of(study, summary),
+        charts: if summary.nodes_created > 0 { charts(study, summary, timeline) } else { Vec::new() },
+        tables,
+        by_day: tables::by_day(summary),
+    })
+}
+
+fn charts(study: &Study, summary: &Summary, timeline: &Timeline) -> Vec<Chart> {
+    let zone = &study.brief.settings.spend.calendar.time_zone;
+    let axis = |span: &Range<Time>| match study.trace.is_dated {
+        true => TimeAxis::Dates(span.clone(), zone.clone()),
+        false => TimeAxis::Elapsed((span.end - span.start).as_secs_f64()),
+    };
+    let times = axis(&timeline.span);
+    let load = |title, load: &Load| {
+        Chart::over_time(
+            title,
+            &times,
+            &[("in the pool", "area pool", &load.pool), ("in use", "area used", &load.running)],
+        )
+    };
+    let daily: Vec<f64> = summary.costs.by_day.iter().map(|day| day.bill.as_f64()).collect();
     // A cap far above the peak would flatten the rest.
     let cap = summary.max_total_price.filter(|cap| *cap <= summary.peak_price * 10).map(|cap| [cap.as_f64()]);
-    let mut series = vec![("peak", "area pool", &timeline.peak_price[..]), ("mean", "area used", &timeline.mean_price)];
-    series.extend(cap.as_ref().map(|cap| ("cap", "line cap", &cap[..])));
-    Chart::over_time("Spend per hour", summary.span_s, &series)
-}
-
-fn sizes(summary: &Summary) -> Grid {
-    let rows = summary.sizes.iter().take(SIZES_SHOWN).map(|size| {
-        let share = size.bill.as_f64() / summary.bill.as_f64().max(f64::MIN_POSITIVE);
-        vec![
-            size.size.to_string(),
-            with_thousands(size.nodes),
-            number(size.node_hours, 1),
-            money(size.bill),
-            percent(share),
-        ]
-    });
-    Grid { header: &["Size", "Nodes", "Node hours", "Bill", "Share"], rows: rows.collect() }
+    let mut spend = vec![("peak", "area pool", &timeline.peak_price[..]), ("mean", "area used", &timeline.mean_price)];
+    spend.extend(cap.as_ref().map(|cap| ("cap", "line cap", &cap[..])));
+    let charts = [
+        (daily.len() > 2)
+            .then(|| Chart::over_time("Bill by day", &axis(&summary.costs.days), &[("a day", "area used", &daily)])),
+        Some(Chart::over_time("Spend per hour", &times, &spend)),
+        Some(load("CPUs", &timeline.cpus)),
+        summary.used.gpus.map(|_| load("GPUs", &timeline.gpus)),
+        // On a chart of its own, since a backlog can be a thousand times the pool.
+        Some(Chart::over_time("Waiting jobs", &times, &[("waiting", "area demand", &timeline.waiting)])),
+    ];
+    charts.into_iter().flatten().collect()
 }

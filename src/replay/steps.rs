@@ -37,7 +37,7 @@ impl Steps {
     }
 
     /// The levels that touch `span`, each with its seconds there.
-    fn pieces(&self, span: &Range<Time>) -> impl Iterator<Item = (f64, f64)> {
+    pub(super) fn pieces(&self, span: &Range<Time>) -> impl Iterator<Item = (f64, f64)> {
         let first = self.levels.partition_point(|(at, _)| *at <= span.start).saturating_sub(1);
         self.levels[first..].windows(2).take_while(|pair| pair[0].0 < span.end).map(|pair| {
             let length = pair[1].0.min(span.end) - pair[0].0.max(span.start);

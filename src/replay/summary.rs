@@ -1,13 +1,20 @@
 //! The figures of one replay, taken from the simulated world's own history.
 
-use std::collections::BTreeMap;
-use std::ops::Range;
+use std::time::Duration;
 
-use nodetide_planner::{JobReason, Money, Name, Resources, Rules, Time};
+use nodetide_planner::{JobReason, Money, Name, Resources, Time};
+use nodetide_pool::Settings;
 use nodetide_sim::{Ending, JobRun, NodeLife, Replay};
 use serde::Serialize;
 
+use super::costs::{Costs, life, part_of};
 use super::steps::Steps;
+use crate::trace::{Assumptions, Trace};
+
+/// A twelfth of a year.
+const MONTH: Duration = Duration::from_secs(2_629_800);
+/// A shorter history says too little about a month.
+const SHORTEST_FOR_A_MONTH: Duration = Duration::from_hours(24);
 
 #[derive(Debug, Serialize)]
 pub struct Summary {
@@ -18,6 +25,12 @@ pub struct Summary {
     /// From the first submit until the pool had shrunk again.
     pub span_s: f64,
     pub bill: Money,
+    /// `None` for a history of less than a day, and for a pipeline's run.
+    pub per_month: Option<Money>,
+    /// The time over which the bill would fall due if such work kept coming.
+    #[serde(skip)]
+    pub paid_span_s: f64,
+    pub coverage: Coverage,
     pub nodes_created: usize,
     pub node_hours: f64,
     /// The share of what the nodes offered that jobs held, from 0 to 1.
@@ -27,11 +40,27 @@ pub struct Summary {
     pub waits: Waits,
     pub peak_nodes: u64,
     pub peak_price: Money,
-    /// Dearest first.
-    pub sizes: Vec<SizeBill>,
+    #[serde(flatten)]
+    pub costs: Costs,
+    pub evictions: usize,
+    /// How often a job lost its node and began again.
+    pub restarts: u64,
     pub never_ran: Vec<NeverRan>,
     /// The replay was cut off with jobs that could run still waiting, or nodes still idle.
     pub stalled: bool,
+}
+
+/// The most that the pool held at once.
+#[derive(Debug)]
+pub struct Peaks {
+    pub nodes: u64,
+    pub price: Money,
+}
+
+impl Peaks {
+    pub fn of(replay: &Replay) -> Self {
+        Self { nodes: node_steps(replay, |_| 1).peak(), price: Money::from_billionths(price_steps(replay).peak()) }
+    }
 }
 
 #[derive(Debug, Serialize)]
@@ -49,12 +78,15 @@ pub struct Waits {
     pub max_wait_s: f64,
 }
 
-#[derive(Debug, Default, Serialize)]
-pub struct SizeBill {
-    pub size: Name,
-    pub nodes: usize,
-    pub node_hours: f64,
-    pub bill: Money,
+/// How much of the history the figures miss or guess at, in shares from 0 to 1.
+#[derive(Debug, Serialize)]
+pub struct Coverage {
+    pub cpu_hours_not_run: f64,
+    pub gpu_hours_not_run: f64,
+    /// Of the file's jobs, those whose rows could not be used.
+    pub rows_lost: f64,
+    /// Of the jobs.
+    pub memory_assumed: f64,
 }
 
 #[derive(Debug, Serialize)]
@@ -64,16 +96,18 @@ pub struct NeverRan {
 }
 
 impl Summary {
-    pub fn of(replay: &Replay, rules: &Rules) -> Self {
-        let (history, limits) = (&replay.history, rules.limits);
-        let sizes = bills_by_size(replay, rules);
+    pub fn of(replay: &Replay, settings: &Settings, trace: &Trace) -> Self {
+        let (history, limits) = (&replay.history, settings.rules.limits);
+        let (costs, peaks) = (Costs::of(replay, settings, trace), Peaks::of(replay));
+        let (bill, paid_span) = (costs.sizes.iter().map(|size| size.bill).sum(), paid_span(trace));
+        let is_recurring = paid_span >= SHORTEST_FOR_A_MONTH && trace.dependencies.is_empty();
         let share = |part: fn(Resources) -> u32| {
             let area = |steps: Steps| steps.mean_within(&(replay.began..replay.ended));
             let offered = area(node_steps(replay, |node| part(node.size.capacity).into()));
-            (offered > 0.0).then(|| area(job_steps(replay, part, running)) / offered)
+            (offered > 0.0).then(|| area(job_steps(replay, part)) / offered)
         };
         let left = replay.left.queue.waiting.iter().zip(replay.left.reasons.iter());
-        let left = left.map(|(job, reason)| NeverRan { id: job.id.clone(), reason: why_never_ran(reason) });
+        let left = left.map(|(job, reason)| NeverRan { id: job.id.clone(), reason: why_never_ran(reason, settings) });
         let blocked = history.jobs.iter().filter(|job| job.submission.at == Time::NEVER).map(|job| NeverRan {
             id: job.submission.job.id.clone(),
             reason: "it comes after a job that never ran".into(),
@@ -84,20 +118,55 @@ impl Summary {
             jobs: history.jobs.len(),
             jobs_run: history.jobs.iter().filter(|job| job.start.is_some()).count(),
             span_s: (replay.ended - replay.began).as_secs_f64(),
-            bill: sizes.iter().map(|size| size.bill).sum(),
+            bill,
+            per_month: is_recurring.then(|| part_of(bill, MONTH.div_duration_f64(paid_span))),
+            paid_span_s: paid_span.as_secs_f64(),
+            coverage: Coverage::of(&history.jobs, trace),
             nodes_created: history.nodes.len(),
-            node_hours: sizes.iter().fold(0.0, |hours, size| hours + size.node_hours),
+            node_hours: costs.sizes.iter().fold(0.0, |hours, size| hours + size.node_hours),
             used: Use {
                 cpus: share(|all| all.millicpus),
                 memory: share(|all| all.memory_mib),
                 gpus: share(|all| all.gpus),
             },
             waits: Waits::of(&history.jobs),
-            peak_nodes: node_steps(replay, |_| 1).peak(),
-            peak_price: Money::from_billionths(price_steps(replay).peak()),
-            sizes,
+            peak_nodes: peaks.nodes,
+            peak_price: peaks.price,
+            costs,
+            evictions: history.evictions,
+            restarts: history.jobs.iter().map(|job| u64::from(job.kills)).sum(),
             never_ran: left.chain(blocked).collect(),
             stalled: replay.ending == Ending::Stalled,
+        }
+    }
+
+    /// By what share of `other`'s bill this one is lower. A bill that is lower because jobs never ran is no saving.
+    pub fn saving_over(&self, other: &Self) -> Option<f64> {
+        let is_same_work = self.never_ran.iter().map(|job| &job.id).eq(other.never_ran.iter().map(|job| &job.id));
+        (is_same_work && other.bill > Money::ZERO).then(|| 1.0 - self.bill.as_f64() / other.bill.as_f64())
+    }
+}
+
+/// From the first submit to the last: if such work kept coming, the next jobs would arrive while the last ones run.
+fn paid_span(trace: &Trace) -> Duration {
+    trace.jobs[trace.jobs.len() - 1].at - trace.jobs[0].at
+}
+
+impl Coverage {
+    fn of(jobs: &[JobRun], trace: &Trace) -> Self {
+        let not_run = |part: fn(Resources) -> u32| {
+            let work = |job: &JobRun| {
+                let shape = &job.submission.job.shape;
+                f64::from(part(shape.need)) * f64::from(shape.nodes) * job.submission.run.as_secs_f64().max(1.0)
+            };
+            let missing = jobs.iter().filter(|job| job.start.is_none()).fold(0.0, |sum, job| sum + work(job));
+            missing / jobs.iter().map(work).sum::<f64>().max(1.0)
+        };
+        Self {
+            cpu_hours_not_run: not_run(|all| all.millicpus),
+            gpu_hours_not_run: not_run(|all| all.gpus),
+            rows_lost: trace.lost_rows as f64 / (trace.lost_rows + jobs.len()) as f64,
+            memory_assumed: trace.assumed.rows_with(Assumptions::NO_MEMORY) as f64 / jobs.len() as f64,
         }
     }
 }
@@ -120,30 +189,6 @@ impl Waits {
     }
 }
 
-fn bills_by_size(replay: &Replay, rules: &Rules) -> Vec<SizeBill> {
-    let mut sizes: BTreeMap<(&Name, usize), SizeBill> = BTreeMap::new();
-    for node in &replay.history.nodes {
-        let lived = life(replay, node).end - node.created;
-        let size = sizes
-            .entry((&node.size.name, node.size.cloud))
-            .or_insert(SizeBill { size: node.size.name.clone(), ..SizeBill::default() });
-        size.nodes += 1;
-        size.node_hours += lived.as_secs_f64() / 3600.0;
-        size.bill += node.size.price.over(rules.clouds[node.size.cloud].billed(lived));
-    }
-    let mut sizes: Vec<_> = sizes.into_values().collect();
-    sizes.sort_by_key(|size| std::cmp::Reverse(size.bill));
-    sizes
-}
-
-fn life(replay: &Replay, node: &NodeLife) -> Range<Time> {
-    node.created..node.destroyed.unwrap_or(replay.ended)
-}
-
-pub(super) fn running(job: &JobRun) -> Option<Range<Time>> {
-    Some(job.start.as_ref()?.at..job.end()?)
-}
-
 pub(super) fn node_steps(replay: &Replay, amount: impl Fn(&NodeLife) -> u64) -> Steps {
     Steps::of(replay.history.nodes.iter().map(|node| (life(replay, node), amount(node))))
 }
@@ -152,24 +197,22 @@ pub(super) fn price_steps(replay: &Replay) -> Steps {
     node_steps(replay, |node| node.size.price.billionths())
 }
 
-/// One `part` of what jobs need on all their nodes, each during its `span`.
-pub(super) fn job_steps(
-    replay: &Replay,
-    part: fn(Resources) -> u32,
-    span: fn(&JobRun) -> Option<Range<Time>>,
-) -> Steps {
+/// One `part` of what running jobs hold on all their nodes.
+pub(super) fn job_steps(replay: &Replay, part: fn(Resources) -> u32) -> Steps {
     Steps::of(replay.history.jobs.iter().filter_map(|job| {
         let shape = &job.submission.job.shape;
-        Some((span(job)?, u64::from(part(shape.need)) * u64::from(shape.nodes)))
+        Some((job.start.as_ref()?.at..job.end()?, u64::from(part(shape.need)) * u64::from(shape.nodes)))
     }))
 }
 
-/// The reasons are those on an empty pool, and know nothing of a budget.
-fn why_never_ran(reason: &JobReason) -> String {
-    match reason.has_place() {
-        true => {
-            "sizes and caps allow it, yet nothing was bought, as when a budget cannot pay for its time limit".into()
-        }
-        false => reason.to_string(),
+/// `reason` is the one on an empty pool, where only a job that can never run has a reason of its own.
+fn why_never_ran(reason: &JobReason, Settings { spend, .. }: &Settings) -> String {
+    match spend.budget {
+        _ if reason.is_hopeless() => reason.to_string(),
+        Some(budget) => format!(
+            "the budget of {} a {} did not pay for it and its time limit, even when a new period began",
+            budget.amount, spend.calendar.per
+        ),
+        None => "sizes and caps allow it, yet it still waited when the replay ended".into(),
     }
 }

@@ -10,6 +10,9 @@ use flate2::bufread::MultiGzDecoder;
 
 const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
 const MAX_LINE_MIB: usize = 1;
+/// Several zero bytes among the first so many mark a file as binary.
+const SNIFFED_BYTES: usize = 8192;
+pub const NOT_TEXT: &str = "it is not text: save it as CSV";
 
 /// Of a file once it is unpacked.
 #[derive(Clone, Copy)]
@@ -20,14 +23,23 @@ pub struct FileLimits {
 
 /// The text of a file, gzipped or not, with lines that end in `\n`.
 pub fn read_text(path: &Path, limits: FileLimits) -> Result<String> {
-    let file = File::open(path)?;
-    let length = usize::try_from(file.metadata()?.len())?;
-    limits.check(length, 0)?;
-    let mut file = BufReader::new(file);
+    read_all(open(path)?, path.metadata()?.len(), limits)
+}
+
+/// A file's text as UTF-8, unpacked if it is gzipped.
+pub fn open(path: &Path) -> Result<impl BufRead> {
+    let mut file = BufReader::new(File::open(path)?);
     let unpacked: Box<dyn Read> =
         if file.fill_buf()?.starts_with(&GZIP_MAGIC) { Box::new(MultiGzDecoder::new(file)) } else { Box::new(file) };
+    Ok(BufReader::new(DecodeReaderBytesBuilder::new().strip_bom(true).build(unpacked)))
+}
+
+/// What [`read_text`] makes of an [`open`] file that is `length` bytes long.
+pub fn read_all(source: impl Read, length: u64, limits: FileLimits) -> Result<String> {
+    let length = usize::try_from(length)?;
+    limits.check(length, 0)?;
     let mut bytes = Vec::with_capacity(length + 1);
-    limits.read(DecodeReaderBytesBuilder::new().strip_bom(true).build(unpacked), &mut bytes)?;
+    limits.read(source, &mut bytes)?;
     let text = String::from_utf8(bytes).unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into_owned());
     Ok(if text.contains('\n') { text } else { text.replace('\r', "\n") })
 }
@@ -39,6 +51,7 @@ impl FileLimits {
         loop {
             let (start, end) = (bytes.len(), line_start + (MAX_LINE_MIB << 20) + 1);
             (&mut source).take((end - start) as u64).read_to_end(bytes)?;
+            ensure!(start > 0 || bytes.iter().take(SNIFFED_BYTES).filter(|&&byte| byte == 0).count() < 4, NOT_TEXT);
             let count = |mark| bytes[start..].iter().map(|&byte| u32::from(byte == mark)).sum::<u32>() as usize;
             feeds += count(b'\n');
             returns += if feeds == 0 { count(b'\r') } else { 0 };
@@ -112,6 +125,7 @@ mod tests {
         let mebibyte = gzip(&format!("{:1023}\n", "").repeat(1024));
         assert_eq!(read(&mebibyte.repeat(3)).unwrap().len(), 3 << 20);
         assert!(read(&mebibyte.repeat(4)).unwrap_err().contains("more than 3 MiB"));
-        assert!(LIMITS.read(repeat(0), &mut Vec::new()).is_err(), "a source without end");
+        assert!(LIMITS.read(repeat(b'x'), &mut Vec::new()).is_err(), "a source without end");
+        assert_eq!(read_text(Path::new("/dev/urandom"), LIMITS).unwrap_err().to_string(), NOT_TEXT);
     }
 }

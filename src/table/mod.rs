@@ -12,7 +12,7 @@ use std::cell::{OnceCell, RefCell};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 pub use nodetide_actors::printable;
 
-pub use file::{FileLimits, read_text};
+pub use file::{FileLimits, open, read_all, read_text};
 use layout::{Header, Records};
 
 const TOTALS: [&str; 4] = ["total", "totals", "grandtotal", "sum"];
@@ -54,10 +54,32 @@ pub struct Table<'a> {
 impl<'a> Table<'a> {
     /// The table under the first line that names all of `required`.
     pub fn find(text: &'a str, required: &[&str]) -> Result<Self> {
-        let header = Header::find(text, required)?;
+        Header::find(text, required).map(|header| Self::under(header, text))
+    }
+
+    /// The table in a text without a header, whose columns have these names.
+    pub fn with_names(text: &'a str, names: &[String]) -> Result<Self> {
+        Header::given(text, names).map(|header| Self::under(header, text))
+    }
+
+    fn under(header: Header, text: &'a str) -> Self {
         let (records, end) =
             (Records::under(&header, text), text.trim_end_matches(['\r', '\n', ' ', '\t', ',', ';']).len());
-        Ok(Self { text, header, records, end, known: RefCell::default(), decimal_mark: OnceCell::new() })
+        Self { text, header, records, end, known: RefCell::default(), decimal_mark: OnceCell::new() }
+    }
+
+    /// The same table from its first row.
+    pub fn reopen(&self) -> Self {
+        Self { known: self.known.clone(), ..Self::under(self.header.clone(), self.text) }
+    }
+
+    /// The columns' names, in lower case and without punctuation.
+    pub fn keys(&self) -> &[String] {
+        &self.header.keys
+    }
+
+    pub fn has(&self, name: &str) -> bool {
+        self.header.keys.contains(&layout::key(name))
     }
 
     pub fn column(&self, name: &'static str) -> Result<Column> {
@@ -71,8 +93,7 @@ impl<'a> Table<'a> {
 
     /// The first of `names` that the table has.
     pub fn any_column<const N: usize>(&self, names: [&'static str; N]) -> Result<Column> {
-        let has = |name: &&str| self.header.keys.contains(&layout::key(name));
-        self.column(names.into_iter().find(has).unwrap_or(names[0]))
+        self.column(names.into_iter().find(|name| self.has(name)).unwrap_or(names[0]))
     }
 
     /// Moves past empty rows, comments, rules and repeats of the header. False at the end.
@@ -102,6 +123,32 @@ impl<'a> Table<'a> {
     pub fn is_totals(&self) -> bool {
         self.records.span().end >= self.end
             && self.records.cells().get(0).is_some_and(|cell| TOTALS.contains(&layout::key(cell).as_str()))
+    }
+
+    /// No line break follows the row, so the file may have been cut off within it.
+    pub fn is_unterminated(&self) -> bool {
+        self.records.span().end == self.text.len() && !self.text.ends_with(['\r', '\n'])
+    }
+
+    pub fn is_short(&self) -> bool {
+        self.header.is_short(&self.text[self.records.span()], self.records.cells().len())
+    }
+
+    pub fn cells(&self) -> &csv::StringRecord {
+        self.records.cells()
+    }
+
+    pub fn separator(&self) -> Option<String> {
+        self.header.separator()
+    }
+
+    /// For a format that quotes nothing: takes in the further lines of a row that has line breaks in a cell.
+    pub fn complete_row(&mut self) {
+        self.records.complete(self.header.keys.len());
+    }
+
+    pub fn replace_cells(&mut self, cells: csv::StringRecord) {
+        self.records.replace_cells(cells);
     }
 
     /// Counted on demand, so for messages only.

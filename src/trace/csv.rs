@@ -5,7 +5,8 @@ use std::path::Path;
 use anyhow::{Context, Result, bail, ensure};
 use nodetide_planner::{Constraint, Job, Name, Shape};
 
-use super::{FILE_LIMITS, Row, cells, checked_nodes, count_nodes, real_limit};
+use super::cells;
+use super::row::{Assumptions, FILE_LIMITS, JobRow, Row, Usage, checked_nodes, count_nodes, real_limit};
 use crate::catalog::ResourceColumns;
 use crate::table::{self, Column, Table};
 
@@ -22,7 +23,7 @@ pub fn parse_jobs(text: &str) -> Result<Vec<Job>> {
     let columns = JobColumns::of(&table)?;
     let mut nodes_asked = 0;
     let jobs = table.collect(|row| {
-        let job = columns.read(row)?;
+        let job = columns.read(row, row.need(columns.need.memory(), Table::whole)?)?;
         count_nodes(&mut nodes_asked, &job)?;
         Ok(job)
     })?;
@@ -60,13 +61,13 @@ impl JobColumns {
         })
     }
 
-    fn read(&self, row: &Table) -> Result<Job> {
+    fn read(&self, row: &Table, memory_mib: u32) -> Result<Job> {
         let id = row.text(self.id);
         ensure!(!id.is_empty(), "id is empty");
         let shape = Shape {
             constraint: Constraint::all_of(row.list(self.features).map(Name::from)),
             spot: row.flag(self.spot)?,
-            ..Shape::new(self.need.read(row)?, checked_nodes(row.whole(self.nodes)?.unwrap_or(1))?)
+            ..Shape::new(self.need.read_with(row, memory_mib)?, checked_nodes(row.whole(self.nodes)?.unwrap_or(1))?)
         };
         let limit = real_limit(cells::span(row, self.limit)?);
         let [group, account] = [self.group, self.account].map(|column| row.value(column).map(Name::from));
@@ -79,6 +80,8 @@ pub struct TraceColumns {
     submit: Column,
     run: Column,
     after: Column,
+    used_cpus: Column,
+    used_memory: Column,
 }
 
 impl TraceColumns {
@@ -88,12 +91,24 @@ impl TraceColumns {
             submit: table.column("submit")?,
             run: table.column("run")?,
             after: table.column("after")?,
+            used_cpus: table.column("used_cpus")?,
+            used_memory: table.column("used_memory_mib")?,
         })
     }
 
-    pub(super) fn read(&self, row: &Table) -> Result<Row> {
-        let (submit, run) = (row.need(self.submit, cells::moment)?, row.need(self.run, cells::run_time)?);
-        let after = row.list(self.after).map(Name::from).collect();
-        Ok(Row::Job { job: self.job.read(row)?, submit, run, after, assumed: Vec::new() })
+    pub fn read(&self, row: &Table, assumptions: Assumptions) -> Result<Row> {
+        let submit = row.need(self.submit, |row, column| cells::moment(row, column, assumptions.time_zone))?;
+        let (run, memory_mib) = (row.need(self.run, cells::run_time)?, row.whole(self.job.need.memory())?);
+        let mut job = self.job.read(row, memory_mib.unwrap_or(0))?;
+        if memory_mib.is_none() {
+            let cpus = f64::from(job.shape.need.millicpus) / 1000.0;
+            job.shape.need.memory_mib = (cpus * f64::from(assumptions.memory_mib_per_cpu)).ceil() as u32;
+        }
+        Ok(Row::Job(JobRow {
+            after: row.list(self.after).map(Name::from).collect(),
+            used: Usage::new(row.number(self.used_cpus)?, row.number(self.used_memory)?),
+            assumed: Vec::from_iter(memory_mib.is_none().then_some(Assumptions::NO_MEMORY)),
+            ..JobRow::new(job, submit, run)
+        }))
     }
 }

@@ -5,9 +5,10 @@ use std::collections::BinaryHeap;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
-use nodetide_planner::Name;
+use nodetide_planner::{Name, Time};
 use nodetide_sim::{Blocked, Dependency, Submission, Workload};
 
+use super::row::Usage;
 use crate::table::excerpt;
 
 /// A [`Dependency`] as a row gives it.
@@ -31,20 +32,35 @@ impl Link {
     }
 }
 
-/// Puts the jobs in the order in which they would be submitted if none ever waited.
-pub fn in_submit_order(mut jobs: Vec<Submission>, mut dependencies: Vec<Dependency>) -> Result<Workload> {
+/// Puts the jobs, and what each used, in the order in which they would be submitted if none ever waited.
+pub fn put_in_submit_order(workload: &mut Workload, usage: &mut Vec<Usage>) -> Result<()> {
+    let Workload { jobs, dependencies } = workload;
     if !dependencies.is_empty() {
-        date_dependents(&mut jobs, &dependencies)?;
-        let mut order: Vec<usize> = (0..jobs.len()).collect();
-        order.sort_by_key(|&job| jobs[job].at);
-        let mut places = vec![0; jobs.len()];
-        order.iter().enumerate().for_each(|(place, &job)| places[job] = place);
-        for Dependency { job, after, .. } in &mut dependencies {
-            after.iter_mut().chain([job]).for_each(|job| *job = places[*job]);
-        }
+        date_dependents(jobs, dependencies)?;
     }
-    jobs.sort_by_key(|job| job.at);
-    Ok(Workload { jobs, dependencies })
+    let mut order: Vec<usize> = (0..jobs.len()).collect();
+    order.sort_by_key(|&job| jobs[job].at);
+    let mut places = vec![0; jobs.len()];
+    order.iter().enumerate().for_each(|(place, &job)| places[job] = place);
+    for Dependency { job, after, .. } in dependencies {
+        after.iter_mut().chain([job]).for_each(|job| *job = places[*job]);
+    }
+    *usage = order.iter().map(|&job| usage[job]).collect();
+    // This sort is stable too, and needs no second copy of the jobs.
+    jobs.sort_by_cached_key(|job| job.at);
+    Ok(())
+}
+
+/// For a trace that names no dependencies: each job follows the last one that had ended when it was submitted.
+/// `ends` has the time at which each job really ended.
+pub fn infer(jobs: &[Submission], ends: &[Time]) -> Vec<Dependency> {
+    let mut by_end: Vec<usize> = (0..jobs.len()).collect();
+    by_end.sort_by_key(|&job| ends[job]);
+    let dependency = |(job, submission): (usize, &Submission)| {
+        let earlier = *by_end[..by_end.partition_point(|&other| ends[other] < submission.at)].last()?;
+        Some(Dependency { job, after: vec![earlier], delay: submission.at - ends[earlier] })
+    };
+    jobs.iter().enumerate().filter_map(dependency).collect()
 }
 
 fn date_dependents(jobs: &mut [Submission], dependencies: &[Dependency]) -> Result<()> {

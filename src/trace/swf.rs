@@ -4,7 +4,8 @@ use anyhow::{Context, Result, anyhow, ensure};
 use nodetide_planner::{Job, Resources, Shape};
 
 use super::cells::{LATEST_SECOND, seconds};
-use super::{Assumptions, MAX_SPAN, Row, Rows, checked_nodes, real_limit};
+use super::collect::Rows;
+use super::row::{Assumptions, JobRow, MAX_SPAN, Row, Usage, checked_nodes, real_limit};
 use crate::table::excerpt;
 
 const FIELDS: usize = 18;
@@ -14,6 +15,7 @@ const KIB_PER_MIB: f64 = 1024.0;
 const SUBMIT: usize = 2;
 const RUN: usize = 4;
 const CORES_GIVEN: usize = 5;
+const CPU_SECONDS_PER_CORE: usize = 6;
 const KIB_USED_PER_CORE: usize = 7;
 const CORES_ASKED: usize = 8;
 const LIMIT: usize = 9;
@@ -37,6 +39,9 @@ pub fn is_swf(text: &str) -> bool {
 }
 
 pub(super) fn read(text: &str, assumptions: Assumptions, rows: &mut Rows) -> Result<()> {
+    let comments = text.lines().take_while(|line| line.starts_with(';') || line.trim().is_empty());
+    let start = comments.filter_map(|line| line.split_once("UnixStartTime:")?.1.trim().parse::<u32>().ok()).next();
+    rows.clock_start = start.filter(|second| *second > 0).map(|second| seconds(second.into()));
     job_lines(text).try_for_each(|(number, line)| rows.add(read_line(line, assumptions), || number))
 }
 
@@ -57,7 +62,7 @@ fn read_line(line: &str, assumptions: Assumptions) -> Result<Row> {
     };
     ensure!(run <= MAX_SPAN, "its run time is longer than a trace may be");
     let Some(cores) = above_zero(CORES_ASKED)?.or(above_zero(CORES_GIVEN)?).map(|cores| cores.ceil() as u32) else {
-        return Ok(Row::Skipped("has no count of processors"));
+        return Ok(Row::Lost("has no count of processors"));
     };
     let kib_per_core = above_zero(KIB_ASKED_PER_CORE)?.or(above_zero(KIB_USED_PER_CORE)?);
     let mib_per_core = kib_per_core.map_or(assumptions.memory_mib_per_cpu.into(), |kib| kib / KIB_PER_MIB);
@@ -73,11 +78,14 @@ fn read_line(line: &str, assumptions: Assumptions) -> Result<Row> {
         [kib_per_core.is_none().then_some(Assumptions::NO_MEMORY), (nodes > 1).then_some(Assumptions::NO_NODES)];
     let submit = known(SUBMIT)?.context("its submit time is unknown")?;
     ensure!(submit <= LATEST_SECOND, "its submit time is too late: times are in seconds");
-    Ok(Row::Job {
-        job,
-        submit: seconds(submit),
-        run,
-        after: Vec::new(),
+    let on_node = |per_core: f64| per_core * f64::from(cpus);
+    let used = Usage::new(
+        known(CPU_SECONDS_PER_CORE)?.map(|busy| on_node(busy / run.as_secs_f64())),
+        known(KIB_USED_PER_CORE)?.map(|kib| on_node(kib / KIB_PER_MIB)),
+    );
+    Ok(Row::Job(JobRow {
+        used,
         assumed: assumed.into_iter().flatten().collect(),
-    })
+        ..JobRow::new(job, seconds(submit), run)
+    }))
 }

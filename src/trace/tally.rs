@@ -11,10 +11,13 @@ const EXAMPLES: usize = 5;
 pub struct Tally {
     pub reason: &'static str,
     pub rows: usize,
+    /// In JSON input, the place of the job.
     pub first_line: usize,
     /// Of the first few rows that cannot be read: each one's line and cause.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub causes: Vec<String>,
+    #[serde(skip)]
+    unit: &'static str,
 }
 
 impl fmt::Display for Tally {
@@ -24,19 +27,33 @@ impl fmt::Display for Tally {
             rows => write!(f, "{rows} rows, each of which {}", self.reason)?,
         }
         if self.causes.is_empty() {
-            write!(f, " ({}line {})", if self.rows > 1 { "from " } else { "" }, self.first_line)
+            write!(f, " ({}{} {})", if self.rows > 1 { "from " } else { "" }, self.unit, self.first_line)
         } else {
             write!(f, " ({}{})", self.causes.join("; "), if self.rows > self.causes.len() { "; ..." } else { "" })
         }
     }
 }
 
-#[derive(Debug, Default, Serialize)]
-pub struct Tallies(Vec<Tally>);
+#[derive(Debug, Serialize)]
+#[serde(transparent)]
+pub struct Tallies {
+    all: Vec<Tally>,
+    /// What a row's place is counted in.
+    #[serde(skip)]
+    unit: &'static str,
+}
 
 impl Tallies {
+    pub(super) fn by(unit: &'static str) -> Self {
+        Self { all: Vec::new(), unit }
+    }
+
+    pub fn rows_with(&self, reason: &str) -> usize {
+        self.iter().filter(|tally| tally.reason == reason).map(|tally| tally.rows).sum()
+    }
+
     pub fn iter(&self) -> impl Iterator<Item = &Tally> {
-        self.0.iter()
+        self.all.iter()
     }
 
     pub fn rows(&self) -> usize {
@@ -51,7 +68,7 @@ impl Tallies {
         let tally = self.entry(UNREADABLE, &line);
         tally.rows += 1;
         if tally.causes.len() < EXAMPLES {
-            tally.causes.push(format!("line {}: {fault:#}", line()));
+            tally.causes.push(format!("{} {}: {fault:#}", tally.unit, line()));
         }
     }
 
@@ -61,10 +78,10 @@ impl Tallies {
     }
 
     fn entry(&mut self, reason: &'static str, line: impl Fn() -> usize) -> &mut Tally {
-        let place = self.0.iter().position(|tally| tally.reason == reason).unwrap_or_else(|| {
-            self.0.push(Tally { reason, rows: 0, first_line: line(), causes: Vec::new() });
-            self.0.len() - 1
+        let place = self.all.iter().position(|tally| tally.reason == reason).unwrap_or_else(|| {
+            self.all.push(Tally { reason, rows: 0, first_line: line(), causes: Vec::new(), unit: self.unit });
+            self.all.len() - 1
         });
-        &mut self.0[place]
+        &mut self.all[place]
     }
 }

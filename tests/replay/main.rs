@@ -1,5 +1,6 @@
 //! `simulate` and `plan`, through the binary and through the library, and the reference of the config that they read.
 
+mod answers;
 mod plan;
 mod policy;
 mod reference;

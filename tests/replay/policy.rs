@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use fastrand::Rng;
-use nodetide::replay::Summary;
+use nodetide::replay::Peaks;
 use nodetide::trace::ORIGIN;
 use nodetide_actors::{CloudSettings, Polling, Settings};
 use nodetide_planner::{CloudTerms, Job, Limits, Money, Resources, Rules, Scaling, Shape, Time};
@@ -99,8 +99,8 @@ fn under_caps_every_job_that_fits_them_runs_and_the_peaks_stay_under_them() {
             let fits = shape.nodes <= max_nodes && sizes.any(|size| size.price * shape.nodes <= max_total_price);
             assert_eq!((job.start.is_some(), job.kills), (fits, 0), "{max_nodes} nodes, {price}: {job:?}");
         }
-        let summary = Summary::of(&replay, &settings.rules);
-        assert!(summary.peak_nodes <= max_nodes.into() && summary.peak_price <= max_total_price, "{summary:?}");
+        let peaks = Peaks::of(&replay);
+        assert!(peaks.nodes <= max_nodes.into() && peaks.price <= max_total_price, "{peaks:?}");
         assert!(replay.history.nodes.iter().all(|node| node.destroyed.is_some() && node.created >= replay.began));
     }
 }

@@ -6,5 +6,6 @@ mod support;
 mod conf;
 mod demand;
 mod elastic;
+mod history;
 mod lab;
 mod nodes;

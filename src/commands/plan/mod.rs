@@ -13,7 +13,7 @@ use nodetide_planner::{Limits, Money, Queue, Quote, quote};
 pub(super) use output::print;
 pub(super) use pool::Pool;
 
-use crate::{service, trace};
+use crate::{catalog, service, trace};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -36,6 +36,9 @@ pub fn run(args: Args) -> Result<ExitCode> {
         print(|out| if args.json { output::write_json(out, quote) } else { output::write_text(out, quote) })
     };
     if let Some(path) = &args.jobs {
+        if args.pool.file_name().is_none() {
+            eprintln!("Sizes and prices are from {}.", catalog::BUILT_IN_NAME);
+        }
         let mut rules = args.pool.settings()?.rules_with_zones();
         cap(&mut rules.limits);
         show(&quote(rules, Arc::new(Queue { waiting: trace::read_jobs(path)?, running: Vec::new() })))?;

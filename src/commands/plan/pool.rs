@@ -1,10 +1,10 @@
 //! The arguments that say which pool `plan` and `simulate` work with.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::Result;
 use nodetide_actors::{CloudSettings, Polling, Settings};
-use nodetide_planner::{CloudTerms, Limits, Rules, Scaling};
+use nodetide_planner::{CloudTerms, Limits, Rules, Scaling, Size};
 
 use crate::catalog;
 use crate::settings::{Config, DEFAULT_NODE_MEM_SCALING};
@@ -12,9 +12,9 @@ use crate::settings::{Config, DEFAULT_NODE_MEM_SCALING};
 #[derive(clap::Args)]
 pub struct Pool {
     /// Take sizes, caps and scaling from this config
-    #[arg(long, value_name = "FILE", required_unless_present = "catalog", conflicts_with = "catalog")]
+    #[arg(long, value_name = "FILE", conflicts_with = "catalog")]
     config: Option<PathBuf>,
-    /// Take sizes from this catalog, with default settings and no caps
+    /// Take sizes from this catalog, with default settings and no caps [default: a built-in list of EC2 sizes]
     #[arg(long, value_name = "FILE")]
     catalog: Option<PathBuf>,
     /// Cap the number of nodes
@@ -24,10 +24,17 @@ pub struct Pool {
 
 impl Pool {
     pub fn settings(&self) -> Result<Settings> {
-        match &self.catalog {
-            Some(path) => Ok(self.capped(uncapped(path)?)),
-            None => Ok(self.config()?.settings),
-        }
+        let sizes = match (&self.config, &self.catalog) {
+            (Some(_), _) => return Ok(self.config()?.settings),
+            (_, Some(path)) => catalog::read(path, DEFAULT_NODE_MEM_SCALING)?,
+            (None, None) => catalog::built_in(DEFAULT_NODE_MEM_SCALING)?,
+        };
+        Ok(self.capped(uncapped(sizes)))
+    }
+
+    /// The name of the file that the sizes come from, unless they are the built-in ones.
+    pub fn file_name(&self) -> Option<String> {
+        Some(self.config.as_ref().or(self.catalog.as_ref())?.file_name()?.to_string_lossy().into_owned())
     }
 
     pub fn config(&self) -> Result<Config> {
@@ -41,9 +48,8 @@ impl Pool {
     }
 }
 
-fn uncapped(catalog: &Path) -> Result<Settings> {
-    let sizes = catalog::read(catalog, DEFAULT_NODE_MEM_SCALING)?;
-    Ok(Settings {
+fn uncapped(sizes: Vec<Size>) -> Settings {
+    Settings {
         owner: "node".into(),
         rules: Rules {
             limits: Limits::UNCAPPED,
@@ -55,5 +61,5 @@ fn uncapped(catalog: &Path) -> Result<Settings> {
         polling: Polling::default(),
         spend: Default::default(),
         dry_run: false,
-    })
+    }
 }

@@ -11,7 +11,7 @@ use nodetide_planner::{Money, Time};
 use crate::http::api::history::Span;
 use crate::http::backend::{Backend, Board, Problem};
 use crate::http::status::word;
-use crate::replay::{Chart, Steps, Values};
+use crate::replay::{Chart, Steps, TimeAxis, Values};
 
 const SLICES: u32 = 180;
 
@@ -54,7 +54,7 @@ impl Past {
     fn queue(&self) -> Chart {
         let (running, waiting) = (self.peaks(|it| it.running.into()), self.peaks(|it| it.waiting.into()));
         let series = [("running", "area used", &running[..]), ("waiting", "line demand", &waiting)];
-        Chart::until_now("Jobs", self.span_s(), &series)
+        Chart::over_time("Jobs", &TimeAxis::UntilNow(self.span_s()), &series)
     }
 
     fn price(&self, snapshot: &Snapshot) -> Chart {
@@ -80,7 +80,7 @@ impl Past {
         let budget = spending.budget.as_ref().map(|budget| [budget.amount.as_f64()]);
         let mut series = vec![("spent", "area used", &past[..]), ("forecast", "area pool", &ahead)];
         series.extend(budget.as_ref().map(|budget| ("budget", "line cap", &budget[..])));
-        Chart::over_time(&format!("Spend over the {}", word(spending.per)), self.span_s(), &series)
+        Chart::over_time(&format!("Spend over the {}", word(spending.per)), &TimeAxis::Elapsed(self.span_s()), &series)
     }
 
     fn under_cap(&self, title: &str, series: &[Values<'_>], cap: f64) -> Chart {
@@ -88,7 +88,7 @@ impl Past {
         let mut series = series.to_vec();
         // A cap far above the peak would flatten the rest.
         series.extend((peak == 0.0 || cap[0] <= peak * 10.0).then_some(("cap", "line cap", &cap[..])));
-        Chart::until_now(title, self.span_s(), &series)
+        Chart::over_time(title, &TimeAxis::UntilNow(self.span_s()), &series)
     }
 
     /// Not a number before the first sample, since nothing is known of that time.

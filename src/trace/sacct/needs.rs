@@ -4,7 +4,8 @@ use anyhow::{Context, Result};
 use nodetide_planner::{Resources, Shape};
 
 use crate::table::{Column, Table};
-use crate::trace::{Assumptions, checked_nodes};
+use crate::trace::cells::{MIB, ONES, amount};
+use crate::trace::row::{Assumptions, checked_nodes};
 
 pub struct NeedColumns {
     nodes: Column,
@@ -30,6 +31,17 @@ impl NeedColumns {
             tres: table.any_column(["AllocTRES", "ReqTRES"])?,
             gres: table.any_column(["AllocGRES", "ReqGRES"])?,
         })
+    }
+
+    /// Whether a row's last cell, which is in the column `key`, lacks the ending that Slurm gives it.
+    pub fn is_cut_off(&self, row: &Table, key: &str) -> bool {
+        match key {
+            "reqmem" => !row.text(self.memory).ends_with(|letter: char| letter.is_alphabetic() || letter == '?'),
+            "alloctres" | "reqtres" => {
+                !row.text(self.tres).is_empty() && self.tres(row).all(|(name, _)| name != "node")
+            }
+            _ => false,
+        }
     }
 
     pub fn has_cpus(&self) -> bool {
@@ -113,17 +125,3 @@ impl Memory {
 }
 
 const NOT_AN_AMOUNT: &str = "is not an amount as Slurm writes them";
-// Units, as powers of 1024.
-const ONES: i32 = 0;
-const MIB: i32 = 2;
-
-/// A number such as `1.50G` in `unit`, which is also the unit of a number without a letter.
-fn amount(text: &str, unit: i32) -> Option<f64> {
-    let digits = text.trim_end_matches(char::is_alphabetic);
-    let power = match text[digits.len()..].to_ascii_lowercase().trim_end_matches(['i', 'b']) {
-        "" if digits.len() == text.len() => unit,
-        letter => (0..).zip(["", "k", "m", "g", "t", "p"]).find(|(_, own)| *own == letter)?.0,
-    };
-    let number = digits.trim().parse::<f64>().ok().filter(|number| (0.0..f64::INFINITY).contains(number))?;
-    Some(number * 1024f64.powi(power - unit))
-}

@@ -1,6 +1,12 @@
-use nodetide_planner::Shape;
+mod exports;
+
+use std::time::Duration;
+
+use nodetide_planner::{Job, Resources, Shape, Size};
+use nodetide_sim::{Dependency, Submission};
 use proptest::prelude::*;
 
+use super::row::MAX_SPAN;
 use super::*;
 use crate::fuzz::seeded;
 
@@ -10,7 +16,7 @@ const NOON: &str = "2025-03-01T12:00:00";
 const NOON_S: u64 = 1_740_830_400;
 
 fn try_read(text: &str) -> Result<Trace> {
-    parse(text, Assumptions { memory_mib_per_cpu: 1000, sizes: &[] })
+    parse(text, Assumptions { memory_mib_per_cpu: 1000, ..Assumptions::default() })
 }
 
 fn read(text: &str) -> Trace {
@@ -25,7 +31,7 @@ fn error(text: &str) -> String {
 fn jobs(trace: &Trace) -> Vec<String> {
     let show = |Submission { job, at, run }: &Submission| {
         let (limit, group) = (job.limit.map_or(0, |limit| limit.as_secs()), job.group.as_deref().unwrap_or("-"));
-        let times = [*at - ORIGIN, *run].map(|time| time.as_secs_f64());
+        let times = [*at - trace.origin, *run].map(|time| time.as_secs_f64());
         format!("{} {} {} {} x {} {limit} {group}", job.id, times[0], times[1], job.shape.nodes, job.shape.need)
     };
     trace.jobs.iter().map(show).collect()
@@ -55,7 +61,7 @@ fn dates_are_read_unless_they_can_be_read_in_two_ways() {
         "2025/03/01 12:00:00",
         "1 Mar 2025 12:00:00",
     ] {
-        assert_eq!((read(&format!("{CSV}a,{date},1,1,1,1,0,,")).jobs[0].at - ORIGIN).as_secs(), NOON_S, "{date}");
+        assert_eq!((read(&format!("{CSV}a,{date},1,1,1,1,0,,")).jobs[0].at).as_millis(), NOON_S * 1000, "{date}");
     }
     assert!(error(&format!("{CSV}a,1/3/2025 12:00,1,1,1,1,0,,")).starts_with("line 2: submit `1/3/2025 12:00` is not"));
 }
@@ -92,7 +98,7 @@ fn traces_that_are_empty_strange_or_past_a_limit_are_refused() {
     let wide: String = (0..101).map(|id| format!("{id},0,1,100000,1,1,0,,\n")).collect();
     for (text, message) in [
         (CSV.to_owned(), "holds no job"),
-        ("dear diary".to_owned(), "not SWF, sacct output or a table of jobs"),
+        ("dear diary".to_owned(), "not sacct output, a Nextflow trace, SWF or a table of jobs"),
         ("id,submit,cpus,memory_mib\n".to_owned(), "the header lacks run"),
         ("JobID|Elapsed|NCPUS\n".to_owned(), "lacks Submit: run sacct with --format="),
         ("JobID|Submit|Elapsed|NCPUS\n1|45729.42|00:01:00|1".to_owned(), "line 2: Submit `45729.42` is not a time"),
@@ -140,8 +146,10 @@ fn swf_jobs_are_cut_into_nodes_and_the_rest_is_explained() {
 #[test]
 fn a_count_of_cores_is_cut_to_what_a_size_can_hold() {
     let sizes = [Size { capacity: Resources::new(16, 4000, 0), ..Size::default() }];
-    let trace =
-        parse("1 0 0 9 12 -1 -1 12 -1 -1 1 1 1 1 1 1 1 1", Assumptions { memory_mib_per_cpu: 1000, sizes: &sizes });
+    let trace = parse(
+        "1 0 0 9 12 -1 -1 12 -1 -1 1 1 1 1 1 1 1 1",
+        Assumptions { memory_mib_per_cpu: 1000, sizes: &sizes, ..Assumptions::default() },
+    );
     assert_eq!(trace.unwrap().jobs[0].job.shape, Shape::new(Resources::new(4, 4000, 0), 3));
 }
 
