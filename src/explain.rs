@@ -93,6 +93,13 @@ impl View<'_> {
 
     fn refusal(&self, size: &str, cause: BarCause) -> String {
         match self.snapshot.refusals.iter().find(|refusal| refusal.size == size) {
+            Some(refusal) if cause == BarCause::CreatesFail => {
+                format!(
+                    "Its last create failed: {}. It is tried again in {}",
+                    refusal.message,
+                    spoken(refusal.until - self.now)
+                )
+            }
             Some(refusal) => {
                 format!(
                     "The cloud said \"{}\", and is asked again in {}",
@@ -209,6 +216,7 @@ impl View<'_> {
                 "down_timeout is {}, or six times that after work; `nodetide node destroy --force` ends it now",
                 spoken(rules.scaling.down_timeout)
             ),
+            _ if let Some(error) = &node.error => format!("Its create fails: {error}"),
             _ if matches!(node.state, NodeState::Requested | NodeState::Booting) => {
                 format!("It has yet to join: {}", self.boots())
             }

@@ -10,7 +10,7 @@ cd "$(dirname "$0")/.."
 export DEBIAN_FRONTEND=noninteractive
 
 slurm=(slurmctld slurmd slurmdbd slurm-client munge iproute2 procps hostname)
-packages=("${slurm[@]}" mariadb-server curl python3-venv jq mpich libmpich-dev chromium prometheus parallel ${SLURM_SUITE:+debootstrap})
+packages=("${slurm[@]}" mariadb-server curl python3-venv jq mpich libmpich-dev chromium nginx-light prometheus parallel ${SLURM_SUITE:+debootstrap})
 
 is_installed() { [ "$(dpkg-query -W -f '${db:Status-Status}' "$1" 2>/dev/null)" = installed ]; }
 

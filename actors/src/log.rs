@@ -14,6 +14,8 @@ pub(crate) fn event(event: &EventKind) {
             tracing::info!(subject = %printable(subject), "alert over: {}", printable(message));
         }
         EventKind::PollerReplaced { source, cause } => tracing::warn!(%source, "poller replaced: {}", printable(cause)),
+        // The service logs these itself, with more detail.
+        EventKind::Started | EventKind::Stopped => {}
         EventKind::Steered { subject, message } => {
             tracing::info!(subject = %printable(subject), "on an operator's order: {}", printable(message));
         }

@@ -12,11 +12,15 @@ use slotmap::SecondaryMap;
 use crate::ledger::Ledger;
 use crate::node::{Node, NodeId};
 use crate::recorder::Recorder;
+use crate::running_jobs::RunningJobs;
 use crate::state::State;
 use crate::{Settings, SpendBucket, is_day_within};
 
 /// The journal's spend is at most this far behind while rounds happen. Booking never causes a round.
-const BOOKING_GAP: Duration = Duration::from_mins(1);
+pub(crate) const BOOKING_GAP: Duration = Duration::from_mins(1);
+
+/// Is charged for busy nodes while the scheduler lists no running jobs.
+const UNKNOWN_GROUP: &str = "(not known)";
 
 pub(crate) struct Billing {
     /// The budget's, or without one the month.
@@ -25,8 +29,8 @@ pub(crate) struct Billing {
     days: BTreeMap<Time, i64>,
     /// What each group's jobs cost per hour.
     rates: FxHashMap<Option<Name>, Money>,
-    /// The queue's last change and the pool's size when `rates` was worked out.
-    rated: Option<(Time, usize)>,
+    /// The queue's last change and the pool's size when `rates` was worked out, and the busy nodes if no job is listed.
+    rated: Option<(Time, usize, Option<usize>)>,
     started: Time,
     /// Since `started`.
     spent_on_gone: Money,
@@ -135,8 +139,13 @@ pub(crate) fn keep_up(state: &mut State) {
     if is_due || state.now >= state.billing.period.end {
         state.book();
     }
-    let basis = Some((state.sources.queue_changed, state.ledger.len()));
-    if keeps_history && state.sources.queue.began.is_some() && state.billing.rated != basis {
+    if !keeps_history || state.sources.queue.began.is_none() {
+        return;
+    }
+    let is_unlisted = state.running_jobs == RunningJobs::Unlisted;
+    let busy = is_unlisted.then(|| state.ledger.nodes().filter(|node| node.jobs() > 0).count());
+    let basis = Some((state.sources.queue_changed, state.ledger.len(), busy));
+    if state.billing.rated != basis {
         rate_groups(state);
         state.billing.rated = basis;
     }
@@ -159,7 +168,7 @@ fn spent_on_living(state: &State, since: Time) -> Money {
     billed.map(|node| Meter::of(node, &state.settings).between(since..state.now)).sum()
 }
 
-fn rate_groups(State { billing, recorder, ledger, queue, settings, now, .. }: &mut State) {
+fn rate_groups(State { billing, recorder, ledger, queue, running_jobs, settings, now, .. }: &mut State) {
     let shares = || queue.running.iter().zip(shares(ledger, &queue.running)).filter(|(_, rate)| *rate > Money::ZERO);
     if billing.rated.is_none() {
         // Of the jobs that ran while no daemon did, those that still run are known.
@@ -173,6 +182,10 @@ fn rate_groups(State { billing, recorder, ledger, queue, settings, now, .. }: &m
     billing.charge_groups(settings, recorder, *now);
     billing.rates.clear();
     shares().for_each(|(running, rate)| *billing.rates.entry(running.job.group.clone()).or_default() += rate);
+    if *running_jobs == RunningJobs::Unlisted {
+        let busy = ledger.nodes().filter(|node| node.jobs() > 0).map(Node::price);
+        billing.rates.extend(busy.reduce(|sum, price| sum + price).map(|rate| (Some(UNKNOWN_GROUP.into()), rate)));
+    }
 }
 
 /// What each job costs per hour: a node's whole price is shared among its jobs, by their CPUs.

@@ -36,11 +36,27 @@ pub struct Event {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "snake_case")]
 pub enum EventKind {
-    Node { name: Name, cloud: Name, size: Name, price: Money, state: NodeState, reason: String },
+    Node {
+        name: Name,
+        cloud: Name,
+        size: Name,
+        price: Money,
+        state: NodeState,
+        reason: String,
+    },
     AlertRaised(Alert),
     AlertCleared(Alert),
-    PollerReplaced { source: Name, cause: String },
-    Steered { subject: Name, message: String },
+    PollerReplaced {
+        source: Name,
+        cause: String,
+    },
+    Steered {
+        subject: Name,
+        message: String,
+    },
+    /// Of the daemon, and only where history is kept.
+    Started,
+    Stopped,
 }
 
 /// Something that lasts and that a person should look at.

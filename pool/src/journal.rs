@@ -135,18 +135,26 @@ pub fn is_day_within(day: Time, span: &Range<Time>) -> bool {
     span.contains(&(day + Duration::from_hours(12)))
 }
 
-/// The pool and the queue from `at` until the next sample.
+/// The pool and the queue from `at` until the next sample. `None` is unknown.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 pub struct Sample {
     pub at: Time,
-    pub booting: u32,
-    pub idle: u32,
-    pub busy: u32,
+    pub nodes: Option<u32>,
+    pub booting: Option<u32>,
+    pub idle: Option<u32>,
+    pub busy: Option<u32>,
     /// Down, faulty or going.
-    pub other: u32,
-    pub waiting: u32,
-    pub running: u32,
-    pub price: Money,
+    pub other: Option<u32>,
+    pub waiting: Option<u32>,
+    pub running: Option<u32>,
+    pub price: Option<Money>,
+}
+
+impl Sample {
+    /// For the time in which no daemon runs.
+    pub(crate) fn unknown(at: Time) -> Self {
+        Self { at, ..Self::default() }
+    }
 }
 
 /// For dry runs and replays.

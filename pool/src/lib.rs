@@ -26,6 +26,7 @@ mod planning;
 mod pool;
 mod recorder;
 mod report;
+mod running_jobs;
 mod settings;
 mod snapshot;
 mod sources;

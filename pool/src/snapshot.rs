@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use jiff::tz::TimeZone;
 use nodetide_planner::{Limits, Money, Name, NodeReason, Order, Quote, Rules, Time};
 use serde::Serialize;
 
@@ -13,6 +14,9 @@ pub struct Snapshot {
     pub at: Time,
     pub phase: Phase,
     pub mode: Mode,
+    pub known: Known,
+    /// Of the days and the budget's periods.
+    pub time_zone: TimeZone,
     pub limits: Limits,
     pub rules: Arc<Rules>,
     /// `max_nodes`, or the pool's size while some size is refused for quota.
@@ -46,6 +50,17 @@ pub enum Phase {
     Running,
     Stopping,
     Stopped,
+}
+
+/// Which parts of a snapshot come from fresh listings.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Known {
+    pub waiting: bool,
+    /// Some schedulers never list their running jobs.
+    pub running: bool,
+    /// Whether nodes are idle or busy.
+    pub nodes: bool,
+    pub instances: bool,
 }
 
 /// Each node is in exactly one.
@@ -91,6 +106,8 @@ pub struct NodeView {
     pub idle_since: Option<Time>,
     pub order: Option<Order>,
     pub reason: NodeReason,
+    /// Why its create has had no outcome so far.
+    pub error: Option<Name>,
 }
 
 #[derive(Clone, Debug, Serialize)]

@@ -10,6 +10,7 @@ use crate::billing::Billing;
 use crate::ledger::Ledger;
 use crate::node::{Node, NodeId, Notice, Transition};
 use crate::recorder::Recorder;
+use crate::running_jobs::RunningJobs;
 use crate::sources::Sources;
 use crate::tombstones::Tombstones;
 use crate::{Counters, EventKind, NodeRecord, NodeState, Phase, PoolRecord, Settings};
@@ -23,6 +24,7 @@ pub(crate) struct State {
     /// From the cluster, or until it answers from the journal.
     pub cluster_id: Option<Name>,
     pub queue: Arc<Queue>,
+    pub running_jobs: RunningJobs,
     pub sources: Sources,
     pub ledger: Ledger,
     pub tombstones: Tombstones,
@@ -42,6 +44,7 @@ impl State {
             now,
             cluster_id: None,
             queue: Arc::default(),
+            running_jobs: RunningJobs::default(),
             sources: Sources::new(&settings, now),
             ledger: Ledger::default(),
             tombstones: Tombstones::default(),
@@ -60,6 +63,12 @@ impl State {
 
     pub fn announce(&mut self, event: EventKind) {
         self.recorder.announce(self.now, event);
+    }
+
+    pub fn review_running_jobs(&mut self) {
+        let listed = self.sources.queue.began.filter(|_| self.knows_queue());
+        self.running_jobs.review(&self.queue, listed, || self.ledger.nodes().any(|node| node.jobs() > 0), self.now);
+        self.wake_at(self.running_jobs.next_review(self.now));
     }
 
     pub fn knows_queue(&self) -> bool {
@@ -149,7 +158,7 @@ impl State {
             }
             Notice::CreateFailed(why) => {
                 let longest = settings.polling.max_backoff;
-                self.availability.refuse(node.size_key(), BarCause::CreatesFail, why, None, now, longest);
+                self.availability.refuse(node.size_key(), BarCause::CreatesFail, &why, None, now, longest);
             }
             Notice::BootFailed => {
                 self.counters.boot_failures += 1;

@@ -47,13 +47,19 @@ impl Tokens {
         if headers.get_all(header::HOST).iter().all(names_loopback) {
             return Ok(());
         }
-        let other_host = || refusal("without a token, Host must be localhost or a loopback address");
-        self.check_reader(headers, other_host()).map_err(|_| other_host())
+        self.check_reader(headers, refusal("without [http] token_file, Host must be localhost or a loopback address"))
     }
 
     /// As Arvados Node Manager's health check answers.
     pub(super) fn admit_ping(&self, headers: &HeaderMap) -> Result<(), Denial> {
-        self.check_reader(headers, Denial(StatusCode::NOT_FOUND, "disabled"))
+        let verdict = self.check_reader(headers, Denial(StatusCode::NOT_FOUND, "disabled"));
+        verdict.map_err(|denial| {
+            if denial.0 == StatusCode::FORBIDDEN { Denial(denial.0, "authorization error") } else { denial }
+        })
+    }
+
+    pub(super) fn has_admin(&self) -> bool {
+        self.admin.is_some()
     }
 
     fn check_reader(&self, headers: &HeaderMap, if_none_is_set: Denial) -> Result<(), Denial> {
@@ -76,7 +82,7 @@ fn check_bearer(headers: &HeaderMap, accepted: &[&Option<String>], if_none_is_se
     if scheme.eq_ignore_ascii_case("Bearer") && accepted.any(|token| token.as_bytes().ct_eq(given.as_bytes()).into()) {
         Ok(())
     } else {
-        Err(Denial(StatusCode::FORBIDDEN, "authorization error"))
+        Err(Denial(StatusCode::FORBIDDEN, "that token is wrong"))
     }
 }
 

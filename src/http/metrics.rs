@@ -41,7 +41,7 @@ pub async fn scrape(State(backend): State<Backend>) -> Result<Response, Problem>
 }
 
 impl Metrics {
-    fn add_pool(&mut self, Snapshot { counts, limits, nodes, nodes_wish, .. }: &Snapshot) {
+    fn add_pool(&mut self, Snapshot { counts, limits, nodes, nodes_wish, known, .. }: &Snapshot) {
         let by_state = [
             ("booting", counts.booting),
             ("unpaired", counts.unpaired),
@@ -51,7 +51,14 @@ impl Metrics {
             ("fail", counts.fail),
             ("shutdown", counts.shutdown),
         ];
-        self.gauges("nodes", "Nodes that count against the caps", by_state.map(|(it, n)| (label("state", it), n)));
+        let name = |state| if known.nodes || !["idle", "busy"].contains(&state) { state } else { "unknown" };
+        let mut states: BTreeMap<&str, u32> = BTreeMap::new();
+        by_state.into_iter().for_each(|(state, nodes)| *states.entry(name(state)).or_default() += nodes);
+        self.gauges(
+            "nodes",
+            "Nodes that count against the caps",
+            states.into_iter().map(|(it, n)| (label("state", it), n)),
+        );
         let mut by_size: BTreeMap<_, u32> = BTreeMap::new();
         nodes.iter().for_each(|node| *by_size.entry((&node.cloud, &node.size)).or_default() += 1);
         let by_size = by_size.into_iter().map(|(it, n)| ([label("cloud", it.0), label("size", it.1)].concat(), n));
@@ -61,7 +68,10 @@ impl Metrics {
         self.gauge("min_nodes", "Nodes kept even without work", limits.min_nodes);
     }
 
-    fn add_queue(&mut self, Snapshot { quote, jobs_waiting, .. }: &Snapshot) {
+    fn add_queue(&mut self, Snapshot { quote, jobs_waiting, known, .. }: &Snapshot) {
+        if !known.waiting {
+            return;
+        }
         let mut by_kind = FxHashMap::default();
         let mut previous = None;
         for (job, reason) in quote.queue.waiting.iter().zip(quote.reasons.iter()) {
@@ -77,7 +87,9 @@ impl Metrics {
             "Jobs that wait for each reason",
             by_kind.into_values().map(|(it, n)| (kind(it), n)),
         );
-        self.gauge("running_jobs", "Jobs that run, if the scheduler lists them", quote.queue.running.len() as f64);
+        if known.running {
+            self.gauge("running_jobs", "Jobs that run, if the scheduler lists them", quote.queue.running.len() as f64);
+        }
     }
 
     fn add_money(&mut self, Snapshot { spending, total_price, limits, spent, .. }: &Snapshot) {

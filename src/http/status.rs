@@ -1,6 +1,7 @@
 //! What `/status.json` and `/api/v1/status` say.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use jiff::Timestamp;
 use nodetide_actors::{Alert, BudgetState, Snapshot, SourceHealth};
@@ -22,6 +23,9 @@ pub struct Status {
     /// `auto`, `paused` or `down`.
     pub mode: String,
     pub dry_run: bool,
+    /// An admin token is set, so orders can be given over TCP.
+    pub accepts_orders: bool,
+    pub known: Known,
     pub config_max_nodes: u32,
     pub config_min_nodes: u32,
     pub node_quota: u32,
@@ -59,11 +63,25 @@ pub struct Status {
     pub isolation: BTreeMap<String, String>,
 }
 
+/// Which figures are current. One that is not is the last that was listed, or zero if none ever was.
+#[derive(Serialize, Deserialize, ToSchema)]
+pub struct Known {
+    /// `jobs_waiting`.
+    pub waiting: bool,
+    /// `jobs_running`.
+    pub running: bool,
+    /// Which nodes are idle and which busy.
+    pub nodes: bool,
+    /// Every cloud lists its instances.
+    pub instances: bool,
+}
+
 /// The budget's period, or without a budget the month in UTC.
 #[derive(Serialize, Deserialize, ToSchema)]
 pub struct Spending {
     /// `day`, `week` or `month`.
     pub per: String,
+    pub time_zone: String,
     #[schema(value_type = String, format = DateTime)]
     pub from: Timestamp,
     #[schema(value_type = String, format = DateTime)]
@@ -76,6 +94,9 @@ pub struct Spending {
     /// For the whole period at the pace so far, as far as the budget lets it.
     #[schema(value_type = f64)]
     pub forecast: Money,
+    /// When the budget will be spent at the present price, if that is within the period.
+    #[schema(value_type = Option<String>, format = DateTime)]
+    pub runs_out: Option<Timestamp>,
     #[schema(value_type = String, format = DateTime)]
     pub counted_since: Timestamp,
     /// The journal began within the period, so `spent` lacks whatever had gone by `counted_since`.
@@ -145,13 +166,15 @@ pub(crate) fn word(variant: impl Serialize) -> String {
 impl Status {
     pub(super) fn new(board: &Board, snapshot: &Snapshot) -> Self {
         let Snapshot { counts, counters, limits, .. } = snapshot;
-        let now = board.clock.now();
+        let (now, nodetide_pool::Known { waiting, running, nodes, instances }) = (board.clock.now(), snapshot.known);
         Self {
             version: env!("CARGO_PKG_VERSION").to_owned(),
             name: board.owner.to_string(),
             phase: word(snapshot.phase),
             mode: word(snapshot.mode),
             dry_run: board.dry_run,
+            accepts_orders: board.tokens.borrow().has_admin(),
+            known: Known { waiting, running, nodes, instances },
             config_max_nodes: limits.max_nodes,
             config_min_nodes: limits.min_nodes,
             node_quota: snapshot.node_quota,
@@ -168,7 +191,7 @@ impl Status {
             total_price: snapshot.total_price,
             max_total_price: limits.max_total_price,
             spent: snapshot.spent + snapshot.total_price.over(now - snapshot.at),
-            spending: Spending::new(&snapshot.spending),
+            spending: Spending::new(snapshot),
             list_nodes_errors: counters.list_nodes_errors,
             create_node_errors: counters.create_node_errors,
             destroy_node_errors: counters.destroy_node_errors,
@@ -185,9 +208,11 @@ impl Status {
 }
 
 impl Spending {
-    fn new(spending: &nodetide_actors::Spending) -> Self {
+    fn new(snapshot @ Snapshot { spending, time_zone, .. }: &Snapshot) -> Self {
         Self {
             per: word(spending.per),
+            time_zone: time_zone.iana_name().unwrap_or("UTC").to_owned(),
+            runs_out: runs_out(snapshot).map(timestamp),
             from: timestamp(spending.from),
             until: timestamp(spending.until),
             spent: spending.spent,
@@ -198,6 +223,12 @@ impl Spending {
             budget: spending.budget.as_ref().map(Budget::new),
         }
     }
+}
+
+pub(super) fn runs_out(Snapshot { spending, total_price, at, .. }: &Snapshot) -> Option<Time> {
+    let left = spending.budget?.amount - spending.spent;
+    let lasts = Duration::try_from_secs_f64(left.as_f64() / total_price.as_f64() * 3600.0).ok()?;
+    Some(*at + lasts).filter(|end| *end < spending.until && left > Money::ZERO)
 }
 
 impl Budget {

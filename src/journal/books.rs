@@ -68,14 +68,24 @@ fn booked_as<'a>(group: &'a Option<Name>, known: &mut FxHashSet<String>) -> &'a 
     if known.contains(group) { group } else { OTHER_GROUPS }
 }
 
+/// A step's row holds its peaks. The sample itself goes into the next step's, since it holds until another comes.
 pub fn add_sample(connection: &Connection, sample: &Sample) -> Result<()> {
-    let Sample { at, booting, idle, busy, other, waiting, running, price } = *sample;
-    let mut add = connection.prepare_cached("REPLACE INTO samples VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)")?;
+    let Sample { at, nodes, booting, idle, busy, other, waiting, running, price } = *sample;
+    // SQLite's `max` is NULL if any argument is.
+    let peaks = ["nodes", "booting", "idle", "busy", "other", "waiting", "running", "price_billionths"]
+        .map(|column| format!("{column} = coalesce(max({column}, excluded.{column}), {column}, excluded.{column})"));
+    let into = "INTO samples VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)";
+    let mut raise =
+        connection.prepare_cached(&format!("INSERT {into} ON CONFLICT DO UPDATE SET {}", peaks.join(", ")))?;
+    let mut carry = connection.prepare_cached(&format!("REPLACE {into}"))?;
     let mut forget = connection.prepare_cached("DELETE FROM samples WHERE step_ms = ? AND at_ms < ?")?;
     for (step, kept) in STEPS {
-        let (step, price) = (step.as_millis() as i64, billionths(price));
-        add.execute(params![step, millis(at) / step * step, booting, idle, busy, other, waiting, running, price])?;
-        forget.execute([step, millis(at - kept)])?;
+        let (step, price) = (step.as_millis() as i64, price.map(billionths));
+        let start = millis(at) / step * step;
+        for (statement, start) in [(&mut raise, start), (&mut carry, start + step)] {
+            statement.execute(params![step, start, nodes, booting, idle, busy, other, waiting, running, price])?;
+        }
+        forget.execute([step, start + step - kept.as_millis() as i64])?;
     }
     Ok(())
 }

@@ -29,3 +29,24 @@ INSERT INTO state SELECT 'pool', json_object(
     'limits_since', limits_since_ms
 ) FROM memo;
 DROP TABLE memo;
+
+-- The peaks of each step, at several lengths of step. NULL is unknown.
+CREATE TABLE peaks (
+    step_ms INTEGER NOT NULL,
+    at_ms INTEGER NOT NULL,
+    nodes INTEGER,
+    booting INTEGER,
+    idle INTEGER,
+    busy INTEGER,
+    other INTEGER,
+    waiting INTEGER,
+    running INTEGER,
+    price_billionths INTEGER,
+    PRIMARY KEY (step_ms, at_ms)
+) STRICT, WITHOUT ROWID;
+
+INSERT INTO peaks
+SELECT step_ms, at_ms, booting + idle + busy + other, booting, idle, busy, other, waiting, running, price_billionths
+FROM samples;
+DROP TABLE samples;
+ALTER TABLE peaks RENAME TO samples;

@@ -1,6 +1,5 @@
 //! Reads history beside the daemon, which it never holds up.
 
-use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 
@@ -15,7 +14,8 @@ use super::books::{DAY, STEPS, load_days};
 use super::rows::{millis, money, optional, time, unsigned};
 use super::{FILE_NAME, failure};
 
-const MOST_POINTS: u32 = 1500;
+/// A history is read at the longest step that gives so many, or else at the shortest that is kept.
+const FEWEST_POINTS: u32 = 1500;
 
 pub struct JournalReader {
     connection: Mutex<Connection>,
@@ -36,7 +36,7 @@ pub struct EventRow {
     pub id: u64,
     #[schema(value_type = String, format = DateTime)]
     pub at: Timestamp,
-    /// `node`, `alert_raised`, `alert_cleared`, `poller_replaced` or `steered`.
+    /// `node`, `alert_raised`, `alert_cleared`, `poller_replaced`, `steered`, `started` or `stopped`.
     pub kind: String,
     pub subject: String,
     pub message: String,
@@ -109,7 +109,7 @@ impl JournalReader {
 
     /// Each sample holds until the next. The first is the one in force at `from`, if there is one.
     pub fn history(&self, from: Time, until: Time) -> Result<Vec<Sample>, JournalError> {
-        let wanted = (until - from) / MOST_POINTS;
+        let wanted = (until - from) / FEWEST_POINTS;
         let rows: Vec<Sample> = self.read(|connection| {
             let latest = "SELECT coalesce(max(at_ms), 0) AS at_ms FROM samples WHERE step_ms = ?";
             let latest = connection.query_row(latest, [STEPS[0].0.as_millis() as i64], |row| time(row, "at_ms"))?;
@@ -123,9 +123,7 @@ impl JournalReader {
             )?;
             samples.query_map([step, millis(from), millis(until)], sample)?.collect()
         })?;
-        let slot = |sample: &Sample| (sample.at - from).as_millis().div_ceil(wanted.as_millis().max(1));
-        let last_of_each: BTreeMap<u128, Sample> = rows.into_iter().map(|sample| (slot(&sample), sample)).collect();
-        Ok(last_of_each.into_values().map(|sample| Sample { at: sample.at.max(from), ..sample }).collect())
+        Ok(rows.into_iter().map(|sample| Sample { at: sample.at.max(from), ..sample }).collect())
     }
 }
 
@@ -159,12 +157,13 @@ fn event(row: &Row<'_>) -> Result<EventRow> {
 fn sample(row: &Row<'_>) -> Result<Sample> {
     Ok(Sample {
         at: time(row, "at_ms")?,
+        nodes: row.get("nodes")?,
         booting: row.get("booting")?,
         idle: row.get("idle")?,
         busy: row.get("busy")?,
         other: row.get("other")?,
         waiting: row.get("waiting")?,
         running: row.get("running")?,
-        price: money(row, "price_billionths")?,
+        price: optional(row, "price_billionths", money)?,
     })
 }

@@ -115,6 +115,10 @@ pub fn append_events(connection: &Connection, events: &[Event], kept: i64) -> Re
             EventKind::Steered { subject, message } => {
                 other.execute(params![at, "steered", subject.as_str(), message, None::<&str>])?
             }
+            EventKind::Started => {
+                other.execute(params![at, "started", "daemon", "it has started again", None::<&str>])?
+            }
+            EventKind::Stopped => other.execute(params![at, "stopped", "daemon", "it has stopped", None::<&str>])?,
             EventKind::PollerReplaced { source, cause } => {
                 other.execute(params![at, "poller_replaced", source.as_str(), cause, None::<&str>])?
             }

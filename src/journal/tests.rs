@@ -197,20 +197,20 @@ fn groups_beyond_a_days_share_are_summed_as_one() {
 }
 
 #[test]
-fn history_starts_with_the_sample_in_force_and_is_thinned_for_long_spans() {
+fn history_keeps_a_short_burst_at_every_span_and_what_is_unknown_stays_so() {
     let folder = tempdir().unwrap();
     let journal = SqliteJournal::open(folder.path()).unwrap();
     let minute = |minute: u32| Time::from_millis(1_800_000_000_000 + u64::from(minute) * 60_000);
-    let mut connection = journal.connection();
-    let transaction = connection.transaction().unwrap();
-    for busy in 0..5000 {
-        books::add_sample(&transaction, &Sample { at: minute(busy * 2), busy, ..Sample::default() }).unwrap();
+    for (at, busy) in [(0, Some(1)), (123, Some(40)), (125, Some(2)), (300, None), (600, Some(3))] {
+        books::add_sample(&journal.connection(), &Sample { at: minute(at), busy, ..Sample::default() }).unwrap();
     }
-    transaction.commit().unwrap();
     let reader = JournalReader::open(folder.path()).unwrap();
-    let recent = reader.history(minute(9995), minute(10_000)).unwrap();
-    let recent: Vec<_> = recent.iter().map(|sample| (sample.at, sample.busy)).collect();
-    assert_eq!(recent, [(minute(9995), 4997), (minute(9996), 4998), (minute(9998), 4999)]);
-    let all = reader.history(minute(0), minute(10_000)).unwrap();
-    assert_eq!((all.len(), all[999].busy), (1000, 4999));
+    for days in [1, 7, 30, 366] {
+        let samples = reader.history(minute(700) - books::DAY * days, minute(700)).unwrap();
+        let mut levels: Vec<_> = samples.iter().map(|sample| sample.busy).collect();
+        levels.dedup();
+        assert_eq!(levels, [Some(1), Some(40), Some(2), None, Some(3)], "{days} days");
+    }
+    let recent = reader.history(minute(200), minute(210)).unwrap();
+    assert_eq!(recent, [Sample { at: minute(200), busy: Some(2), ..Sample::default() }]);
 }

@@ -1,5 +1,5 @@
 #!/bin/sh
-# Installs what tests/web needs beyond Debian's chromium and prometheus, unless it is there. Needs Node.js 20 with npm,
+# Installs what tests/web needs beyond Debian's chromium, nginx and prometheus, unless it is there. Needs Node.js 20 with npm,
 # and Python 3 with venv.
 set -eu
 cd "$(dirname "$0")/../web"

@@ -4,6 +4,7 @@
 mod support;
 
 mod conf;
+mod dashboard;
 mod demand;
 mod elastic;
 mod history;

@@ -15,7 +15,7 @@ fn guarded_routes(daemon: &Daemon) -> Vec<String> {
     });
     let others = ["/", "/charts", "/status.json", "/metrics", "/api/v1/openapi.json"].map(|path| format!("GET {path}"));
     let routes: Vec<String> = others.into_iter().chain(documented).collect();
-    assert_eq!(routes.len(), 20);
+    assert_eq!(routes.len(), 21);
     routes
 }
 
@@ -56,7 +56,7 @@ fn every_route_keeps_the_access_rules() {
     let daemon = scene.start();
     let routes = guarded_routes(&daemon);
     assert_access(&daemon, &routes, "localhost", [0; 4], for_admin);
-    assert_access(&daemon, &routes, "rebound.example", [403, 403, 0, 0], for_admin);
+    assert_access(&daemon, &routes, "rebound.example", [401, 403, 0, 0], for_admin);
     assert_eq!(ask(&daemon, "POST /jobs").0, 404);
 
     let scene = Scene::new(2, 2);

@@ -45,7 +45,10 @@ fn pages_hold_every_row_once_and_in_order() {
     assert_eq!(all_pages(&daemon, "jobs?state=waiting&limit=7", "offset", "id"), numbered("job", 25));
     assert_eq!(all_pages(&daemon, "jobs?state=waiting&q=JOB1&limit=4", "offset", "id")[1..], numbered("job1", 10));
     assert_eq!([&get(&daemon, "jobs")["total"], &get(&daemon, "jobs?state=running")["total"]], [37, 12]);
-    assert_eq!(get(&daemon, "nodes?offset=99"), json!({ "items": [], "total": 12, "next_offset": null }));
+    assert_eq!(
+        get(&daemon, "nodes?offset=99"),
+        json!({ "items": [], "known": true, "total": 12, "next_offset": null })
+    );
 
     let ids = all_pages(&daemon, "events?limit=5", "before", "id");
     assert!(ids.len() >= 12);
@@ -167,4 +170,58 @@ fn metrics_count_the_pool_and_name_no_node_or_job() {
     let by_reason = metrics.lines().filter(|line| line.starts_with("nodetide_reason_jobs{"));
     assert_eq!(by_reason.map(|line| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap()).sum::<f64>(), 50.0);
     assert!(!metrics.contains("lab-a-") && !metrics.contains("job1"));
+}
+
+#[test]
+fn what_the_scheduler_does_not_list_is_unknown_in_every_answer() {
+    let scene = Scene::new(2, 3);
+    scene.start().end_with(Signal::TERM);
+    scene.write("answer.sh", "exit 1");
+    let daemon = Daemon::start(&mut scene.command(&["run"]));
+    let nothing = json!({ "waiting": false, "running": false, "nodes": false, "instances": false });
+    assert_eq!(get(&daemon, "status")["known"], nothing);
+    assert_eq!(column(&get(&daemon, "nodes"), "activity"), ["unknown"; 2]);
+    assert_eq!(get(&daemon, "jobs")["known"], false);
+    let metrics = daemon.get("/metrics").1;
+    assert!(metrics.contains("state=\"unknown\"} 2") && !metrics.contains("nodetide_waiting_jobs"), "{metrics}");
+    let last = || get(&daemon, "history")["samples"].as_array()?.last().cloned();
+    let sample =
+        wait_for("a sample", || last().filter(|sample| sample["jobs_waiting"].is_null() && sample["nodes"] == 2));
+    assert!(sample["nodes_idle"].is_null(), "{sample}");
+    assert_eq!(
+        column(&get(&daemon, "events"), "kind").iter().filter(|kind| *kind == "started" || *kind == "stopped").count(),
+        2
+    );
+}
+
+#[test]
+fn running_jobs_share_their_nodes_price_and_the_demand_is_packed() {
+    let small = |id: &String| json!({ "id": id, "cpus": 1, "memory_mib": 3500, "limit_s": 600 });
+    let scene = Scene::of(&numbered("lab-a-", 1), numbered("job", 8).iter().map(small).collect());
+    let daemon = scene.start();
+    let running = get(&daemon, "jobs?state=running&q=LAB-A-0");
+    assert_eq!(column(&running, "price"), [0.25]);
+    assert_eq!(get(&daemon, "demand"), json!({ "nodes": 8, "price": 2.0, "is_complete": true, "unrunnable": null }));
+    let tiny = |id: &String| json!({ "id": id, "cpus": 1, "memory_mib": 100, "limit_s": 600 });
+    scene.set_nodes(&numbered("lab-a-", 1), 2);
+    scene.write("queue.json", json!({ "jobs": numbered("job", 80).iter().map(tiny).collect::<Value>() }));
+    wait_for("two jobs to a node", || (get(&daemon, "demand")["nodes"] == 40).then_some(()));
+}
+
+#[test]
+fn a_failing_create_shows_its_message_and_unlisted_jobs_are_not_idle_time() {
+    let scene = Scene::new(1, 1);
+    let mut daemon = scene.start();
+    scene.write("queue.json", json!({ "jobs": [crate::scene::job("big")] }));
+    let script = std::fs::read_to_string(scene.path("answer.sh")).unwrap();
+    scene.write("answer.sh", format!(r#"[ "$1" != create ] || {{ echo no such image >&2; exit 1; }}; {script}"#));
+    daemon.end_with(Signal::TERM);
+    let mut daemon = Daemon::start(scene.command(&["run"]).env("NODETIDE__LIMITS__MAX_NODES", "2"));
+    let error = wait_for("the message", || column(&get(&daemon, "nodes"), "error").into_iter().find(Value::is_string));
+    assert_has(error.as_str().unwrap(), &["no such image"]);
+    wait_until("running jobs to be unknown", || get(&daemon, "status")["known"]["running"] == false);
+    daemon.end_with(Signal::TERM);
+    let daemon = Daemon::start(&mut scene.command(&["run"]));
+    let groups = get(&daemon, "spend")["by_group"].to_string();
+    assert_has(&groups, &["(not known)"]);
 }

@@ -1,10 +1,10 @@
-//! Chromium, promtool and Schemathesis. tests/install/web.sh installs them.
+//! promtool and Schemathesis. tests/install/web.sh installs them.
 
 use std::fs::{self, File};
 use std::process::Command;
 
 use crate::scene::{ADMIN_TOKEN, Scene, bearer};
-use crate::support::{Daemon, assert_has, succeeds};
+use crate::support::{assert_has, succeeds};
 use crate::text::odd_scene;
 
 fn tool(program: &str) -> Command {
@@ -19,34 +19,6 @@ fn passes(command: &mut Command) {
     let said = [output.stdout, output.stderr].concat();
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&said));
     println!("{}", String::from_utf8_lossy(&said));
-}
-
-#[track_caller]
-fn browse(visit: &str, scene: &Scene, daemon: &Daemon) {
-    let mut node = tool("node");
-    node.args(["tests/web/browser.js", visit, &format!("http://{}/", daemon.address())]);
-    passes(node.arg(scene.path("")).arg(env!("CARGO_TARGET_TMPDIR")));
-}
-
-#[test]
-#[ignore = "needs Chromium"]
-fn the_page_is_live_accessible_and_shows_odd_names_as_text() {
-    let scene = odd_scene();
-    browse("odd", &scene, &scene.start());
-}
-
-#[test]
-#[ignore = "needs Chromium"]
-fn the_page_asks_for_a_token_where_one_is_needed() {
-    let scene = Scene::new(2, 2);
-    browse("token", &scene, &scene.start_on("0.0.0.0:0"));
-}
-
-#[test]
-#[ignore = "needs Chromium"]
-fn the_page_stays_small_with_ten_thousand_nodes() {
-    let scene = Scene::new(10_000, 20_000);
-    browse("large", &scene, &scene.start());
 }
 
 #[test]

@@ -54,7 +54,6 @@ impl Calls {
     fn take_created(&mut self, state: &mut State, cloud: usize, batch: &Batch, reply: DriverResult<Vec<Created>>) {
         let outcomes: FxHashMap<&Name, &Result<Name, Refusal>> =
             reply.iter().flatten().map(|created| (&created.name, &created.outcome)).collect();
-        let retry_after = reply.as_ref().err().and_then(|error| error.retry_after);
         let (mut accepted, mut refusal) = (0, None);
         for name in &batch.names {
             let Some(id) = state.ledger.find(name) else { continue };
@@ -67,7 +66,7 @@ impl Calls {
                     take_refusal(state, id, refused);
                     refusal = Some(refused);
                 }
-                None => state.change(id, |node| node.on_create_unanswered(retry_after)),
+                None => state.change(id, |node| node.on_create_unanswered(reply.as_ref().err())),
             }
         }
         state.counters.create_node_errors += u64::from(accepted < batch.names.len());

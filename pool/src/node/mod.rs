@@ -37,6 +37,8 @@ pub(crate) struct Node {
     pub backoff: Backoff,
     /// The last answer to its create, known or unknown: `listing_lag` runs from here.
     pub accepted: Time,
+    /// What the driver said when its create last ended without an outcome.
+    pub create_error: Option<Name>,
     /// This process did not create it, so its boot says nothing of how long boots take.
     pub inherited: bool,
     pub in_cloud: CloudView,
@@ -190,6 +192,7 @@ impl Node {
             backoff: Backoff::default(),
             // One that had not joined may have been accepted only just now.
             accepted: if record.joined { record.created } else { now },
+            create_error: None,
             inherited: true,
             in_cloud: CloudView::default(),
             in_cluster: ClusterView {

@@ -14,8 +14,8 @@ use nodetide_planner::{Action, Name, NodeReason, Order, Stage, Time};
 use super::{Life, Node, Outage, Progress, Task, Verb};
 use crate::backoff::{Backoff, FIRST_RETRY};
 use crate::{
-    CloudSettings, ClusterNode, ClusterNodeState, DriverResult, Instance, InstanceState, SPEND_KEPT, Settings,
-    VERSION_TAG,
+    CloudSettings, ClusterNode, ClusterNodeState, DriverError, DriverResult, Instance, InstanceState, SPEND_KEPT,
+    Settings, VERSION_TAG,
 };
 
 /// Listings begun after `listing_lag` that must lack an unknown create before it no longer counts. It has no id to
@@ -35,7 +35,7 @@ pub(crate) enum Notice {
     BillMoved(Option<Time>),
     /// Its instance has gone, and was billed until then.
     InstanceGone(Time),
-    CreateFailed(&'static str),
+    CreateFailed(Name),
     BootFailed,
     NeedsCloudListing(Time),
     NeedsNodeListing,
@@ -194,7 +194,8 @@ impl<'a> Transition<'a> {
         }
     }
 
-    pub fn on_create_unanswered(&mut self, retry_after: Option<Duration>) {
+    pub fn on_create_unanswered(&mut self, error: Option<&DriverError>) {
+        self.node.create_error = error.map(|error| error.message.as_str().into());
         let attempts = self.cloud().max_create_attempts;
         let Life::Requested(request) = &mut self.node.life else { return };
         request.unknown_attempts += 1;
@@ -202,7 +203,7 @@ impl<'a> Transition<'a> {
         request.progress =
             if request.unknown_attempts < attempts { Progress::Due } else { Progress::Answered(self.now) };
         self.node.accepted = self.now;
-        self.back_off(retry_after);
+        self.back_off(error.and_then(|error| error.retry_after));
     }
 
     /// It may take jobs as it joins, so it goes the safe way: drained first.
@@ -293,7 +294,7 @@ impl<'a> Transition<'a> {
             return self.confirm_gone();
         }
         if self.node.request().is_some_and(|request| !request.withdrawn && !request.refused) {
-            self.notices.push(Notice::CreateFailed(REASON));
+            self.notices.push(Notice::CreateFailed(self.node.create_error.clone().unwrap_or(REASON.into())));
         }
         self.enter(Life::Failed, REASON);
     }

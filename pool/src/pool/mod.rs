@@ -106,6 +106,7 @@ impl Pool {
     pub fn decide(&mut self, capacities: Option<Arc<[Resources]>>) {
         self.state.next_round.set(Time::NEVER);
         self.state.recorder.notice_slow_write(self.state.now);
+        self.state.review_running_jobs();
         billing::keep_up(&mut self.state);
         if self.is_deciding() {
             self.planning.set_capacities(&self.state.settings, capacities);
@@ -180,6 +181,10 @@ impl Pool {
     pub fn finish(&mut self) {
         self.state.phase = Phase::Stopped;
         self.state.change_all(|node| node.request().is_some(), |node| node.withdraw("the daemon is stopping"));
+        if self.state.recorder.keeps_history() {
+            self.state.recorder.sample(Sample::unknown(self.state.now));
+            self.state.announce(EventKind::Stopped);
+        }
         self.state.book();
         self.planning.store_learnt(&mut self.state);
         self.state.recorder.skip_backoff();

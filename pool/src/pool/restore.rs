@@ -5,13 +5,14 @@ use std::sync::Arc;
 use nodetide_planner::{Name, Time};
 
 use super::Pool;
+use crate::billing::BOOKING_GAP;
 use crate::calls::Calls;
 use crate::listings::{CloudListings, ClusterListings};
 use crate::node::Node;
 use crate::planning::{LEARNT_KEY, Planning};
 use crate::report::Alerts;
 use crate::state::State;
-use crate::{DaemonError, NodeRecord, NodeState, PoolRecord, Settings, StoredState};
+use crate::{DaemonError, EventKind, NodeRecord, NodeState, PoolRecord, Sample, Settings, StoredState};
 
 pub(crate) fn would_lose_sight(node: &str, was: std::fmt::Arguments<'_>) -> DaemonError {
     DaemonError::Refused(format!(
@@ -47,6 +48,7 @@ impl Pool {
         let learnt = stored.value(LEARNT_KEY);
         let StoredState { nodes: mut records, pool, days, .. } = stored;
         let first = PoolRecord { counted_since: now, booked_until: now, shared_until: now, ..PoolRecord::default() };
+        let has_run_before = pool.is_some();
         let mut pool = pool.unwrap_or(first);
         // The time of day may have been set back, and no deadline or bill may wait for it to catch up.
         let of_pool = [&mut pool.counted_since, &mut pool.booked_until, &mut pool.shared_until, &mut pool.limits_since];
@@ -65,6 +67,11 @@ impl Pool {
                     state.ledger.add(Node::inherited(record, cloud?, &state.settings, now));
                 }
             }
+        }
+        if keeps_history && has_run_before {
+            // A daemon that crashed could not mark its end, but it kept the books until about then.
+            state.recorder.sample(Sample::unknown(now.min(state.recorder.pool.booked_until + BOOKING_GAP)));
+            state.announce(EventKind::Started);
         }
         state.book();
         Ok(Self {

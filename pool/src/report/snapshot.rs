@@ -8,8 +8,9 @@ use nodetide_planner::{BarCause, Host, NodeReason, Plan, Quote, Rules, Stage};
 use crate::billing::spent_since_start;
 use crate::node::Node;
 use crate::planning::Planning;
+use crate::running_jobs::RunningJobs;
 use crate::state::State;
-use crate::{Alert, Counters, NodeCounts, NodeState, NodeView, Phase, RefusalView, Sample, Snapshot};
+use crate::{Alert, Counters, Known, NodeCounts, NodeState, NodeView, Phase, RefusalView, Sample, Snapshot};
 
 const SAMPLE_GAP: Duration = Duration::from_secs(10);
 
@@ -21,6 +22,8 @@ pub(crate) fn take(state: &State, planning: &Planning, rules: Arc<Rules>, alerts
         at: state.now,
         phase: state.phase,
         mode: state.recorder.pool.mode,
+        known: known(state, plan),
+        time_zone: state.settings.spend.calendar.time_zone.clone(),
         limits: rules.limits,
         rules,
         node_quota: node_quota(state),
@@ -48,20 +51,32 @@ pub(crate) fn record_sample(state: &mut State, plan: Option<&Plan>, last: &mut O
     if let Some(due) = last.map(|last| last.at + SAMPLE_GAP).filter(|&due| state.now < due) {
         return state.wake_at(due);
     }
-    let counts = counts(state);
+    let (counts, known) = (counts(state), known(state, plan));
+    let is_counted = known.instances || state.ledger.len() > 0;
     let sample = Sample {
         at: state.now,
-        booting: counts.booting + counts.unpaired,
-        idle: counts.idle,
-        busy: counts.busy,
-        other: counts.down + counts.fail + counts.shutdown,
-        waiting: jobs_waiting(plan).try_into().unwrap_or(u32::MAX),
-        running: state.queue.running.len() as u32,
-        price: state.ledger.total_price(),
+        nodes: is_counted.then_some(state.ledger.len() as u32),
+        booting: known.nodes.then_some(counts.booting + counts.unpaired),
+        idle: known.nodes.then_some(counts.idle),
+        busy: known.nodes.then_some(counts.busy),
+        other: known.nodes.then_some(counts.down + counts.fail + counts.shutdown),
+        waiting: known.waiting.then(|| jobs_waiting(plan).try_into().unwrap_or(u32::MAX)),
+        running: known.running.then_some(state.queue.running.len() as u32),
+        price: is_counted.then(|| state.ledger.total_price()),
     };
     if last.is_none_or(|last| Sample { at: state.now, ..last } != sample) {
         *last = Some(sample);
         state.recorder.sample(sample);
+    }
+}
+
+fn known(state: &State, plan: Option<&Plan>) -> Known {
+    let waiting = state.knows_queue() && plan.is_some();
+    Known {
+        waiting,
+        running: waiting && state.running_jobs != RunningJobs::Unlisted,
+        nodes: state.knows_nodes(),
+        instances: (0..state.settings.clouds.len()).all(|cloud| state.knows_cloud(cloud)),
     }
 }
 
@@ -132,5 +147,6 @@ fn view(node: &Node) -> NodeView {
         idle_since: is_idle.then_some(node.in_cluster.idle_since),
         order: record.order,
         reason: node.reason.clone(),
+        error: node.request().and(node.create_error.clone()),
     }
 }

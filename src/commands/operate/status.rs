@@ -53,9 +53,11 @@ fn write_first<Out: Write, Row>(
 
 fn write_summary(out: &mut impl Write, status: &Status) -> io::Result<()> {
     let Status { name, version, total_price, max_total_price, config_max_nodes, .. } = status;
+    let (busy, idle) = if status.known.nodes { (status.nodes_busy, status.nodes_idle) } else { (0, 0) };
     let counts = [
-        (status.nodes_busy, "busy"),
-        (status.nodes_idle, "idle"),
+        (busy, "busy"),
+        (idle, "idle"),
+        (status.nodes_busy + status.nodes_idle - busy - idle, "in an unknown state"),
         (status.nodes_booting, "booting"),
         (status.nodes_unpaired, "not joined"),
         (status.nodes_down, "down"),
@@ -76,8 +78,8 @@ fn write_summary(out: &mut impl Write, status: &Status) -> io::Result<()> {
     writeln!(out, "Price    {total_price} of at most {max_total_price} per hour")?;
     write_spending(out, &status.spending)?;
     match status.jobs_running {
-        // The scheduler does not list them.
-        0 if status.nodes_busy > 0 => writeln!(out, "Jobs     {} waiting", status.jobs_waiting)?,
+        _ if !status.known.waiting => writeln!(out, "Jobs     unknown")?,
+        _ if !status.known.running => writeln!(out, "Jobs     {} waiting", status.jobs_waiting)?,
         running => writeln!(out, "Jobs     {} waiting, {running} running", status.jobs_waiting)?,
     }
     writeln!(out, "Listed   {}", sources.join(", "))?;

@@ -35,7 +35,7 @@ impl Span {
 
 #[derive(Serialize, ToSchema)]
 struct History {
-    /// Each holds until the next.
+    /// Each holds until the next, and has the peaks of its step. `null` is unknown.
     samples: Vec<SampleRow>,
 }
 
@@ -43,15 +43,16 @@ struct History {
 struct SampleRow {
     #[schema(value_type = String, format = DateTime)]
     at: Timestamp,
-    nodes_booting: u32,
-    nodes_idle: u32,
-    nodes_busy: u32,
-    nodes_other: u32,
-    jobs_waiting: u32,
-    jobs_running: u32,
+    nodes: Option<u32>,
+    nodes_booting: Option<u32>,
+    nodes_idle: Option<u32>,
+    nodes_busy: Option<u32>,
+    nodes_other: Option<u32>,
+    jobs_waiting: Option<u32>,
+    jobs_running: Option<u32>,
     /// Per hour.
-    #[schema(value_type = f64)]
-    total_price: Money,
+    #[schema(value_type = Option<f64>)]
+    total_price: Option<Money>,
 }
 
 /// Each list has the dearest first.
@@ -120,6 +121,7 @@ impl SampleRow {
     fn new(sample: &Sample) -> Self {
         Self {
             at: timestamp(sample.at),
+            nodes: sample.nodes,
             nodes_booting: sample.booting,
             nodes_idle: sample.idle,
             nodes_busy: sample.busy,

@@ -1,9 +1,11 @@
 //! `/api/v1`, and its OpenAPI document.
 
+mod demand;
 pub mod events;
 pub mod history;
 pub mod lists;
 pub mod pages;
+mod prices;
 mod search;
 pub mod steering;
 
@@ -29,6 +31,7 @@ const USUAL_ROWS: u32 = 100;
         lists::nodes,
         lists::jobs,
         lists::explain,
+        demand::demand,
         events::list,
         events::stream,
         history::history,
@@ -51,6 +54,7 @@ pub fn routes() -> Router<Backend> {
         .route("/nodes", get(lists::nodes))
         .route("/jobs", get(lists::jobs))
         .route("/explain", get(lists::explain))
+        .route("/demand", get(demand::demand))
         .route("/events", get(events::list))
         .route("/events/stream", get(events::stream))
         .route("/history", get(history::history))

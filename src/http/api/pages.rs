@@ -8,6 +8,8 @@ use utoipa::{IntoParams, ToSchema};
 #[derive(Deserialize, ToSchema)]
 pub struct Page<Row> {
     pub items: Vec<Row>,
+    /// False while the scheduler does not list these, so that they may be out of date or missing.
+    pub known: bool,
     /// How many match, on all pages.
     pub total: usize,
     /// The `offset` of the next page, if there is one.
@@ -31,7 +33,7 @@ impl Paging {
     pub fn write<T, Row: Serialize>(
         &self,
         out: &mut dyn Write,
-        all: impl Iterator<Item = T>,
+        (all, known): (impl Iterator<Item = T>, bool),
         limit: u32,
         row: impl Fn(&T) -> Row,
     ) -> io::Result<()> {
@@ -45,7 +47,8 @@ impl Paging {
                 (counted.filter(|(place, _)| (start..end).contains(place)).map(|(_, item)| item).collect(), total)
             }
         };
-        let page = Unwritten { items: chosen.iter().map(&row), total, next_offset: (end < total).then_some(end) };
+        let page =
+            Unwritten { items: chosen.iter().map(&row), known, total, next_offset: (end < total).then_some(end) };
         let mut out = io::BufWriter::with_capacity(64 << 10, out);
         serde_json::to_writer(&mut out, &page)?;
         out.flush()
@@ -56,6 +59,7 @@ impl Paging {
 struct Unwritten<Rows: Iterator<Item: Serialize> + Clone> {
     #[serde(serialize_with = "each")]
     items: Rows,
+    known: bool,
     total: usize,
     next_offset: Option<usize>,
 }

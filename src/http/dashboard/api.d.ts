@@ -4,6 +4,7 @@ interface Api {
   status: Status;
   nodes: Page<NodeRow>;
   jobs: Page<JobRow>;
+  demand: Demand;
   explain: { text: string };
   events: { items: EventRow[]; next_before: number | null };
   spend: Record<"by_size" | "by_cloud" | "by_group", Share[]> & { total: number; without_jobs: number };
@@ -11,6 +12,7 @@ interface Api {
 
 interface Page<Row> {
   items: Row[];
+  known: boolean;
   total: number;
   next_offset: number | null;
 }
@@ -20,14 +22,25 @@ interface Status
     Record<"config_max_nodes" | "jobs_waiting" | "jobs_running" | "total_price" | "max_total_price", number>,
     Record<"Version" | "name" | "phase" | "mode", string> {
   dry_run: boolean;
+  accepts_orders: boolean;
+  known: Record<"waiting" | "running" | "nodes" | "instances", boolean>;
   spending: Spending;
   sources: SourceRow[];
-  alerts: { subject: string; message: string }[];
+  alerts: AlertRow[];
   reload_error: string | null;
+}
+
+type AlertRow = Record<"alert" | "subject" | "message", string>;
+
+interface Demand extends Record<"nodes" | "price", number> {
+  is_complete: boolean;
+  unrunnable: { jobs: number; id: string; reason: string } | null;
 }
 
 interface Spending extends Record<"spent" | "committed" | "forecast", number> {
   per: string;
+  time_zone: string;
+  runs_out: string | null;
   counted_since: string;
   incomplete: boolean;
   budget: { amount: number; overrun: number; worst_overrun: number } | null;
@@ -43,9 +56,12 @@ interface SourceRow {
 
 interface NodeRow extends Record<"name" | "cloud" | "size" | "state" | "reason", string>, Record<"price" | "age_s" | "jobs", number> {
   order: string | null;
+  error: string | null;
+  activity: string | null;
 }
 
-interface JobRow extends Record<"id" | "needs", string>, Record<"count" | "nodes" | "priority", number> {
+interface JobRow extends Record<"id" | "needs", string>, Record<"count" | "nodes" | "priority", number>, Record<"ran_s" | "price" | "cost", number | null> {
+  on: string[];
   group: string | null;
   reason: string | null;
 }

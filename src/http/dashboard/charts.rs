@@ -10,7 +10,7 @@ use nodetide_planner::{Money, Time};
 
 use crate::http::api::history::Span;
 use crate::http::backend::{Backend, Board, Problem};
-use crate::http::status::word;
+use crate::http::status::{runs_out, word};
 use crate::replay::{Chart, Steps, TimeAxis, Values};
 
 const SLICES: u32 = 180;
@@ -45,42 +45,48 @@ impl Past {
     }
 
     fn pool(&self, snapshot: &Snapshot) -> Chart {
-        let pool = self.peaks(|it| u64::from(it.booting + it.idle + it.busy + it.other));
-        let busy = self.peaks(|it| it.busy.into());
+        let pool = self.peaks(|it| it.nodes.map(u64::from));
+        let busy = self.peaks(|it| it.busy.map(u64::from));
         let series = [("in the pool", "area pool", &pool[..]), ("busy", "area used", &busy)];
         self.under_cap("Nodes", &series, snapshot.limits.max_nodes.into())
     }
 
     fn queue(&self) -> Chart {
-        let (running, waiting) = (self.peaks(|it| it.running.into()), self.peaks(|it| it.waiting.into()));
+        let (running, waiting) =
+            (self.peaks(|it| it.running.map(u64::from)), self.peaks(|it| it.waiting.map(u64::from)));
         let series = [("running", "area used", &running[..]), ("waiting", "line demand", &waiting)];
         Chart::over_time("Jobs", &TimeAxis::UntilNow(self.span_s()), &series)
     }
 
     fn price(&self, snapshot: &Snapshot) -> Chart {
         let unit = Money::from_billionths(1).as_f64();
-        let price: Vec<f64> = self.peaks(|it| it.price.billionths()).iter().map(|peak| peak * unit).collect();
+        let price: Vec<f64> = self.peaks(|it| it.price.map(Money::billionths)).iter().map(|peak| peak * unit).collect();
         self.under_cap("Price per hour", &[("the pool", "area used", &price)], snapshot.limits.max_total_price.as_f64())
     }
 
     /// The samples give the curve its shape, and the daemon's exact figure its height.
-    fn spend(&self, Snapshot { spending, .. }: &Snapshot) -> Chart {
-        let (spent, forecast) = (spending.spent.as_f64(), spending.forecast.as_f64());
-        let price = self.steps(|it| it.price.billionths());
+    fn spend(&self, snapshot @ Snapshot { spending, time_zone, .. }: &Snapshot) -> Chart {
+        let price = self.steps(|it| it.price.map(Money::billionths));
         let area =
             |until: Time| price.mean_within(&(self.shown.start..until)) * (until - self.shown.start).as_secs_f64();
-        let whole = area(self.now).max(f64::MIN_POSITIVE);
-        let left = self.shown.end - self.now;
+        let (spent, whole) = (spending.spent.as_f64(), area(self.now).max(f64::MIN_POSITIVE));
+        let (name, end, last) = match runs_out(snapshot).zip(spending.budget) {
+            Some((end, budget)) => ("at this price", end, budget.amount.as_f64()),
+            None => ("forecast", self.shown.end, spending.forecast.as_f64()),
+        };
+        let toward_end =
+            |time: Time| spent + (last - spent) * (time - self.now).div_duration_f64(end - self.now).min(1.0);
         let (past, ahead): (Vec<f64>, Vec<f64>) = (self.slices())
-            .map(|slice| match slice.start <= self.now {
-                true => (spent * (area(slice.end) / whole), f64::NAN),
-                false => (f64::NAN, spent + (forecast - spent) * (slice.end - self.now).div_duration_f64(left)),
+            .map(|slice| {
+                let past = if slice.start <= self.now { spent * (area(slice.end) / whole) } else { f64::NAN };
+                (past, if slice.end > self.now && slice.start < end { toward_end(slice.end) } else { f64::NAN })
             })
             .unzip();
         let budget = spending.budget.as_ref().map(|budget| [budget.amount.as_f64()]);
-        let mut series = vec![("spent", "area used", &past[..]), ("forecast", "area pool", &ahead)];
+        let mut series = vec![(name, "area pool", &ahead[..]), ("spent", "area used", &past)];
         series.extend(budget.as_ref().map(|budget| ("budget", "line cap", &budget[..])));
-        Chart::over_time(&format!("Spend over the {}", word(spending.per)), &TimeAxis::Elapsed(self.span_s()), &series)
+        let dates = TimeAxis::Dates(self.shown.clone(), time_zone.clone());
+        Chart::over_time(&format!("Spend over the {}", word(spending.per)), &dates, &series)
     }
 
     fn under_cap(&self, title: &str, series: &[Values<'_>], cap: f64) -> Chart {
@@ -91,15 +97,17 @@ impl Past {
         Chart::over_time(title, &TimeAxis::UntilNow(self.span_s()), &series)
     }
 
-    /// Not a number before the first sample, since nothing is known of that time.
-    fn peaks(&self, level: impl Fn(&Sample) -> u64) -> Vec<f64> {
-        let (steps, known_from) = (self.steps(level), self.samples.first().map_or(Time::NEVER, |first| first.at));
-        self.slices().map(|slice| if slice.end > known_from { steps.peak_within(&slice) } else { f64::NAN }).collect()
+    /// Not a number for a slice of which nothing is known.
+    fn peaks(&self, level: impl Fn(&Sample) -> Option<u64>) -> Vec<f64> {
+        let (steps, known) = (self.steps(&level), self.steps(|sample| level(sample).map(|_| 1)));
+        self.slices()
+            .map(|slice| if known.peak_within(&slice) > 0.0 { steps.peak_within(&slice) } else { f64::NAN })
+            .collect()
     }
 
-    fn steps(&self, level: impl Fn(&Sample) -> u64) -> Steps {
+    fn steps(&self, level: impl Fn(&Sample) -> Option<u64>) -> Steps {
         let ends = self.samples.iter().skip(1).map(|next| next.at).chain([self.now]);
-        Steps::of(self.samples.iter().zip(ends).map(|(sample, end)| (sample.at..end, level(sample))))
+        Steps::of(self.samples.iter().zip(ends).filter_map(|(sample, end)| Some((sample.at..end, level(sample)?))))
     }
 
     fn slices(&self) -> impl Iterator<Item = Range<Time>> {

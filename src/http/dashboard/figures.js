@@ -18,10 +18,10 @@ function drawFigure(name, [value, beside, below], whole, parts) {
 }
 
 /** @param {Status} status */
-function drawPool(status) {
+function drawNodes(status) {
+  const { config_max_nodes: most, nodes_busy: busy, nodes_idle: idle, known } = status;
   const states = Object.entries({
-    busy: status.nodes_busy,
-    idle: status.nodes_idle,
+    ...(known.nodes ? { busy, idle } : { "in an unknown state": busy + idle }),
     booting: status.nodes_booting,
     "not joined": status.nodes_unpaired,
     down: status.nodes_down,
@@ -29,40 +29,64 @@ function drawPool(status) {
     "shutting down": status.nodes_shutdown,
   }).filter(([, nodes]) => nodes > 0);
   const total = states.reduce((sum, [, nodes]) => sum + nodes, 0);
+  const cap = status.max_total_price;
+  if (!known.instances && total === 0) {
+    drawFigure("nodes", ["Unknown", "", "A cloud does not list its instances"], 0, {});
+    return drawFigure("price", ["Unknown", `of at most ${money(cap)}`, ""], 0, {});
+  }
   const byState = states.map(([state, nodes]) => `${count(nodes)} ${state}`).join(", ") || "The pool is empty";
-  const { config_max_nodes: most, nodes_busy: busy, jobs_waiting: waiting, jobs_running: running } = status;
-  drawFigure("nodes", [count(total), `of at most ${count(most)}`, byState], most, { used: busy, pool: total - busy });
-
-  const wish = status.nodes_wish ? `They need ${count(status.nodes_wish)} more node${status.nodes_wish > 1 ? "s" : ""}` : "";
-  const beside = running ? `and ${count(running)} running` : "";
-  drawFigure("jobs", [count(waiting), beside, wish], running + waiting, { used: running, demand: waiting });
-
-  const { total_price: price, max_total_price: cap } = status;
-  drawFigure("price", [money(price), `of at most ${money(cap)}`, `${money(price * 24)} a day at this rate`], cap, { used: price });
+  const used = known.nodes ? busy : 0;
+  drawFigure("nodes", [count(total), `of at most ${count(most)}`, byState], most, { used, pool: total - used });
+  const hourly = status.total_price;
+  drawFigure("price", [money(hourly), `of at most ${money(cap)}`, `${money(hourly * 24)} a day at this rate`], cap, { used: hourly });
 }
 
-/** @param {Spending} spending */
-function drawSpending({ per, spent, committed, forecast, budget, incomplete, counted_since }) {
-  show(find("#figure-spent dt"), per === "day" ? "Spent today" : `Spent this ${per}`);
+/** @type {(status: Status, demand: Demand | null) => void} */
+function drawJobs({ known, jobs_waiting: waiting, jobs_running: running }, demand) {
+  if (!known.waiting) return drawFigure("jobs", ["Unknown", "", "The scheduler does not list its queue"], 0, {});
+  const needed = demand && `${demand.is_complete ? "" : "at least "}${counted(demand.nodes, "more node")}`;
+  const below = waiting && demand?.nodes ? `Without limits, ${needed} would be bought, at ${money(demand.price)} an hour in all` : "";
+  const beside = known.running ? `and ${count(running)} running` : "and an unknown number running";
+  drawFigure("jobs", [count(waiting), beside, below], running + waiting, { used: running, demand: waiting });
+}
+
+/** @param {Status} status */
+function drawSpending({ spending, known }) {
+  const { per, time_zone, spent, committed, forecast, runs_out, budget, incomplete, counted_since } = spending;
+  show(find("#figure-spent dt"), `Spent ${per === "day" ? "today" : `this ${per}`} (${time_zone})`);
   const beside = budget ? `of ${money(budget.amount)}` : "with no budget";
+  const outlook = runs_out ? `at this price the budget is spent by ${minute(new Date(runs_out))}` : `${money(forecast)} forecast`;
   const risk = budget?.worst_overrun ? `; may overrun by ${money(budget.worst_overrun)}` : "";
   const gap = incomplete ? `; incomplete before ${minute(new Date(counted_since))}` : "";
-  const below = `${money(committed)} committed, ${money(forecast)} forecast${risk}${gap}`;
+  const below = `${known.nodes ? money(committed) : "An unknown amount"} committed; ${outlook}${risk}${gap}`;
   drawFigure("spent", [money(spent), beside, below], budget?.amount ?? forecast, { used: spent, pool: committed });
 }
 
-/** @param {Status} status */
-function drawTroubles({ reload_error, alerts }) {
-  const lines = alerts.map(({ subject, message }) => `${subject}: ${message}`);
-  if (reload_error) lines.unshift(`The config was not reloaded: ${reload_error}`);
-  if (lines.length > TROUBLES_SHOWN) lines.push(`and ${count(lines.splice(TROUBLES_SHOWN).length)} more`);
-  show(find("#troubles"), ...lines.map((line) => make("li", "", printable(line))));
+/** @type {(status: Status, demand: Demand | null) => string[]} */
+function troubles({ reload_error, alerts, sources, jobs_waiting }, demand) {
+  const failing = sources.filter(({ error }) => error);
+  const isSaid = (/** @type {AlertRow} */ { alert, subject }) => alert === "stale_source" && failing.some(({ name }) => name === subject);
+  const unrunnable = jobs_waiting ? demand?.unrunnable : null;
+  return [
+    ...(reload_error ? [`The config was not reloaded: ${reload_error}`] : []),
+    ...failing.map(({ name, error }) => `Listing ${name} fails: ${error}`),
+    ...alerts.filter((alert) => !isSaid(alert)).map(({ subject, message }) => (message.includes(subject) ? message : `${subject}: ${message}`)),
+    ...(unrunnable ? [`${counted(unrunnable.jobs, "job")} can never run here. Job ${unrunnable.id}: ${unrunnable.reason}`] : []),
+  ];
 }
 
-/** @param {Status} status */
-function drawHeading({ name, Version, phase, mode, dry_run }) {
+/** @type {(status: Status, demand: Demand | null) => void} */
+function drawTop(status, demand) {
+  const { name, Version, phase, mode, dry_run } = status;
+  const lines = troubles(status, demand);
+  const unusual = [dry_run && "dry run", phase !== "running" && phase, mode !== "auto" && mode, lines.length && "needs attention"];
+  const state = unusual.filter(Boolean).join(", ");
   document.title = `${name} - nodetide`;
-  const unusual = [dry_run && "dry run", phase !== "running" && phase, mode !== "auto" && mode].filter(Boolean).join(", ");
-  show(find("h1"), name, " ", unusual ? badge(unusual, "warn") : badge("running", "good"));
+  show(find("h1"), name, " ", state ? badge(state, "warn") : badge("running", "good"));
   show(find("#version"), Version);
+  if (lines.length > TROUBLES_SHOWN) lines.push(`and ${count(lines.splice(TROUBLES_SHOWN).length)} more`);
+  show(find("#troubles"), ...lines.map((line) => make("li", "", printable(line))));
+  drawNodes(status);
+  drawJobs(status, demand);
+  drawSpending(status);
 }

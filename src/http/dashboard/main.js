@@ -1,46 +1,56 @@
 // What each part of the page shows, and keeping it up to date.
 
 const REFRESH_MS = 2000;
-/** The charts and the spend change slowly. */
+/** For what changes slowly or takes long to work out. */
 const TURNS_PER_SLOW_REFRESH = 5;
 const SHARES_SHOWN = 8;
 /** @type {Record<string, string>} */
-const TONES = { ready: "good", alert_cleared: "good", draining: "warn", poller_replaced: "warn", failed: "bad", alert_raised: "bad" };
+const TONES = { ready: "good", alert_cleared: "good", draining: "warn", poller_replaced: "warn", failed: "bad", alert_raised: "bad", stopped: "warn" };
+
+/** @type {Record<string, string>} */
+const ORDERS = { hold: "held", drain: "by order", destroy: "by order" };
 
 /** @type {(group: string) => string} */
 const chosen = (group) => /** @type {HTMLInputElement} */ (find(`#${group} :checked`)).value;
 
-/** @param {string} id */
-function explainer(id) {
-  const button = make("button", "", printable(id));
-  Object.assign(button, { ariaHasPopup: "dialog", value: id });
-  button.onclick = async () => {
-    const text = await api("explain", { id }).then((answer) => answer.text, (error) => error.message);
-    show(find("#explained"), printable(id));
-    show(find("#why"), printable(text));
-    /** @type {HTMLDialogElement} */ (find("#explanation")).showModal();
-  };
-  return button;
-}
-
-const jobs = filteredList("jobs", { state: "waiting" }, [
+/** @type {Column<JobRow>[]} */
+const JOB_COLUMNS = [
   ["Job", "name", (job) => explainer(job.id)],
   ["Group", "", (job) => job.group ?? ""],
   ["Needs", "short", (job) => (job.nodes > 1 ? `${job.nodes} nodes of ${job.needs}` : job.needs)],
+];
+
+const jobs = filteredList("jobs", "jobs", { state: "waiting" }, [
+  ...JOB_COLUMNS,
   ["Count", "figure", (job) => count(job.count)],
   ["Priority", "figure", (job) => String(job.priority)],
   ["Why it waits", "prose", (job) => job.reason ?? ""],
 ]);
 
-const nodes = filteredList("nodes", {}, [
+const running = filteredList("running", "jobs", { state: "running" }, [
+  ...JOB_COLUMNS,
+  ["On", "", ({ on }) => (on.length > 2 ? `${on[0]} and ${count(on.length - 1)} more` : on.join(", "))],
+  ["Has run", "figure", (job) => age(job.ran_s ?? 0)],
+  ["Per hour", "figure", (job) => (job.price === null ? "" : price(job.price))],
+  ["Cost so far", "figure", (job) => (job.cost === null ? "not on our nodes" : money(job.cost))],
+]);
+
+/** @param {NodeRow} node */
+function nodeState({ state, activity, order }) {
+  const words = [state === "ready" ? activity : state, order && ORDERS[order]].filter(Boolean).join(", ");
+  return badge(words, order || activity === "unknown" ? "warn" : TONES[state]);
+}
+
+const nodes = filteredList("nodes", "nodes", {}, [
   ["Node", "name", (node) => explainer(node.name)],
-  ["State", "short", (node) => (node.order ? badge(`${node.state}, ${node.order}`, "warn") : badge(node.state, TONES[node.state]))],
+  ["State", "short", nodeState],
   ["Cloud", "", (node) => node.cloud],
   ["Size", "", (node) => node.size],
-  ["Jobs", "figure", (node) => count(node.jobs)],
-  ["Price", "figure", (node) => money(node.price)],
+  ["Jobs", "figure", (node) => (node.activity === "unknown" ? "unknown" : count(node.jobs))],
+  ["Price", "figure", (node) => price(node.price)],
   ["Age", "figure", (node) => age(node.age_s)],
-  ["Why it lives", "prose", (node) => node.reason],
+  ["Why it lives", "prose", (node) => (node.error ? `${node.reason}, but its create fails: ${node.error}` : node.reason)],
+  ["Orders", "orders", nodeOrders],
 ]);
 
 const events = eventList([
@@ -58,25 +68,35 @@ const drawSources = table(find("#sources"), /** @type {Column<SourceRow>[]} */ (
   ["Error", "", (source) => source.error ?? ""],
 ]));
 
+/** It takes a plan to work out, so it is asked for less often than the status. @type {Demand | null} */
+let latestDemand = null;
+const demand = view(() => api("demand"), (answer) => (latestDemand = answer));
+
 const summary = view(() => api("status"), (status) => {
-  drawHeading(status);
-  drawTroubles(status);
-  drawPool(status);
-  drawSpending(status.spending);
+  drawTop(status, latestDemand);
+  drawPoolOrder(status);
   drawSources(status.sources);
 });
 
-const drawShares = table(find("#spend"), /** @type {Column<Share & { part: number }>[]} */ ([
-  ["Name", "name", (share) => share.name],
+const drawShares = table(find("#spend"), /** @type {Column<Share & { part: number, isRest?: boolean }>[]} */ ([
+  ["Name", "name", (share) => (share.isRest ? button(share.name, "more", showAllShares) : share.name)],
   ["Spent", "figure", (share) => money(share.spent)],
   ["Share", "figure", (share) => `${Math.round(100 * share.part)}%`],
 ]));
 
+let sharesShown = SHARES_SHOWN;
+
+function showAllShares() {
+  sharesShown = Infinity;
+  attempt(spend);
+}
+
 const spend = view(() => api("spend"), (period) => {
   const by = /** @type {"by_size" | "by_cloud" | "by_group"} */ (chosen("spend-by"));
+  /** @type {(Share & { isRest?: boolean })[]} */
   const shares = period[by].map(({ name, spent }) => ({ name: name || "No group", spent }));
-  const rest = shares.splice(SHARES_SHOWN);
-  if (rest.length) shares.push({ name: `${count(rest.length)} more`, spent: rest.reduce((sum, it) => sum + it.spent, 0) });
+  const rest = shares.splice(sharesShown);
+  if (rest.length) shares.push({ name: `${count(rest.length)} more`, isRest: true, spent: rest.reduce((sum, it) => sum + it.spent, 0) });
   if (by === "by_group" && period.without_jobs) shares.push({ name: "Nodes without jobs", spent: period.without_jobs });
   show(find("#spend output"), period.total ? `${money(period.total)} in this period, up to a minute ago` : "Nothing yet");
   drawShares(shares.map((share) => ({ ...share, part: share.spent / (period.total || 1) })));
@@ -87,54 +107,42 @@ const charts = view(async () => (await ask("charts", { span_s: chosen("span") })
   show(find("#charts"), ...new DOMParser().parseFromString(markup, "text/html").body.children);
 });
 
-/** @param {(() => Promise<void>)[]} views */
-async function attempt(...views) {
-  try {
-    await Promise.all(views.map((refresh) => refresh()));
-    report("Live", "good");
-    find("#gate").hidden = true;
-    find("#board").hidden = false;
-  } catch (error) {
-    if (error instanceof Refused) askForToken(error.message);
-    else report(error instanceof Failed ? error.message : "The daemon does not answer; trying again", "bad");
-  }
-}
-
-/** @type {(text: string, tone: string) => void} */
-function report(text, tone) {
-  show(find("#link"), text);
-  find("#link").className = tone;
-  document.body.classList.toggle("lost", tone === "bad");
-}
-
-/** @param {string} refusal */
-function askForToken(refusal) {
-  sessionStorage.removeItem("token");
-  report("", "");
-  show(find("#refusal"), refusal);
-  find("#board").hidden = true;
-  find("#gate").hidden = false;
-  find("#token").focus();
-}
-
-const quick = [summary, jobs, nodes, events];
-const everything = [...quick, spend, charts];
+const quick = [summary, jobs, running, nodes, events, explain];
+const everything = [...quick, demand, spend, charts];
 
 async function stayLive() {
   for (let turn = 0; ; turn++) {
-    if (!document.hidden && find("#gate").hidden) await attempt(...(turn % TURNS_PER_SLOW_REFRESH ? quick : everything));
+    const awaitsToken = !find("#gate").hidden && !find("#gate form").hidden;
+    const isAllDue = turn % TURNS_PER_SLOW_REFRESH === 0 || connection.failure;
+    if (!document.hidden && !awaitsToken) await attempt(...(isAllDue ? everything : quick));
     await new Promise((wake) => setTimeout(wake, REFRESH_MS));
   }
 }
 
+for (const [group, refresh] of Object.entries({ span: charts, "spend-by": spend })) {
+  for (const input of find(`#${group}`).querySelectorAll("input")) {
+    if (input.value === choices.get(group)) input.checked = true;
+  }
+  find(`#${group}`).addEventListener("change", () => {
+    choices.set(group, chosen(group));
+    attempt(refresh);
+  });
+}
 find("#gate").addEventListener("submit", (event) => {
   event.preventDefault();
   const field = /** @type {HTMLInputElement} */ (find("#token"));
   sessionStorage.setItem("token", field.value.trim());
   field.value = "";
-  attempt(...everything);
+  attempt(async () => void (await api("status"))).then(() => (find("#gate").hidden ? attempt(...everything) : undefined));
 });
-find("#span").addEventListener("change", () => attempt(charts));
-find("#spend-by").addEventListener("change", () => attempt(spend));
+confirmation.addEventListener("submit", (event) => {
+  event.preventDefault();
+  sendOrder(() => attempt(...quick));
+});
+find("#dismiss").addEventListener("click", () => confirmation.close());
+find("#sign-out").addEventListener("click", () => {
+  sessionStorage.clear();
+  location.reload();
+});
 document.addEventListener("visibilitychange", () => document.hidden || attempt(...everything));
 stayLive();

@@ -16,6 +16,8 @@ const STYLE: &str = concat!(include_str!("../../replay/templates/shared.css"), i
 const SCRIPT: &str = concat!(
     include_str!("text.js"),
     include_str!("daemon.js"),
+    include_str!("connection.js"),
+    include_str!("dialogs.js"),
     include_str!("tables.js"),
     include_str!("figures.js"),
     include_str!("main.js"),

@@ -6,7 +6,7 @@ const TYPING_MS = 150;
 /**
  * A title, a class, and what the cell shows.
  * @template Row
- * @typedef {[string, "name" | "short" | "figure" | "prose" | "", (row: Row) => Node | string]} Column
+ * @typedef {[string, "name" | "short" | "figure" | "prose" | "orders" | "", (row: Row) => Node | string]} Column
  */
 
 /**
@@ -18,19 +18,22 @@ const TYPING_MS = 150;
 function table(section, columns) {
   const element = /** @type {HTMLTableElement} */ (find("table", section));
   element.createTHead().append(make("tr", "", ...columns.map(([title, kind]) => make("th", kind, title))));
+  section.tabIndex = -1;
   const body = element.createTBody();
   const blank = make("tr", "", ...columns.map(([, kind]) => make("td", kind)));
   columns.forEach(([title], place) => blank.children[place].setAttribute("data-title", title));
   return (rows) => {
+    const focused = /** @type {HTMLButtonElement | null} */ (body.querySelector("button:focus"))?.value;
     element.hidden = rows.length === 0;
     while (body.rows.length > rows.length) body.deleteRow(-1);
     while (body.rows.length < rows.length) body.append(blank.cloneNode(true));
     rows.forEach((row, line) => columns.forEach(([, , content], place) => {
-      const [cell, shown] = [body.rows[line].cells[place], content(row)];
-      const hadFocus = cell.contains(document.activeElement);
-      show(cell, typeof shown === "string" ? printable(shown) : shown);
-      if (hadFocus) cell.querySelector("button")?.focus({ preventScroll: true });
+      const shown = content(row);
+      show(body.rows[line].cells[place], typeof shown === "string" ? printable(shown) : shown);
     }));
+    // The focus follows its job or node. If that has left the page, it stays in the section and on no other row.
+    if (focused === undefined) return;
+    ([...body.querySelectorAll("button")].find(({ value }) => value === focused) ?? section).focus({ preventScroll: true });
   };
 }
 
@@ -56,14 +59,16 @@ function pager(section, refresh) {
 
 /**
  * @template {"jobs" | "nodes"} Path
+ * @param {string} id The section's.
  * @param {Path} path
  * @param {Record<string, string>} query
  * @param {Column<Api[Path]["items"][number]>[]} columns
  */
-function filteredList(path, query, columns) {
-  const section = find(`#${path}`);
+function filteredList(id, path, query, columns) {
+  const section = find(`#${id}`);
   const search = /** @type {HTMLInputElement} */ (find("input", section));
   const draw = table(section, columns);
+  search.value = choices.get(id) ?? "";
   let offset = 0;
   let typing = 0;
   const refresh = view(() => api(path, { ...query, q: search.value.trim(), offset, limit: PAGE }), (page) => {
@@ -75,13 +80,15 @@ function filteredList(path, query, columns) {
     }
     draw(page.items);
     const range = `${count(start + 1)} to ${count(start + page.items.length)} of ${count(page.total)}`;
-    label(page.total ? range : search.value ? "None match" : "None", {
+    const none = page.known ? (search.value ? "None match" : "None") : "Unknown: the scheduler does not list them now";
+    label(page.total ? range + (page.known ? "" : ", as last listed") : none, {
       previous: start > 0 ? () => (offset = start - PAGE) : null,
       next: end === null ? null : () => (offset = end),
     });
   });
   const label = pager(section, refresh);
   search.addEventListener("input", () => {
+    choices.set(id, search.value);
     offset = 0;
     clearTimeout(typing);
     typing = setTimeout(() => attempt(refresh), TYPING_MS);

@@ -31,7 +31,12 @@ fn read_whole(folder: &Path) -> Value {
         pool.unwrap();
     let reader = JournalReader::open(folder).unwrap();
     // One for each length of step.
-    let histories = [3, 30, 300, 3000].map(|hours| reader.history(MARCH, MARCH + HOUR * hours).unwrap());
+    let histories = [3, 30, 300, 3000].map(|hours| {
+        // The first release read only the last sample of each 1,500th of the span.
+        let slot = |at: Time| (at - MARCH).as_millis().div_ceil((HOUR * hours / 1500).as_millis());
+        let samples = reader.history(MARCH, MARCH + HOUR * hours).unwrap();
+        samples.chunk_by(|one, next| slot(one.at) == slot(next.at)).map(|run| run[run.len() - 1]).collect::<Vec<_>>()
+    });
     json!({
         "nodes": nodes,
         "memo": [mode, counted_since, booked_until, shared_until, longest_limits, limits_since],
