@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use nodetide_actors::{Clock, DaemonError, NoJournal, Parts, Settings};
+use nodetide_actors::{Clock, DaemonError, NoJournal, Parts, Polling, Settings};
 use nodetide_planner::{Quote, Rules, Time, quote};
 use tokio::task::LocalSet;
 
@@ -82,7 +82,9 @@ pub fn replay(
         });
         let clouds = (0..settings.clouds.len()).map(|index| world.cloud(index)).collect();
         let parts = Parts { cluster: world.cluster(), clouds, journal: Box::new(NoJournal), clock, seed: 0 };
-        let daemon = nodetide_actors::start(settings.clone(), parts)?;
+        // No simulated poll hangs, and a patrol each minute would be most of the work in a sparse history.
+        let polling = Polling { watchdog: Duration::MAX, ..settings.polling };
+        let daemon = nodetide_actors::start(Settings { polling, ..settings.clone() }, parts)?;
         let ending = tokio::select! {
             biased;
             ending = run_out(&world, clock, settings, wait_limit, progress) => ending,
@@ -130,7 +132,7 @@ fn patience(rules: &Rules) -> Duration {
 
 fn is_settled(state: &mut State, rules: &Rules) -> bool {
     state.living().len() <= rules.limits.min_nodes as usize
-        && left_over(state, rules).reasons.iter().all(|reason| reason.is_hopeless())
+        && left_over(state, rules).reasons.distinct().all(|reason| reason.is_hopeless())
 }
 
 fn left_over(state: &mut State, rules: &Rules) -> Quote {

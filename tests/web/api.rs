@@ -225,3 +225,20 @@ fn a_failing_create_shows_its_message_and_unlisted_jobs_are_not_idle_time() {
     let groups = get(&daemon, "spend")["by_group"].to_string();
     assert_has(&groups, &["(not known)"]);
 }
+
+#[test]
+fn a_budget_that_will_not_last_says_when_it_runs_out() {
+    let scene = Scene::new(4, 0);
+    scene
+        .write("nodetide.toml", std::fs::read_to_string(scene.path("nodetide.toml")).unwrap().replace("50000000", "2"));
+    let daemon = scene.start();
+    let spending = get(&daemon, "status")["spending"].clone();
+    let hours_until = |field: &str| {
+        let time: jiff::Timestamp = spending[field].as_str()?.parse().ok()?;
+        Some(time.duration_since(jiff::Timestamp::now()).as_secs_f64() / 3600.0)
+    };
+    if hours_until("until") > Some(3.0) {
+        assert!(hours_until("runs_out").is_some_and(|hours| (1.9..=2.0).contains(&hours)), "{spending}");
+        assert_has(&daemon.get("/charts").1, &["at this price, up to 2.00"]);
+    }
+}

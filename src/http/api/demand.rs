@@ -44,7 +44,7 @@ pub(super) async fn demand(State(backend): State<Backend>) -> Result<Response, P
 
 impl Demand {
     fn of(snapshot: &Snapshot) -> Self {
-        let jobs = || snapshot.quote.queue.waiting.iter().zip(&snapshot.quote.reasons);
+        let jobs = || snapshot.quote.queue.waiting.iter().zip(snapshot.quote.reasons.iter());
         let is_unserved = |job: &Job, why: &JobReason| !why.has_place() && !why.is_hopeless() && job.held.is_none();
         let waiting = jobs().filter(|(job, why)| is_unserved(job, why)).map(|(job, _)| job.clone()).collect();
         let rules =
