@@ -87,7 +87,7 @@ impl ResourceColumns {
             memory_mib,
             gpus: row.whole(gpus)?.unwrap_or(0),
             scratch_mib: row.whole(scratch_mib)?.unwrap_or(0),
-            pods: 0,
+            ..Resources::NONE
         })
     }
 }

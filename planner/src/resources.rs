@@ -15,13 +15,31 @@ pub struct Resources {
     /// Kubernetes limits the pods on a node. Other schedulers' jobs need none of these.
     #[serde(default)]
     pub pods: u32,
+    /// Disks attached to a node, where the scheduler limits them.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub volumes: u16,
+    /// Kubernetes' extended resources, such as EFA devices or huge pages. The driver knows which is which.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub extended: [u16; 5],
+}
+
+fn is_default<T: Default + PartialEq>(amount: &T) -> bool {
+    *amount == T::default()
 }
 
 impl Resources {
     pub const NONE: Self = Self::new(0, 0, 0);
 
     pub const fn new(cpus: u32, memory_mib: u32, gpus: u32) -> Self {
-        Self { millicpus: cpus.saturating_mul(1000), memory_mib, gpus, scratch_mib: 0, pods: 0 }
+        Self {
+            millicpus: cpus.saturating_mul(1000),
+            memory_mib,
+            gpus,
+            scratch_mib: 0,
+            pods: 0,
+            volumes: 0,
+            extended: [0; 5],
+        }
     }
 
     /// Whole CPUs, rounded up.
@@ -36,13 +54,31 @@ impl Resources {
             & (self.gpus >= need.gpus)
             & (self.scratch_mib >= need.scratch_mib)
             & (self.pods >= need.pods)
+            & (!need.has_rare() || self.rare().into_iter().zip(need.rare()).all(|(have, need)| have >= need))
     }
 
     /// How many times `need` fits.
     #[inline]
     pub fn slots(self, need: Self) -> u32 {
-        let each = self.combine(need, |have, need| have.checked_div(need).unwrap_or(u32::MAX));
-        each.millicpus.min(each.memory_mib).min(each.gpus).min(each.scratch_mib).min(each.pods)
+        let fit = |have: u32, need| have.checked_div(need).unwrap_or(u32::MAX);
+        let each = self.combine(need, fit);
+        let slots = each.millicpus.min(each.memory_mib).min(each.gpus).min(each.scratch_mib).min(each.pods);
+        if !need.has_rare() {
+            return slots;
+        }
+        self.rare().into_iter().zip(need.rare()).map(|(have, need)| fit(have.into(), need.into())).fold(slots, u32::min)
+    }
+
+    /// Those that few jobs need.
+    #[inline]
+    fn rare(self) -> [u16; 6] {
+        let [a, b, c, d, e] = self.extended;
+        [self.volumes, a, b, c, d, e]
+    }
+
+    #[inline]
+    fn has_rare(self) -> bool {
+        self.rare() != [0; 6]
     }
 
     /// The largest share of its CPUs, memory or GPUs that is in use when `free` is left.
@@ -65,12 +101,15 @@ impl Resources {
 
     #[inline]
     fn combine(self, other: Self, with: impl Fn(u32, u32) -> u32) -> Self {
+        let narrow = |own: u16, other: u16| with(own.into(), other.into()).min(u16::MAX.into()) as u16;
         Self {
             millicpus: with(self.millicpus, other.millicpus),
             memory_mib: with(self.memory_mib, other.memory_mib),
             gpus: with(self.gpus, other.gpus),
             scratch_mib: with(self.scratch_mib, other.scratch_mib),
             pods: with(self.pods, other.pods),
+            volumes: narrow(self.volumes, other.volumes),
+            extended: std::array::from_fn(|slot| narrow(self.extended[slot], other.extended[slot])),
         }
     }
 }

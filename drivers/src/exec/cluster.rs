@@ -123,7 +123,7 @@ impl From<ListedJob> for Job {
             memory_mib: listed.memory_mib.rounded_up(),
             gpus: listed.gpus.unwrap_or_default().rounded_up(),
             scratch_mib: listed.scratch_mib.unwrap_or_default().rounded_up(),
-            pods: 0,
+            ..Resources::NONE
         };
         let shape = Shape {
             constraint: Constraint::all_of(listed.features.unwrap_or_default()),
@@ -149,7 +149,7 @@ impl From<ListedResources> for Resources {
             gpus: listed.gpus.rounded_down(),
             // The protocol does not count scratch on nodes.
             scratch_mib: u32::MAX,
-            pods: 0,
+            ..Resources::NONE
         }
     }
 }
