@@ -8,7 +8,7 @@ use nodetide_planner::{Money, Name, Queue, Resources};
 
 use crate::{Changes, DriverError, DriverResult};
 
-/// The daemon passes only names of nodes that pair with its own instances.
+/// The daemon passes only names of nodes that pair with its own instances, as the cluster has listed them.
 ///
 /// Calls run concurrently on one thread and must not block it. Any of them may be dropped half way. After an error
 /// the daemon looks at the nodes again and repeats what is still needed.
@@ -83,6 +83,8 @@ pub struct ClusterNode {
     pub allocatable: Option<Resources>,
     /// The id or name of its instance, by which it is paired when its own name is not one of ours.
     pub instance: Option<Name>,
+    /// It carries this pool's labels. If it matches none of our instances, that is a fault, and it may be any of them.
+    pub is_marked_ours: bool,
     /// The scheduler's or a person's words for why it is held, faulty or down.
     pub reason: Option<Name>,
 }
@@ -99,6 +101,7 @@ impl ClusterNode {
             named: false,
             allocatable: None,
             instance: None,
+            is_marked_ours: false,
             reason: None,
         }
     }

@@ -86,4 +86,5 @@ pub enum AlertKind {
     BudgetOverrun,
     SpendWithoutWork,
     HeldIdle,
+    UnpairedNode,
 }

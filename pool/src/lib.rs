@@ -22,6 +22,7 @@ mod listings;
 mod naming;
 mod node;
 mod outages;
+mod pairing;
 mod planning;
 mod pool;
 mod recorder;

@@ -9,6 +9,7 @@ use crate::availability::Availability;
 use crate::billing::Billing;
 use crate::ledger::Ledger;
 use crate::node::{Node, NodeId, Notice, Transition};
+use crate::pairing::Pairing;
 use crate::recorder::Recorder;
 use crate::running_jobs::RunningJobs;
 use crate::sources::Sources;
@@ -28,6 +29,7 @@ pub(crate) struct State {
     pub sources: Sources,
     pub ledger: Ledger,
     pub tombstones: Tombstones,
+    pub pairing: Pairing,
     pub availability: Availability,
     pub billing: Billing,
     pub recorder: Recorder,
@@ -48,6 +50,7 @@ impl State {
             sources: Sources::new(&settings, now),
             ledger: Ledger::default(),
             tombstones: Tombstones::default(),
+            pairing: Pairing::default(),
             availability: Availability::default(),
             billing: Billing::new(&settings, days, now),
             recorder: Recorder::new(pool, keeps_history),
@@ -148,6 +151,7 @@ impl State {
                 self.billing.close(node, billed_until, settings, &mut self.recorder);
                 self.tombstones.add(
                     record.name.clone(),
+                    record.instance.clone(),
                     record.lost,
                     record.joined || node.in_cluster.state.is_some(),
                     now,

@@ -12,6 +12,7 @@ use crate::node::Progress;
 const LIFETIME: Duration = Duration::from_hours(1);
 
 struct Tombstone {
+    instance: Option<Name>,
     lost: bool,
     gone: Time,
     last_seen: Time,
@@ -28,14 +29,26 @@ pub(crate) struct Tombstones {
 }
 
 impl Tombstones {
-    pub fn add(&mut self, name: Name, lost: bool, is_in_cluster: bool, now: Time) {
+    pub fn add(&mut self, name: Name, instance: Option<Name>, lost: bool, is_in_cluster: bool, now: Time) {
         let progress = is_in_cluster.then_some(Progress::Due);
         self.due.extend(progress.map(|_| name.clone()));
-        self.by_name.insert(name, Tombstone { lost, gone: now, last_seen: now, progress, backoff: Backoff::default() });
+        self.by_name.insert(
+            name,
+            Tombstone { instance, lost, gone: now, last_seen: now, progress, backoff: Backoff::default() },
+        );
     }
 
     pub fn remove(&mut self, name: &str) {
         self.by_name.remove(name);
+    }
+
+    pub fn contains(&self, name: &str) -> bool {
+        self.by_name.contains_key(name)
+    }
+
+    /// Each node's name, with the id that its instance had.
+    pub fn instances(&self) -> impl Iterator<Item = (&Name, Option<&Name>)> {
+        self.by_name.iter().map(|(name, tombstone)| (name, tombstone.instance.as_ref()))
     }
 
     pub fn gone_since(&self, name: &str, began: Time) -> bool {
@@ -104,7 +117,7 @@ mod tests {
     #[test]
     fn a_node_that_comes_back_is_forgotten_again() {
         let (mut tombstones, name, later) = (Tombstones::default(), Name::from("a"), START + MINUTE);
-        tombstones.add(name.clone(), true, true, START);
+        tombstones.add(name.clone(), None, true, true, START);
         let (due, _) = tombstones.take_due(true, START);
         tombstones.take_answer(&due, false, START, HOUR);
         assert!(tombstones.take_due(true, later).0.is_empty());

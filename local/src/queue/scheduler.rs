@@ -186,6 +186,7 @@ impl Scheduler {
             state: if usage.is_open { ClusterNodeState::Open } else { ClusterNodeState::Drained },
             jobs: usage.runs,
             jobs_have_ended: false,
+            is_marked_ours: false,
             free: usage.free,
             features: None,
             named: false,

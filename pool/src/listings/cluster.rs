@@ -25,7 +25,7 @@ pub(crate) struct ClusterListings {
 
 /// Returns whether there is anything new to plan for.
 pub(crate) fn take_queue(state: &mut State, planner: &mut Planner, listing: Listing<Arc<Queue>>) -> bool {
-    let (queue, sources, now) = (listing.value, &mut state.sources, state.now);
+    let (queue, sources, now) = (state.pairing.rename_queue(listing.value), &mut state.sources, state.now);
     let is_first = sources.queue.take_in(listing.began);
     let was_awaited = sources.sync_queue(listing.began);
     if !is_first && queue == state.queue {
@@ -57,7 +57,13 @@ impl ClusterListings {
             state.tombstones.restart_deadlines(state.now);
             state.change_all(|_| true, |node| node.restart_deadline());
         }
-        let has_less_room = self.pair(state, planner, &value.nodes, began);
+        let (nodes, are_names_new) =
+            state.pairing.rename_nodes(&value.nodes, &state.ledger, &state.tombstones, state.now);
+        if are_names_new && !state.queue.running.is_empty() {
+            state.queue = state.pairing.rename_queue_again();
+            planner.observe_queue(state.queue.clone(), state.now);
+        }
+        let has_less_room = self.pair(state, planner, &nodes, began);
         if is_first && state.sources.has_strays {
             let lags = state.settings.clouds.iter().map(|cloud| cloud.listing_lag);
             state.sources.wait_out_lag(state.started + lags.max().unwrap_or_default());
@@ -75,8 +81,8 @@ impl ClusterListings {
             if let Some(id) = state.ledger.find(&node.name) {
                 paired.insert(id, node);
             } else if !state.tombstones.reappeared(&node.name, began, state.now) {
-                state.sources.has_strays |=
-                    node.state != ClusterNodeState::Down && naming::is_named_for(&state.settings.owner, &node.name);
+                state.sources.has_strays |= node.state != ClusterNodeState::Down
+                    && (node.is_marked_ours || naming::is_named_for(&state.settings.owner, &node.name));
                 if node.state == ClusterNodeState::Open {
                     let ClusterNode { name, jobs, free, features, .. } = node.clone();
                     foreign.push(ForeignNode { name, jobs, free, features });
@@ -95,6 +101,7 @@ impl ClusterListings {
             }
         }
         keep_twins(state, listing);
+        keep_for_unpaired(state);
         outages::review(state, has_one_recovered);
         has_less_room
     }
@@ -120,6 +127,14 @@ fn take_identity(state: &mut State, identity: Name) -> Result<(), DaemonError> {
     }
     state.cluster_id = Some(identity);
     Ok(())
+}
+
+/// Any instance that has not joined, and is older than an unpaired node that works, may be the one behind it.
+fn keep_for_unpaired(state: &mut State) {
+    let busy = state.pairing.unpaired.values().filter(|unpaired| unpaired.is_busy);
+    let Some(latest) = busy.map(|unpaired| unpaired.since).max() else { return };
+    let is_kept = |node: &Node| matches!(node.life, Life::Booting { .. }) && node.record.created <= latest;
+    state.change_all(is_kept, |node| node.restart_deadline());
 }
 
 /// Either of two instances with one name may be the node, so the second lives for as long as that name works.

@@ -92,7 +92,8 @@ impl Pool {
     }
 
     /// A round should follow.
-    pub fn take_answer(&mut self, answer: Answer) {
+    pub fn take_answer(&mut self, mut answer: Answer) {
+        self.state.pairing.rename_answer(&mut answer);
         self.calls.take_answer(&mut self.state, answer);
         self.planning.is_plan_fresh = false;
     }
@@ -137,12 +138,13 @@ impl Pool {
 
     pub fn effects(&mut self) -> Effects {
         let state = &mut self.state;
-        let operations = match state.phase {
+        let mut operations = match state.phase {
             _ if state.settings.dry_run => Vec::new(),
             Phase::Running => self.calls.take_due(state, self.planning.is_plan_fresh, &mut self.cluster.to_greet),
             Phase::Stopping => self.calls.lift_guards(state),
             Phase::Starting | Phase::Stopped => Vec::new(),
         };
+        state.pairing.rename_calls(&mut operations);
         Effects {
             events: state.recorder.publish_events(),
             dry_run: std::mem::take(&mut self.planning.dry_run_news),

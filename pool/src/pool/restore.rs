@@ -60,7 +60,7 @@ impl Pool {
         records.sort_by(|a, b| (a.created, &a.name).cmp(&(b.created, &b.name)));
         for record in records {
             match (record.state, locate(&state.settings, &record)) {
-                (NodeState::Gone, Ok(_)) => state.tombstones.add(record.name, record.lost, false, now),
+                (NodeState::Gone, Ok(_)) => state.tombstones.add(record.name, record.instance, record.lost, false, now),
                 (NodeState::Gone | NodeState::Failed, _) => state.recorder.remove(record.name),
                 (_, cloud) => {
                     state.cluster_id = Some(record.cluster.clone());

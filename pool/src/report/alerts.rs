@@ -5,6 +5,7 @@ use nodetide_planner::{BarCause, Name, Time, counted};
 use super::money_alerts;
 use crate::calls::{Calls, to_evict};
 use crate::node::{Life, Node, Outage, Progress, Request};
+use crate::pairing::UNPAIRED_GRACE;
 use crate::planning::Planning;
 use crate::state::State;
 use crate::{Alert, AlertKind, EventKind};
@@ -24,6 +25,7 @@ impl Alerts {
     pub fn review(&mut self, state: &mut State, planning: &Planning, calls: &Calls, of_other_clusters: &[usize]) {
         let mut alerts = of_sources(state, of_other_clusters);
         alerts.extend(of_nodes(state));
+        alerts.extend(of_unpaired_nodes(state));
         alerts.extend(of_sizes(state));
         alerts.extend(money_alerts::of_budget(state, &planning.budget));
         alerts.extend(money_alerts::of_workless_pool(state, &mut self.workless_since));
@@ -92,6 +94,21 @@ fn of_nodes(state: &State) -> Vec<Alert> {
         alert(kind, "pool", format!("{}, such as {first}: {what}", counted(count, "node")))
     };
     troubles.into_iter().map(describe).collect()
+}
+
+fn of_unpaired_nodes(state: &State) -> Option<Alert> {
+    let unpaired = &state.pairing.unpaired;
+    let (since, name) = unpaired.iter().map(|(name, unpaired)| (unpaired.since, name)).min()?;
+    if state.now < since + UNPAIRED_GRACE {
+        state.wake_at(since + UNPAIRED_GRACE);
+        return None;
+    }
+    let message = format!(
+        "{}, such as {name}: labelled as this pool's, but matching none of its instances by name or by provider id. \
+         While they run jobs, no instance that could be one of them is destroyed",
+        counted(unpaired.len(), "node")
+    );
+    Some(alert(AlertKind::UnpairedNode, "pool", message))
 }
 
 fn of_sizes(state: &State) -> impl Iterator<Item = Alert> {

@@ -106,6 +106,7 @@ impl Reader {
                 state: node.state(),
                 jobs: if has_work { last.jobs_on.get(&node.name).copied().unwrap_or(1) } else { 0 },
                 jobs_have_ended: false,
+                is_marked_ours: false,
                 free: node.free(),
                 features: Some(node.features_as_unmanaged().collect()),
                 named: last.named.contains(&node.name) || site.reservations.nodes.contains(&node.name),
