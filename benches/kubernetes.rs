@@ -20,14 +20,14 @@ use support::{Daemon, wait_for};
 
 const TRIALS: usize = 31;
 const MANY_PODS: usize = 10_000;
-const ROOMY: [&str; 3] = ["LIMITS__MAX_NODES=1000", "LIMITS__MAX_TOTAL_PRICE=10000", "SCALING__IDLE_TIMEOUT=1h"];
+const ROOMY: [&str; 2] = ["LIMITS__MAX_NODES=2000", "LIMITS__MAX_TOTAL_PRICE=10000"];
 
 /// Submits a pod that needs a node of its own. Returns when that began, and when a watch saw the scheduler's verdict.
 async fn submit_and_watch(lab: &Lab, name: &str) -> (Instant, Instant) {
     let path = format!("{PODS}?watch=true&resourceVersion=0&fieldSelector=metadata.name={name}");
     let mut watch = lab.api.request(Method::GET, &path, &Value::Null).await.unwrap();
     let began = Instant::now();
-    lab.api.try_call(Method::POST, PODS, &pod(name, json!({ "cpu": "16" }))).await.unwrap();
+    lab.api.try_call(Method::POST, PODS, &pod(name, json!({ "cpu": "15" }))).await.unwrap();
     let mut heard = String::new();
     while !heard.contains("\"Unschedulable\"") {
         heard += &String::from_utf8_lossy(&watch.chunk().await.unwrap().unwrap());
@@ -59,7 +59,7 @@ fn time_creates(lab: &Lab, title: &str) {
     }
 }
 
-/// With the labels that the Job controller gives.
+/// With the labels that the Job controller gives, and a third of them in each zone.
 fn task(index: usize) -> Value {
     let mut pod = pod(&format!("sweep-of-parameters-{index}-x7k2p"), json!({ "cpu": "150m", "memory": "256Mi" }));
     let uid = "0b1f6c1e-52b7-4b0e-9a57-3f6f1a2c9d11";
@@ -68,6 +68,8 @@ fn task(index: usize) -> Value {
         "batch.kubernetes.io/job-name": "sweep-of-parameters", "job-name": "sweep-of-parameters",
         "batch.kubernetes.io/job-completion-index": index.to_string(),
     });
+    let zone = ["a", "b", "c"][index % 3];
+    pod["spec"]["nodeSelector"] = json!({ lab::cloud::ZONE: zone });
     pod
 }
 

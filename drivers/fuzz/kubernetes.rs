@@ -3,10 +3,11 @@
 use nodetide_planner::{Resources, Size};
 
 use super::KubernetesSettings;
-use super::labels::Mark;
-use super::objects::{ById, Context, Kind, Wire};
+use super::labels::LabelOrTaint;
+use super::objects::Context;
 use super::quantity::Quantity;
-use super::view::{Objects, View};
+use super::tests::kinds::Kinds;
+use super::view::View;
 use crate::fuzz::fuzz;
 
 /// A pod, a node, a DaemonSet and a Job, one to a line.
@@ -18,7 +19,8 @@ const OBJECTS: &str = concat!(
     r#""affinity":{"nodeAffinity":{"requiredDuringSchedulingIgnoredDuringExecution":{"nodeSelectorTerms":"#,
     r#"[{"matchExpressions":[{"key":"a","operator":"Gt","values":["4"]}]}]}},"podAntiAffinity":"#,
     r#"{"requiredDuringSchedulingIgnoredDuringExecution":[{"topologyKey":"kubernetes.io/hostname","#,
-    r#""labelSelector":{"matchLabels":{"a":"b"}}}]}}},"#,
+    r#""labelSelector":{"matchLabels":{"a":"b"}}}]}},"topologySpreadConstraints":[{"maxSkew":1,"labelSelector":{},"#,
+    r#""topologyKey":"topology.kubernetes.io/zone","whenUnsatisfiable":"DoNotSchedule"}]},"#,
     r#""status":{"conditions":[{"type":"PodScheduled","status":"False","reason":"Unschedulable"}]}}"#,
     "\n",
     r#"{"metadata":{"name":"o-1","labels":{"a":"5","nodetide/size":"s","nodetide/cloud":"c"}},"spec":{"taints":[{"key":"k"}]},"#,
@@ -26,31 +28,24 @@ const OBJECTS: &str = concat!(
     "\n",
     r#"{"metadata":{"name":"d"},"spec":{"template":{"spec":{"containers":[{"resources":{"limits":{"cpu":"1"}}}]}}}}"#,
     "\n",
-    r#"{"metadata":{"name":"j","namespace":"n"},"spec":{"parallelism":1}}"#,
+    r#"{"metadata":{"name":"j","namespace":"n"},"spec":{"parallelism":2},"status":{"failed":1}}"#,
 );
 
-fn one<K: Kind>(line: Option<&str>, context: &Context) -> ById<K> {
-    let object = line.and_then(|line| serde_json::from_str::<Wire<K>>(line).ok());
-    object.and_then(|object| Some((object.metadata.id(), K::digest(object, context)?))).into_iter().collect()
-}
-
 fn look(text: &str) -> View {
-    let (context, mut lines) = (Context::new(KubernetesSettings::default(), "o"), text.lines());
+    let context = Context::new(KubernetesSettings::default(), "o");
     let mut size = Size {
         name: "s".into(),
         capacity: Resources::new(4, 8192, 0),
         features: vec!["a=5".into()],
         ..Size::default()
     };
-    context.settings.mark(&mut size, "c").unwrap();
-    let objects = Objects {
-        pods: &one(lines.next(), &context),
-        nodes: &one(lines.next(), &context),
-        daemons: &one(lines.next(), &context),
-        gangs: &one(lines.next(), &context),
-    };
-    let mut view = View::new(&[size]);
-    view.update(&objects, &context.prefix);
+    context.settings.add_labels_and_taints(&mut size, "c", "o").unwrap();
+    let (mut kinds, mut view) = (Kinds::default(), View::default());
+    for (kind, line) in ["Pod", "Node", "DaemonSet", "Job"].into_iter().zip(text.lines()) {
+        _ = serde_json::from_str(line).and_then(|object| kinds.put(kind, object, &context));
+    }
+    view.set_sizes(&[size], &[vec!["a".into(), "b".into()]], &context);
+    kinds.update(&mut view, &context);
     view
 }
 
@@ -73,11 +68,11 @@ fn quantities() {
 #[test]
 fn marks() {
     fuzz(&["a.b/c=d", "e", "f=g:NoSchedule", "h:NoExecute"], |text| {
-        let Ok(mark) = Mark::parse(text) else { return };
+        let Ok(mark) = LabelOrTaint::parse(text) else { return };
         let again = match &mark {
-            Mark::Label(key, value) => format!("{key}={value}"),
-            Mark::Taint(taint) => taint.to_string(),
+            LabelOrTaint::Label(key, value) => format!("{key}={value}"),
+            LabelOrTaint::Taint(taint) => taint.to_string(),
         };
-        assert_eq!(Mark::parse(&again), Ok(mark));
+        assert_eq!(LabelOrTaint::parse(&again), Ok(mark));
     });
 }

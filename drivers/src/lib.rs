@@ -4,6 +4,7 @@ pub mod clouds;
 pub mod clusters;
 pub mod exec;
 mod limits;
+mod pattern;
 pub mod process;
 mod wording;
 

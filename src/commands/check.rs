@@ -59,10 +59,12 @@ async fn connect(config: &Config) -> Result<()> {
                 slurm.check(config.settings.rules.limits.max_nodes).await.unwrap_or_else(|error| vec![error.message]);
             faults.into_iter().try_for_each(|fault| findings.add("slurm", Err(DriverError::new(fault))))?;
         }
-        if let Some(kubernetes) = &drivers.kubernetes {
-            let faults = kubernetes.check(&config.settings.owner).await.unwrap_or_else(|error| vec![error.message]);
-            faults.into_iter().try_for_each(|fault| findings.add("kubernetes", Err(DriverError::new(fault))))?;
-        }
+    }
+    if let Some(kubernetes) = &drivers.kubernetes {
+        // A server that cannot be reached has been reported already.
+        let faults =
+            kubernetes.check().await.unwrap_or_else(|error| Vec::from_iter(identity.is_ok().then_some(error.message)));
+        faults.into_iter().try_for_each(|fault| findings.add("kubernetes", Err(DriverError::new(fault))))?;
     }
     for (index, (cloud, terms)) in drivers.clouds.iter().zip(&config.settings.rules.clouds).enumerate() {
         let source = format!("cloud:{}", terms.name);

@@ -39,6 +39,10 @@ pub(super) fn providers(config: &Config) -> Result<Providers> {
     providers.collect()
 }
 
+fn zones(config: &Config) -> Vec<Vec<Name>> {
+    config.settings.clouds.iter().map(|cloud| cloud.zones.clone()).collect()
+}
+
 /// The drivers whose nodes and jobs live on this machine, and so have to be ended.
 #[derive(Clone, Default)]
 pub(super) struct Embedded {
@@ -83,7 +87,12 @@ impl Drivers {
                 slurm.insert(Rc::new(SlurmCluster::new(settings, &config.settings.rules.sizes))).clone()
             }
             ClusterDriver::Kubernetes(settings) => {
-                let cluster = KubernetesCluster::new(settings, &config.settings.owner, &config.settings.rules.sizes);
+                let cluster = KubernetesCluster::new(
+                    *settings,
+                    &config.settings.owner,
+                    &config.settings.rules.sizes,
+                    &zones(config),
+                );
                 kubernetes.insert(Rc::new(cluster)).clone()
             }
             ClusterDriver::Exec(script) => Rc::new(ExecCluster::new(script)),
@@ -105,7 +114,7 @@ impl Drivers {
             slurm.set_sizes(&config.settings.rules.sizes);
         }
         if let Some(kubernetes) = &self.kubernetes {
-            kubernetes.set_sizes(&config.settings.rules.sizes);
+            kubernetes.set_sizes(&config.settings.rules.sizes, &zones(config));
         }
         for (&index, cloud) in &self.exec_clouds {
             if let CloudDriver::Exec { user_data, .. } = &config.clouds[index] {

@@ -182,7 +182,7 @@ impl Service {
         self.server.spawn(systemd::tell_phases(handle.snapshots()));
         if let Some(cluster) = self.drivers.kubernetes.clone().filter(|_| !self.config.settings.dry_run) {
             let snapshots = handle.snapshots();
-            tokio::task::spawn_local(async move { cluster.tell_reasons(snapshots).await });
+            tokio::task::spawn_local(async move { cluster.follow(snapshots).await });
         }
         second_signal
     }

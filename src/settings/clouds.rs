@@ -80,7 +80,9 @@ pub(super) fn sizes(
         if let ClusterDriver::Kubernetes(kubernetes) = cluster {
             for size in &mut sizes {
                 let refusal = |why, name| Problem::new(&key, format_args!("size `{name}`: {why}"));
-                kubernetes.mark(size, &cloud.name).map_err(|why| refusal(why, size.name.clone()))?;
+                kubernetes
+                    .add_labels_and_taints(size, &cloud.name, owner)
+                    .map_err(|why| refusal(why, size.name.clone()))?;
             }
         }
         if let CloudDriver::Exec { user_data, .. } = driver {
@@ -92,6 +94,11 @@ pub(super) fn sizes(
         }
         all.extend(sizes.into_iter().map(|size| Size { cloud: index, ..size }));
         require(all.len() <= MAX_SIZES, key, format_args!("all clouds together may have at most {MAX_SIZES} sizes"))?;
+    }
+    if let ClusterDriver::Kubernetes(kubernetes) = cluster {
+        let names: Vec<_> = all.iter().map(|size| (&*clouds[size.cloud].name, size)).collect();
+        let zones: Vec<_> = clouds.iter().zip(drivers).flat_map(|cloud| settings(cloud).zones).collect();
+        kubernetes.validate_names(&names, &zones).map_err(|(key, why)| Problem::new(format!("cluster.{key}"), why))?;
     }
     Ok(all)
 }

@@ -9,7 +9,7 @@ use nodetide_drivers::clouds::azure::AzureSettings;
 use nodetide_drivers::clouds::ec2::Ec2Settings;
 use nodetide_drivers::clouds::gce::GceSettings;
 use nodetide_drivers::clouds::openstack::OpenStackSettings;
-use nodetide_drivers::clusters::kubernetes::{KubernetesSettings, marks_as_features};
+use nodetide_drivers::clusters::kubernetes::KubernetesSettings;
 use nodetide_drivers::clusters::slurm::SlurmSettings;
 use nodetide_drivers::exec::ExecSettings;
 use nodetide_local::{LocalCloudSettings, LocalQueueSettings};
@@ -32,7 +32,7 @@ const LEASE_DURATIONS: RangeInclusive<Duration> = Duration::from_secs(1)..=Durat
 pub enum ClusterDriver {
     Local(LocalQueueSettings),
     Slurm(SlurmSettings),
-    Kubernetes(KubernetesSettings),
+    Kubernetes(Box<KubernetesSettings>),
     Exec(ExecSettings),
 }
 
@@ -51,7 +51,7 @@ pub fn cluster(document: &Document<'_>, table: Table, folder: &Path) -> Result<(
     let driver = match table.driver {
         ClusterKind::Local => ClusterDriver::Local(keys.finish()?),
         ClusterKind::Exec => ClusterDriver::Exec(exec(keys.finish()?, folder)),
-        ClusterKind::Kubernetes => ClusterDriver::Kubernetes(kubernetes(keys.finish()?, table.spot, folder)?),
+        ClusterKind::Kubernetes => ClusterDriver::Kubernetes(kubernetes(keys.finish()?, table.spot, folder)?.into()),
         ClusterKind::Slurm => {
             let slurm: SlurmSettings = keys.finish()?;
             let by_partition =
@@ -66,8 +66,7 @@ pub fn cluster(document: &Document<'_>, table: Table, folder: &Path) -> Result<(
 
 fn kubernetes(settings: KubernetesSettings, all_take_spot: bool, folder: &Path) -> Result<KubernetesSettings, Problem> {
     require(LEASE_DURATIONS.contains(&settings.lease_duration), "cluster.lease_duration", "must be from 1s to 1h")?;
-    marks_as_features(&settings.labels, &settings.taints)
-        .map_err(|(key, why)| Problem::new(format!("cluster.{key}"), why))?;
+    settings.validate().map_err(|(key, why)| Problem::new(format!("cluster.{key}"), why))?;
     Ok(KubernetesSettings { kubeconfig: settings.kubeconfig.map(|file| folder.join(file)), all_take_spot, ..settings })
 }
 

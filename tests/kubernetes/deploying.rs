@@ -10,8 +10,8 @@ use nodetide::settings::Config;
 use nodetide_pool::user_data::Template;
 use reqwest::Method;
 use rustix::process::{Pid, kill_process};
-use serde_json::json;
-use tempfile::TempDir;
+use serde_json::{Value, json};
+use tempfile::{NamedTempFile, TempDir};
 
 use crate::lab::{Lab, installed, project, tool};
 use crate::support::{Daemon, Signal, assert_has, fails, nodetide, succeeds, wait_for, wait_until};
@@ -22,16 +22,23 @@ fn write_script(path: &Path, body: &str) {
     succeeds(Command::new("sh").args(["-c", write]).arg(path).arg(body));
 }
 
-/// Runs the boot script for the example's GPU size, and returns what `kubeadm` printed.
-fn boot_with(kubeadm: &str) -> String {
-    let (folder, config) = (TempDir::new().unwrap(), Config::load(Some(&project("config/kubernetes.toml"))).unwrap());
+/// For the example's GPU size.
+fn boot_script() -> String {
+    let config = Config::load(Some(&project("config/kubernetes.toml"))).unwrap();
     let template = Template::parse(include_str!("../../deploy/kubernetes/boot.sh")).unwrap();
     let mut size = config.settings.rules.sizes[2].clone();
     size.features.push("ssd".into());
+    template.render("batch-x-0", &size, Some("az2")).unwrap()
+}
+
+/// Runs the boot script, and returns what `kubeadm` printed.
+fn boot_with(kubeadm: &str) -> String {
+    let folder = TempDir::new().unwrap();
     write_script(&folder.path().join("nodetide-join-config"), "true");
+    write_script(&folder.path().join("nodetide-provider-id"), "echo openstack:///5e1f");
     write_script(&folder.path().join("kubeadm"), kubeadm);
     let path = format!("{}:/usr/bin:/bin", folder.path().display());
-    succeeds(Command::new("sh").arg("-c").arg(template.render("batch-x-0", &size, None).unwrap()).env("PATH", path))
+    succeeds(Command::new("sh").arg("-c").arg(boot_script()).env("PATH", path))
 }
 
 fn children(parent: u32) -> Vec<u32> {
@@ -46,7 +53,8 @@ fn the_boot_script_registers_the_sizes_labels_and_taints() {
         &[
             "name: 'batch-x-0'",
             "taints: [{key: 'nodetide', value: 'batch', effect: NoSchedule}, {key: 'nvidia.com/gpu', value: '', effect:",
-            "nodetide/cloud=main,nodetide/size=g5.xlarge,pool=batch,ssd=true'",
+            "nodetide/cloud=main,nodetide/pool=batch,nodetide/size=g1.large,pool=batch,ssd=true,nodetide/zone=az2'",
+            "{name: cloud-provider, value: external}, {name: provider-id, value: 'openstack:///5e1f'}",
         ],
     );
 }
@@ -57,7 +65,15 @@ fn a_label_or_taint_that_kubernetes_would_refuse_is_refused_with_its_place() {
     for (from, to, message) in [
         ("pool = \"batch\"", "pool = \"a b\"", "cluster.labels"),
         ("nvidia.com/gpu:NoSchedule", "nvidia.com/gpu", "size[2].taints: expected KEY=VALUE:EFFECT"),
-        ("labels = { disk = \"nvme\" }", "features = [\"a+b\"]", "size `m6id.4xlarge`"),
+        ("labels = { disk = \"nvme\" }", "features = [\"a+b\"]", "size `d1.4xlarge`"),
+        (
+            "[[cloud]]",
+            "[[cluster.override]]\nsizes = ['p4*']\n[[cloud]]",
+            "cluster.override[0].sizes: no size matches \"p4*\"",
+        ),
+        ("[[cloud]]", "[[cluster.override]]\nresources = { efa = 1 }\n[[cloud]]", "`efa` is no extended resource"),
+        ("[[cloud]]", "[[cluster.override]]\nreserved = { cpu = 'a lot' }\n[[cloud]]", "\"a lot\" is not a quantity"),
+        ("[[cloud]]", "zone_labels = { az4 = 'd' }\n[[cloud]]", "cluster.zone_labels: no cloud has the zone"),
     ] {
         let label = project("config/kubernetes.toml").display().to_string();
         assert_has(&format!("{:#}", Config::parse(&label, &example.replace(from, to)).err().unwrap()), &[message]);
@@ -128,9 +144,19 @@ fn the_image_runs_the_demo_as_its_own_user_and_knows_its_health() {
 }
 
 #[test]
-#[ignore = "needs kubeadm"]
-fn kubeadm_accepts_what_the_boot_script_writes() {
-    assert_has(&boot_with(&format!(r#"{} config validate --config "$3""#, tool("kubeadm").display())), &["ok"]);
+#[ignore = "needs root, kubeadm, a kubelet and containerd"]
+fn a_real_kubelet_joins_through_the_boot_script() {
+    let script = NamedTempFile::new().unwrap();
+    fs::write(&script, boot_script()).unwrap();
+    let nodes = succeeds(Command::new(project("tests/kubernetes/kubelet.sh")).arg(installed("bin")).arg(script.path()));
+    let node = serde_json::from_str::<Value>(&nodes).unwrap()["items"][0].take();
+    let (labels, spec) = (&node["metadata"]["labels"], &node["spec"]);
+    assert_eq!(
+        [&node["metadata"]["name"], &labels["nodetide/size"], &labels["nodetide/zone"], &spec["providerID"]],
+        ["batch-x-0", "g1.large", "az2", "lab:///i-0123"]
+    );
+    let taints: Vec<_> = spec["taints"].as_array().unwrap().iter().map(|taint| &taint["key"]).collect();
+    assert_eq!(taints, ["nodetide", "nvidia.com/gpu", "node.cloudprovider.kubernetes.io/uninitialized"]);
 }
 
 #[test]
@@ -155,6 +181,11 @@ fn the_chart_is_clean_and_its_pod_meets_the_restricted_standard() {
         helm
     };
     succeeds(helm("lint", "serviceMonitor.enabled=true,tokenSecret=reader").arg("--strict"));
+    let for_eks = "--set-file=config=deploy/kubernetes/eks/nodetide.toml,files.user-data\\.txt=deploy/kubernetes/eks/user-data.txt";
+    let rendered =
+        succeeds(helm("template", "replicas=1").args([for_eks, "--values=deploy/kubernetes/eks/values.yaml"]));
+    assert_has(&rendered, &["storageClassName", "--node-labels={{labels}}", "nodetide-batch"]);
+    assert!(!rendered.contains("resources: [pods], verbs: [patch]"), "only a scheduling gate needs that");
     assert_has(&fails(&mut helm("template", "replicas=2")), &["ReadWriteMany"]);
 
     let template = lab.api.get("/apis/apps/v1/namespaces/ops/deployments/nodetide")["spec"]["template"].take();

@@ -21,19 +21,18 @@ fn stand_by(lab: &Lab, overrides: &[&str]) -> Daemon {
 fn an_api_server_restart_loses_and_duplicates_nothing() {
     let mut lab = Lab::new();
     let mut daemon = lab.start(&[SHORT_LEASE, "POLLING__MAX_BACKOFF=1s"]);
-    lab.api.submit(pods("running", 2, "16"));
+    lab.api.submit(pods("running", 2, "15"));
     lab.wait_for_bound(2);
     lab.cloud.books().is_slow = true;
-    lab.api.submit(pods("waiting", 2, "16"));
+    lab.api.submit(pods("waiting", 2, "15"));
     wait_until("two more creates", || lab.cloud.bought().len() == 4);
 
     lab.tell_api_server("stop");
     lab.cloud.books().is_slow = false;
     daemon.wait_for_log("cannot renew the Lease");
     lab.tell_api_server("start");
-    lab.api.submit(pods("later", 1, "16"));
+    lab.api.submit(pods("later", 1, "15"));
     lab.api.finish(&lab.wait_for_bound(5));
-    lab.let_idle_nodes_go(&daemon);
     lab.wait_for_empty_pool();
     assert_eq!((lab.cloud.bought().len(), daemon.is_running()), (5, true));
 }
@@ -48,19 +47,18 @@ fn a_rolling_update_hands_over_and_buys_nothing_twice() {
     // Nobody else listens on the control plane's own loopback address.
     let mut address: SocketAddr = lab.api.url["https://".len()..].parse().unwrap();
     address.set_port(address.port() + 1);
-    let new = stand_by(&lab, &[SHORT_LEASE, &format!("HTTP__LISTEN={address}")]);
+    let _new = stand_by(&lab, &[SHORT_LEASE, &format!("HTTP__LISTEN={address}")]);
     let probe = |path| request(address, &format!("GET {path}"), &["Host: localhost"]).0;
     assert_eq!([probe("/healthz"), probe("/readyz")], [200, 503]);
     assert!(stand_by(&lab, &[]).end_with(Signal::TERM).success());
 
-    lab.api.submit(pods("before", 3, "16"));
+    lab.api.submit(pods("before", 3, "15"));
     wait_until("three creates", || lab.cloud.bought().len() == 3);
     assert!(old.end_with(Signal::TERM).success());
-    lab.api.submit(pods("after", 1, "16"));
+    lab.api.submit(pods("after", 1, "15"));
     wait_until("the successor's create", || lab.cloud.bought().len() >= 4);
     lab.cloud.books().is_slow = false;
     lab.api.finish(&lab.wait_for_bound(4));
-    lab.let_idle_nodes_go(&new);
     lab.wait_for_empty_pool();
     assert_eq!(lab.cloud.bought().len(), 4);
 }
@@ -71,12 +69,12 @@ fn a_holder_that_froze_does_nothing_more_once_another_has_taken_over() {
     let lab = Lab::new();
     let mut old = lab.start(&[SHORT_LEASE]);
     let new = stand_by(&lab, &[SHORT_LEASE, "STATE_DIR=elsewhere"]);
-    lab.api.submit(pods("before", 1, "16"));
+    lab.api.submit(pods("before", 1, "15"));
     lab.wait_for_bound(1);
 
     old.signal(Signal::STOP);
     lab.cloud.books().is_slow = true;
-    lab.api.submit(pods("meanwhile", 2, "16"));
+    lab.api.submit(pods("meanwhile", 2, "15"));
     wait_until("the successor's creates", || lab.cloud.bought().len() == 3);
     assert!(new.log().contains("another state folder"));
     assert_eq!(old.end_with(Signal::CONT).code(), Some(1));
@@ -84,7 +82,6 @@ fn a_holder_that_froze_does_nothing_more_once_another_has_taken_over() {
 
     lab.cloud.books().is_slow = false;
     lab.api.finish(&lab.wait_for_bound(3));
-    lab.let_idle_nodes_go(&new);
     lab.wait_for_empty_pool();
     let transitions = lab.api.get(&format!("{LEASES}/nodetide-lab"))["spec"]["leaseTransitions"].take();
     assert_eq!((lab.cloud.bought().len(), transitions), (3, json!(1)));

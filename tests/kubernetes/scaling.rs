@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
-use crate::lab::api::{NODES, PODS, name, pod, pods};
-use crate::lab::{DAEMON_SETS, JOBS, Lab};
+use crate::lab::api::{NODES, name, pod, pods};
+use crate::lab::{DAEMON_SETS, Lab, cloud};
 use crate::support::{assert_has, succeeds, wait_for, wait_until};
 
 fn gpu_pod(name: &str, gpus: &str) -> Value {
@@ -63,7 +63,6 @@ fn a_thousand_mixed_pods_all_run_under_the_caps_and_the_pool_returns_to_zero() {
         lab.api.finish(&running);
         finished.extend(running.iter().map(|pod| name(pod).to_owned()));
     }
-    lab.let_idle_nodes_go(&daemon);
     lab.wait_for_empty_pool();
     let books = lab.cloud.books();
     assert!((5..=14).contains(&books.most_nodes), "{} nodes", books.most_nodes);
@@ -76,13 +75,13 @@ fn a_thousand_mixed_pods_all_run_under_the_caps_and_the_pool_returns_to_zero() {
 fn running_and_booting_nodes_both_count_against_the_cap() {
     let lab = Lab::new();
     let _daemon = lab.start(&["LIMITS__MAX_NODES=3"]);
-    lab.api.submit(pods("first", 2, "16"));
+    lab.api.submit(pods("first", 2, "15"));
     lab.wait_for_bound(2);
     lab.cloud.books().is_slow = true;
     // One by one, so that the last is the youngest.
-    pods("second", 3, "16").for_each(|pod| lab.api.submit([pod]));
+    pods("second", 3, "15").for_each(|pod| lab.api.submit([pod]));
     lab.wait_for_event("second-2", "max_nodes = 3");
-    lab.api.submit(pods("third", 1, "16"));
+    lab.api.submit(pods("third", 1, "15"));
     lab.wait_for_event("third-0", "max_nodes = 3");
     assert_eq!(lab.cloud.bought().len(), 3);
 }
@@ -111,7 +110,7 @@ fn daemon_sets_and_runtime_overhead_take_room() {
 fn a_pod_that_fits_only_on_paper_gets_one_node_and_then_a_reason() {
     let lab = Lab::new();
     lab.cloud.books().allocatable.insert("ephemeral-storage", "9Gi");
-    let _daemon = lab.start(&["SCALING__IDLE_TIMEOUT=300ms"]);
+    let _daemon = lab.start(&[]);
     lab.api.submit([pod("hoarder", json!({ "cpu": "1", "ephemeral-storage": "10Gi" }))]);
     lab.wait_for_event("hoarder", "no size offers 1 CPU, 0 MiB, 10240 MiB of scratch");
     lab.wait_for_empty_pool();
@@ -151,23 +150,14 @@ fn pods_that_shun_each_other_get_a_node_each_at_once_and_a_later_one_too() {
 
 #[test]
 #[ignore = "needs a Kubernetes control plane"]
-fn an_all_or_nothing_job_gets_all_its_nodes_or_none() {
+fn pods_of_whole_cpus_waste_no_node_on_a_cluster_that_takes_our_names() {
     let lab = Lab::new();
-    let _daemon = lab.start(&["LIMITS__MAX_NODES=3"]);
-    let submit = |name: &str, pods: u32| {
-        let template = json!({ "spec": pod("", json!({ "cpu": "4" }))["spec"] });
-        let spec =
-            json!({ "completionMode": "Indexed", "parallelism": pods, "completions": pods, "template": template });
-        let metadata = json!({ "name": name, "labels": { "nodetide/all-or-nothing": "true" } });
-        lab.api.create(JOBS, &json!({ "metadata": metadata, "spec": spec }));
-    };
-    submit("too-wide", 13);
-    lab.wait_for_event("too-wide", "max_nodes = 3 does not allow");
-    assert_eq!(lab.cloud.bought().len(), 0);
-    let jobs_pods = lab.api.list(PODS);
-    lab.api.patch(&format!("{JOBS}/too-wide"), &json!({ "spec": { "parallelism": 10 } }));
-    lab.wait_for_bound(10);
-    assert_eq!((jobs_pods.len(), lab.cloud.bought().len()), (13, 3));
+    lab.cloud.books().takes_our_names = true;
+    let _daemon = lab.start(&[]);
+    lab.api.submit(pods("whole", 6, "2"));
+    lab.api.finish(&lab.wait_for_bound(6));
+    lab.wait_for_empty_pool();
+    assert_eq!(lab.cloud.bought(), ["large"]);
 }
 
 #[test]
@@ -175,15 +165,14 @@ fn an_all_or_nothing_job_gets_all_its_nodes_or_none() {
 fn pods_that_no_node_would_help_get_a_reason_and_no_node() {
     let lab = Lab::new();
     let _daemon = lab.start(&[]);
-    let order = json!({ "name": "foreign", "cpus": 1, "memory_mib": 1024, "gpus": 0, "features": [] });
-    lab.api.create(NODES, &crate::lab::cloud::node(&order, &Default::default()));
+    lab.api.create(NODES, &cloud::plain_node("foreign", 1));
     let claim = json!([{ "name": "data", "persistentVolumeClaim": { "claimName": "missing" } }]);
     let spread =
-        json!([{ "maxSkew": 1, "topologyKey": "zone", "whenUnsatisfiable": "DoNotSchedule", "labelSelector": {} }]);
+        json!([{ "maxSkew": 1, "topologyKey": "rack", "whenUnsatisfiable": "DoNotSchedule", "labelSelector": {} }]);
     let cases = [
         ("service", "tolerations", json!([]), "does not tolerate the taint nodetide=batch:NoSchedule"),
         ("claimant", "volumes", claim, "volume claim"),
-        ("spread", "topologySpreadConstraints", spread, "does not model topology spread"),
+        ("spread", "topologySpreadConstraints", spread, "topology spread by rack"),
         ("gated", "schedulingGates", json!([{ "name": "quota" }]), "scheduling gate"),
     ];
     for (name, key, value, reason) in cases {

@@ -16,7 +16,7 @@ replicas: 1
 persistence:
   enabled: true  # without it, spend and history end with the pod
   existingClaim: ""
-  storageClass: ""
+  storageClass: ""  # default: the cluster's, which a new EKS cluster does not have
   accessMode: ReadWriteOnce
   size: 1Gi
 
@@ -30,7 +30,7 @@ secretFiles: []  # names of Secrets, each mounted at /etc/nodetide-secrets/NAME
 
 serviceAccount:
   annotations: {}
-podLabels: {}
+podLabels: {}  # AKS workload identity needs azure.workload.identity/use: "true"
 podAnnotations: {}
 
 serviceMonitor:

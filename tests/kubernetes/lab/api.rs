@@ -11,6 +11,14 @@ use tokio::runtime;
 
 pub const PODS: &str = "/api/v1/namespaces/default/pods";
 pub const NODES: &str = "/api/v1/nodes";
+pub const POD_TEMPLATES: &str = "/api/v1/namespaces/default/podtemplates";
+pub const CLAIMS: &str = "/api/v1/namespaces/default/persistentvolumeclaims";
+pub const VOLUMES: &str = "/api/v1/persistentvolumes";
+pub const STORAGE_CLASSES: &str = "/apis/storage.k8s.io/v1/storageclasses";
+pub const CSI_NODES: &str = "/apis/storage.k8s.io/v1/csinodes";
+pub const DEVICE_CLAIMS: &str = "/apis/resource.k8s.io/v1/namespaces/default/resourceclaims";
+pub const DEVICE_CLASSES: &str = "/apis/resource.k8s.io/v1/deviceclasses";
+pub const SLICES: &str = "/apis/resource.k8s.io/v1/resourceslices";
 pub const UNFINISHED: &str = "fieldSelector=status.phase!=Succeeded";
 
 pub static RUNTIME: LazyLock<runtime::Handle> = LazyLock::new(|| {
@@ -89,6 +97,32 @@ impl Api {
     pub fn finish(&self, pods: &[Value]) {
         let done = |pod| (format!("{PODS}/{}/status", name(pod)), json!({ "status": { "phase": "Succeeded" } }));
         self.call_all(&Method::PATCH, pods.iter().map(done));
+    }
+
+    pub fn delete_pod(&self, name: &str) {
+        self.call(Method::DELETE, &format!("{PODS}/{name}"), &json!({ "gracePeriodSeconds": 0 }));
+    }
+
+    /// Starts the pods that have been bound, and ends those that are terminating. Some may have gone meanwhile.
+    pub fn play_kubelets(&self) {
+        let ready = json!([{ "type": "Ready", "status": "True" }]);
+        let started =
+            json!({ "status": { "phase": "Running", "startTime": jiff::Timestamp::now(), "conditions": ready } });
+        for pod in self.bound() {
+            let path = format!("{PODS}/{}", name(&pod));
+            if pod["metadata"]["deletionTimestamp"].is_string() {
+                _ = RUNTIME.block_on(self.try_call(Method::DELETE, &path, &json!({ "gracePeriodSeconds": 0 })));
+            } else if pod["status"]["phase"] == "Pending" {
+                _ = RUNTIME.block_on(self.try_call(Method::PATCH, &format!("{path}/status"), &started));
+            }
+        }
+    }
+
+    pub fn cordon_as_a_person(&self, node: &str, is_cordoned: bool) {
+        self.patch(
+            &format!("{NODES}/{node}?fieldManager=kubectl"),
+            &json!({ "spec": { "unschedulable": is_cordoned } }),
+        );
     }
 
     /// The messages of our events about an object.

@@ -1,4 +1,4 @@
-//! An exec cloud whose instances are only Node objects. It keeps watch on the promises.
+//! An exec cloud whose instances are only Node objects, named as EKS names them. It keeps watch on the promises.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -8,10 +8,16 @@ use axum::extract::{Path, State};
 use reqwest::Method;
 use serde_json::{Value, json};
 
-use super::api::{Api, NODES, RUNTIME, UNFINISHED};
+use super::api::{Api, CSI_NODES, NODES, RUNTIME, SLICES, UNFINISHED};
+
+pub const ZONE: &str = "topology.kubernetes.io/zone";
+/// What the instances boot with. Like nodeadm's, it cannot name the node.
+pub const USER_DATA: &str = "{{labels}} {{taints}}";
+const BOOT: Duration = Duration::from_millis(500);
 
 #[derive(Default)]
 pub struct Books {
+    /// By the name of their Node.
     pub instances: BTreeMap<String, Value>,
     /// Every node ever ordered, and when.
     pub orders: Vec<(Value, Instant)>,
@@ -19,10 +25,19 @@ pub struct Books {
     pub highest_price: f64,
     /// Pods that were on a node when it was destroyed.
     pub killed: Vec<String>,
+    /// Nodes on which a pod could still have landed when they were destroyed.
+    pub destroyed_while_registered: Vec<String>,
     /// While this is set, instances boot without end.
     pub is_slow: bool,
+    /// Nodes have the name that nodetide gave them, and no `providerID`, as on a kubeadm cluster without a cloud controller.
+    pub takes_our_names: bool,
+    /// Nodes have a `providerID` that says nothing of their instance.
+    pub hides_instances: bool,
     /// What nodes allocate in place of what their size says.
     pub allocatable: BTreeMap<&'static str, &'static str>,
+    pub attach_limit: Option<u32>,
+    /// GPUs are offered by a DRA driver.
+    pub uses_dra: bool,
 }
 
 #[derive(Clone)]
@@ -48,44 +63,108 @@ impl Cloud {
 
     /// The sizes of all nodes ever ordered.
     pub fn bought(&self) -> Vec<String> {
-        self.books().orders.iter().map(|(order, _)| order["size"].as_str().unwrap().to_owned()).collect()
+        self.ordered("size")
+    }
+
+    /// Their zones, sorted.
+    pub fn zones_bought(&self) -> Vec<String> {
+        let mut zones = self.ordered("zone");
+        zones.sort();
+        zones
+    }
+
+    fn ordered(&self, key: &str) -> Vec<String> {
+        self.books().orders.iter().map(|(order, _)| order[key].as_str().unwrap().to_owned()).collect()
     }
 
     fn create(&self, order: &Value, input: &Value) -> Value {
         let (mut books, name) = (self.books(), order["name"].as_str().unwrap());
-        if !books.instances.contains_key(name) {
+        let known = books.orders.iter().position(|(known, _)| known["name"] == name);
+        let number = known.unwrap_or(books.orders.len());
+        let id = format!("i-{number:08x}");
+        if known.is_none() {
+            let node_name =
+                if books.takes_our_names { name.to_owned() } else { format!("ip-10-0-0-{number}.internal") };
             let instance = json!({
-                "id": name, "name": name, "size": order["size"], "owner": input["owner"], "tags": input["tags"],
+                "id": id, "name": name, "size": order["size"], "owner": input["owner"], "tags": input["tags"],
                 "state": "running", "created": jiff::Timestamp::now(),
             });
-            books.instances.insert(name.to_owned(), instance);
+            books.instances.insert(node_name.clone(), instance);
             books.orders.push((order.clone(), Instant::now()));
             let price = |instance: &Value| instance["tags"]["nodetide-price"].as_str().unwrap().parse::<f64>().unwrap();
             books.highest_price = books.highest_price.max(books.instances.values().map(price).sum());
             books.most_nodes = books.most_nodes.max(books.instances.len());
-            RUNTIME.spawn(self.clone().boot(name.to_owned(), node(order, &books.allocatable)));
+            RUNTIME.spawn(self.clone().boot(node_name.clone(), books.registrations(&node_name, &id, order)));
         }
-        json!({ "name": name, "id": name })
+        json!({ "name": name, "id": id })
     }
 
-    async fn boot(self, name: String, node: Value) {
-        while self.books().instances.contains_key(&name) {
-            if !self.books().is_slow && self.api.request(Method::POST, NODES, &node).await.is_ok_and(is_registered) {
-                return;
+    async fn boot(self, name: String, objects: Vec<(&'static str, Value)>) {
+        tokio::time::sleep(BOOT).await;
+        for (path, object) in objects {
+            while self.books().instances.contains_key(&name) {
+                if !self.books().is_slow && self.api.request(Method::POST, path, &object).await.is_ok_and(is_registered)
+                {
+                    break;
+                }
+                tokio::time::sleep(Duration::from_millis(100)).await;
             }
-            tokio::time::sleep(Duration::from_millis(100)).await;
+        }
+        // A storage driver starts after the kubelet, and only that makes the scheduler retry pods past an attach limit.
+        if self.books().attach_limit.is_some() {
+            tokio::time::sleep(BOOT).await;
+            let driver = json!({ "name": "files.lab.invalid", "nodeID": name });
+            let path = format!("{CSI_NODES}/{name}");
+            if let Ok(mut object) = self.api.try_call(Method::GET, &path, &Value::Null).await {
+                object["spec"]["drivers"].as_array_mut().unwrap().push(driver);
+                _ = self.api.try_call(Method::PUT, &path, &object).await;
+            }
         }
     }
 
-    async fn destroy(&self, name: &str) {
+    async fn destroy(&self, id: &Value) {
+        let found =
+            self.books().instances.iter().find(|(_, instance)| instance["id"] == *id).map(|(name, _)| name.clone());
+        let Some(name) = found else { return };
         let path = format!("/api/v1/pods?{UNFINISHED},spec.nodeName={name}");
         let pods = self.api.try_call(Method::GET, &path, &Value::Null).await.unwrap_or_default();
+        let is_registered = self.api.try_call(Method::GET, &format!("{NODES}/{name}"), &Value::Null).await.is_ok();
         let work = pods["items"].as_array().into_iter().flatten().map(|pod| &pod["metadata"]);
         let work = work.filter(|pod| pod["ownerReferences"][0]["kind"] != "DaemonSet");
         let mut books = self.books();
-        if books.instances.remove(name).is_some() {
+        if books.instances.remove(&name).is_some() {
             books.killed.extend(work.map(|pod| pod["name"].to_string()));
+            books.destroyed_while_registered.extend(is_registered.then_some(name));
         }
+    }
+}
+
+impl Books {
+    /// What the agents on an instance would create, with the paths.
+    fn registrations(&self, name: &str, id: &str, order: &Value) -> Vec<(&'static str, Value)> {
+        let mut node = node(name, order);
+        if !self.takes_our_names {
+            let id = if self.hides_instances { "unknown" } else { id };
+            node["spec"]["providerID"] = json!(format!("lab:///{}/{id}", order["zone"].as_str().unwrap()));
+        }
+        let room = &mut node["status"]["allocatable"];
+        self.allocatable.iter().for_each(|(resource, amount)| room[resource] = json!(amount));
+        let mut objects = Vec::new();
+        if let Some(count) = self.attach_limit {
+            let driver = json!({ "name": "disks.lab.invalid", "nodeID": id, "allocatable": { "count": count } });
+            objects.push((CSI_NODES, json!({ "metadata": { "name": name }, "spec": { "drivers": [driver] } })));
+        }
+        if self.uses_dra {
+            room["nvidia.com/gpu"] = json!("0");
+            let devices: Vec<_> =
+                (0..order["gpus"].as_u64().unwrap()).map(|gpu| json!({ "name": format!("gpu-{gpu}") })).collect();
+            let pool = json!({ "name": name, "generation": 1, "resourceSliceCount": 1 });
+            let spec = json!({ "driver": "gpu.nvidia.com", "nodeName": name, "pool": pool, "devices": devices });
+            objects.push((SLICES, json!({ "metadata": { "name": name }, "spec": spec })));
+        }
+        node["status"]["capacity"] = node["status"]["allocatable"].clone();
+        objects.push((NODES, node));
+        objects
     }
 }
 
@@ -101,7 +180,7 @@ async fn answer(State(cloud): State<Cloud>, Path(verb): Path<String>, input: Str
         "create" => json!({ "results": each("nodes").map(|order| cloud.create(order, &input)).collect::<Vec<_>>() }),
         _ => {
             for instance in each("instances") {
-                cloud.destroy(instance["name"].as_str().unwrap()).await;
+                cloud.destroy(&instance["id"]).await;
             }
             json!({})
         }
@@ -109,28 +188,30 @@ async fn answer(State(cloud): State<Cloud>, Path(verb): Path<String>, input: Str
     .to_string()
 }
 
-/// As a kubelet started by the boot script would register.
-pub fn node(order: &Value, allocatable: &BTreeMap<&str, &str>) -> Value {
-    let mut labels = json!({ "kubernetes.io/hostname": order["name"], "kubernetes.io/os": "linux" });
-    let mut taints = Vec::new();
-    for feature in order["features"].as_array().unwrap() {
-        match feature.as_str().unwrap().split(['=', ':']).collect::<Vec<_>>()[..] {
-            [key, value, effect] => taints.push(json!({ "key": key, "value": value, "effect": effect })),
-            [key, value] => labels[key] = json!(value),
-            _ => panic!("the lab does not know the feature {feature}"),
-        }
-    }
-    let mut room = json!({
-        "cpu": order["cpus"].to_string(),
+/// A node that no cloud of ours made, in the first zone.
+pub fn plain_node(name: &str, cpus: u32) -> Value {
+    node(name, &json!({ "cpus": cpus, "memory_mib": 4096, "gpus": 0, "zone": "a", "user_data": " " }))
+}
+
+/// As a kubelet would register, given the user data's two flags. It keeps some CPU back, as a managed cluster's does.
+pub fn node(name: &str, order: &Value) -> Value {
+    let (label_flag, taint_flag) = order["user_data"].as_str().unwrap().split_once(' ').unwrap();
+    let mut labels = json!({ "kubernetes.io/hostname": name, "kubernetes.io/os": "linux", ZONE: order["zone"] });
+    label_flag.split(',').filter_map(|label| label.split_once('=')).for_each(|(key, value)| labels[key] = json!(value));
+    let taints = taint_flag.split(',').filter_map(|taint| taint.split_once(':')).map(|(pair, effect)| {
+        let (key, value) = pair.split_once('=').unwrap_or((pair, ""));
+        json!({ "key": key, "value": value, "effect": effect })
+    });
+    let room = json!({
+        "cpu": format!("{}m", order["cpus"].as_u64().unwrap() * 1000 - 70),
         "memory": format!("{}Mi", order["memory_mib"]),
         "nvidia.com/gpu": order["gpus"].to_string(),
         "ephemeral-storage": "30Gi",
         "pods": "110",
     });
-    allocatable.iter().for_each(|(resource, amount)| room[resource] = json!(amount));
     json!({
-        "metadata": { "name": order["name"], "labels": labels },
-        "spec": { "taints": taints },
+        "metadata": { "name": name, "labels": labels },
+        "spec": { "taints": taints.collect::<Vec<_>>() },
         "status": { "capacity": room, "allocatable": room, "conditions": [{ "type": "Ready", "status": "True" }] },
     })
 }

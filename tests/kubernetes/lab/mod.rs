@@ -13,29 +13,40 @@ use reqwest::Method;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use crate::support::{Daemon, Signal, nodetide, succeeds, wait_for, wait_until};
-use api::{Api, NODES, PODS, name};
+use crate::support::{Daemon, nodetide, succeeds, wait_for, wait_until};
+use api::*;
 use cloud::Cloud;
 
 pub const JOBS: &str = "/apis/batch/v1/namespaces/default/jobs";
 pub const DAEMON_SETS: &str = "/apis/apps/v1/namespaces/default/daemonsets";
 pub const BUDGETS: &str = "/apis/policy/v1/namespaces/default/poddisruptionbudgets";
 pub const LEASES: &str = "/apis/coordination.k8s.io/v1/namespaces/ops/leases";
+pub const REPLICA_SETS: &str = "/apis/apps/v1/namespaces/default/replicasets";
+pub const REQUESTS: &str = "/apis/autoscaling.x-k8s.io/v1/namespaces/default/provisioningrequests";
+pub const VOLCANO_GROUPS: &str = "/apis/scheduling.volcano.sh/v1beta1/namespaces/default/podgroups";
+pub const JOB_SETS: &str = "/apis/jobset.x-k8s.io/v1alpha2/namespaces/default/jobsets";
+pub const PYTORCH_JOBS: &str = "/apis/kubeflow.org/v1/namespaces/default/pytorchjobs";
+const CUSTOM_KINDS: [(&str, &str); 4] = [
+    (REQUESTS, "ProvisioningRequest"),
+    (VOLCANO_GROUPS, "PodGroup"),
+    (JOB_SETS, "JobSet"),
+    (PYTORCH_JOBS, "PyTorchJob"),
+];
 
-/// No node goes until a test says so: one that went while the scheduler took its time would be bought again.
+/// The sizing policy is the default one.
 const CONFIG: &str = r#"name = "lab"
 [limits]
 max_nodes = 10
 max_total_price = 100.0
-[scaling]
-idle_timeout = "1h"
-stall_timeout = "1h"
 [cluster]
 driver = "kubernetes"
+scheduling_gate = "nodetide/gang"
 [[cloud]]
 name = "fake"
 driver = "exec"
 command = COMMAND
+zones = ["a", "b", "c"]
+user_data = "user-data"
 listing_lag = "2s"
 billing_minimum = "0s"
 size = [
@@ -83,8 +94,20 @@ impl Servers {
         script.arg(installed("bin")).arg(&folder).env_clear().env("PATH", std::env::var_os("PATH").unwrap());
         let mut script = script.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
         let servers = Self { api: Api::new(read_line(&mut script), &folder), script, folder };
+        CUSTOM_KINDS.into_iter().for_each(|(path, kind)| servers.define(path, kind));
         servers.install_chart();
         servers
+    }
+
+    /// With the real names, and no schema.
+    fn define(&self, path: &str, kind: &str) {
+        let [_, _, group, version, .., plural] = path.split('/').collect::<Vec<_>>()[..] else { panic!("{path}") };
+        let schema = json!({ "openAPIV3Schema": { "type": "object", "x-kubernetes-preserve-unknown-fields": true } });
+        let version = json!({ "name": version, "served": true, "storage": true, "schema": schema, "subresources": { "status": {} } });
+        let spec = json!({ "group": group, "scope": "Namespaced", "names": { "plural": plural, "kind": kind }, "versions": [version] });
+        let definition = json!({ "metadata": { "name": format!("{plural}.{group}") }, "spec": spec });
+        self.api.create("/apis/apiextensions.k8s.io/v1/customresourcedefinitions", &definition);
+        wait_until(path, || RUNTIME.block_on(self.api.try_call(Method::GET, path, &Value::Null)).is_ok());
     }
 
     fn helm(&self, arguments: &[&str]) -> Command {
@@ -112,7 +135,11 @@ impl Servers {
 
     fn empty(&self) {
         let at_once = json!({ "gracePeriodSeconds": 0, "propagationPolicy": "Background" });
-        for path in [JOBS, DAEMON_SETS, BUDGETS, NODES, LEASES, "/api/v1/namespaces/default/events"] {
+        let workloads = [JOBS, DAEMON_SETS, REPLICA_SETS, POD_TEMPLATES, BUDGETS]
+            .into_iter()
+            .chain(CUSTOM_KINDS.map(|(path, _)| path));
+        let claimed = [CLAIMS, VOLUMES, STORAGE_CLASSES, CSI_NODES, DEVICE_CLAIMS, DEVICE_CLASSES, SLICES];
+        for path in workloads.chain(claimed).chain([NODES, LEASES, "/api/v1/namespaces/default/events"]) {
             self.api.call(Method::DELETE, path, &at_once);
         }
         wait_until("the last test's pods to go", || {
@@ -136,6 +163,7 @@ impl Lab {
         servers.empty();
         let (folder, (cloud, command)) = (TempDir::new().unwrap(), Cloud::start(servers.api.clone()));
         fs::write(folder.path().join("nodetide.toml"), CONFIG.replace("COMMAND", &command)).unwrap();
+        fs::write(folder.path().join("user-data"), cloud::USER_DATA).unwrap();
         Self { api: servers.api.clone(), cloud, folder, servers }
     }
 
@@ -156,11 +184,14 @@ impl Lab {
         Daemon::start(&mut self.command("run", overrides))
     }
 
-    pub fn let_idle_nodes_go(&self, daemon: &Daemon) {
+    /// A file beside the config, or the config itself.
+    pub fn write(&self, name: &str, text: &str) {
+        fs::write(self.folder.path().join(name), text).unwrap();
+    }
+
+    pub fn add_config(&self, tables: &str) {
         let file = self.folder.path().join("nodetide.toml");
-        fs::write(&file, fs::read_to_string(&file).unwrap().replacen("1h", "300ms", 1)).unwrap();
-        daemon.signal(Signal::HUP);
-        daemon.wait_for_log("reloaded the config");
+        fs::write(&file, fs::read_to_string(&file).unwrap() + tables).unwrap();
     }
 
     /// `stop` or `start`.
@@ -186,7 +217,8 @@ impl Lab {
     #[track_caller]
     pub fn wait_for_empty_pool(&self) {
         wait_until("the pool to be empty", || self.cloud.books().instances.is_empty() && self.node_names().is_empty());
-        assert_eq!(self.cloud.books().killed, [""; 0]);
+        let books = self.cloud.books();
+        assert_eq!([&books.killed[..], &books.destroyed_while_registered].concat(), [""; 0]);
     }
 }
 

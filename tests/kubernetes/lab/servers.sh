@@ -50,8 +50,9 @@ start_api() {
     spawn kube-apiserver --bind-address="$address" --secure-port=26443 --advertise-address="$address" \
         --tls-cert-file=server.crt --tls-private-key-file=server.key --cert-dir=. --etcd-servers="$etcd" \
         --endpoint-reconciler-type=none --service-cluster-ip-range=10.96.0.0/24 \
-        --anonymous-auth=false --token-auth-file=tokens.csv --authorization-mode=RBAC \
-        --disable-admission-plugins=TaintNodesByCondition --service-account-issuer=https://lab.invalid \
+        --anonymous-auth=false --token-auth-file=tokens.csv --client-ca-file=ca.crt --authorization-mode=Node,RBAC \
+        --disable-admission-plugins=TaintNodesByCondition,StorageObjectInUseProtection \
+        --service-account-issuer=https://lab.invalid \
         --service-account-key-file=accounts.key --service-account-signing-key-file=accounts.key
     await "$api/readyz"
 }
@@ -61,7 +62,8 @@ start_controllers() {
     spawn kube-scheduler "${client[@]}"
     # No node lifecycle controller: without heartbeats it would mark every node unreachable.
     spawn kube-controller-manager "${client[@]}" --flex-volume-plugin-dir=flex \
-        --controllers=disruption-controller,serviceaccount-controller,job-controller,daemonset-controller
+        --cluster-signing-cert-file=ca.crt --cluster-signing-key-file=ca.key \
+        --controllers=disruption,serviceaccount,job,daemonset,replicaset,persistentvolume-binder,csrapproving,csrsigning
 }
 
 make_credentials 2>openssl.log

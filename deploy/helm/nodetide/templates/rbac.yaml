@@ -17,9 +17,27 @@ rules:
   - {apiGroups: [""], resources: [pods], verbs: [list, watch]}
   - {apiGroups: [apps], resources: [daemonsets], verbs: [list, watch]}
   - {apiGroups: [batch], resources: [jobs], verbs: [list, watch]}
-  # To cordon, and to delete the Node of an instance that has gone.
+  # For the zones of volumes, attach limits, and GPUs that pods claim.
+  - {apiGroups: [""], resources: [persistentvolumeclaims, persistentvolumes], verbs: [list, watch]}
+  - {apiGroups: [storage.k8s.io], resources: [storageclasses, csinodes], verbs: [list, watch]}
+  - {apiGroups: [resource.k8s.io], resources: [resourceclaims, resourceslices], verbs: [list, watch]}
+  # For gangs. None of these tools has to be installed.
+  - {apiGroups: [scheduling.volcano.sh, scheduling.x-k8s.io], resources: [podgroups], verbs: [list, watch]}
+  - {apiGroups: [jobset.x-k8s.io], resources: [jobsets], verbs: [list, watch]}
+  - apiGroups: [kubeflow.org]
+    resources: [pytorchjobs, tfjobs, xgboostjobs, paddlejobs, jaxjobs, mpijobs]
+    verbs: [list, watch]
+  # For Kueue.
+  - {apiGroups: [""], resources: [podtemplates], verbs: [list, watch]}
+  - {apiGroups: [autoscaling.x-k8s.io], resources: [provisioningrequests], verbs: [list, watch]}
+  - {apiGroups: [autoscaling.x-k8s.io], resources: [provisioningrequests/status], verbs: [patch]}
+  {{- if dig "cluster" "scheduling_gate" "" (.Values.config | fromToml) }}
+  # To lift the config's `scheduling_gate`.
+  - {apiGroups: [""], resources: [pods], verbs: [patch]}
+  {{- end }}
+  # To cordon a node, and to delete it before its instance is destroyed.
   - {apiGroups: [""], resources: [nodes], verbs: [get, list, watch, patch, delete]}
-  # For an operator's forced drain, and for pods whose node has gone.
+  # For services on a node that goes, an operator's forced drain, and pods whose node has gone.
   - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
   - {apiGroups: [""], resources: [events], verbs: [create]}
 ---

@@ -12,6 +12,7 @@ use super::fault::Fault;
 use super::node_settings::{NodeSettings, Reservation};
 use super::pass_through;
 use super::settings::{CommonSettings, Gibibytes};
+use crate::pattern::matches;
 
 /// A size with this feature brings its scratch along, so no disk is attached for it.
 pub const LOCAL_DISK_FEATURE: &str = "local-disk";
@@ -54,13 +55,6 @@ impl Sizes {
             Self::Matching(patterns) => patterns.iter().any(|it| matches(it, name) || matches(it, instance_type)),
         }
     }
-}
-
-fn matches(pattern: &str, text: &str) -> bool {
-    let Some((start, rest)) = pattern.split_once('*') else { return pattern == text };
-    let (middle, end) = rest.rsplit_once('*').unwrap_or(("", rest));
-    let inner = text.strip_prefix(start).and_then(|text| text.strip_suffix(end));
-    inner.and_then(|inner| middle.split('*').try_fold(inner, |left, part| Some(left.split_once(part)?.1))).is_some()
 }
 
 pub fn instance_type(size: &Size) -> &str {

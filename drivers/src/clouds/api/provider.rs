@@ -7,8 +7,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use nodetide_actors::CloudSettings;
 use nodetide_planner::{Money, Name, Size};
+use nodetide_pool::CloudSettings;
 use nodetide_pool::{Batch, Cloud, Created, DriverResult, Instance, InstanceRef};
 
 use super::{BadKey, Call, CatalogEntry, Fault, Finding, Gibibytes, Launch, NodeSettings, pass_through};

@@ -1,26 +1,28 @@
-//! The daemon's reasons, as events on pods, Jobs and nodes.
+//! The daemon's reasons, as events on pods, gangs and nodes.
 
 use std::hash::{BuildHasher, Hash};
 use std::mem::discriminant;
-use std::sync::Arc;
 use std::time::Duration;
 
 use http::Method;
 use jiff::Timestamp;
-use nodetide_actors::{NodeState, NodeView, Snapshot};
 use nodetide_planner::{JobReason, Name, NodeReason};
+use nodetide_pool::{NodeState, NodeView, Snapshot};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
-use tokio::sync::watch;
-use tokio::time::{Instant, sleep_until};
+use tokio::time::Instant;
 
-use super::Shared;
-use super::api::{Failure, MANAGER, TOO_MANY_REQUESTS};
+use super::api::failure::TOO_MANY_REQUESTS;
+use super::api::{Failure, MANAGER};
+use super::objects::ById;
+use super::objects::gang::GangId;
+use super::objects::node::Node;
+use super::sources::{PODS, REQUESTS, Source};
+use super::store::Store;
 
 /// Events go to etcd, so a deep queue is told slowly. A reason that passes before its turn is never told.
 const EVENTS_PER_ROUND: usize = 20;
-const ROUND: Duration = Duration::from_secs(1);
 /// Kubernetes drops an event after an hour.
 const RETELL_AFTER: Duration = Duration::from_mins(50);
 
@@ -31,13 +33,27 @@ struct Notice {
     message: String,
 }
 
-/// What was last said of each pod, Job and node, and when.
-#[derive(Default)]
-struct Told(FxHashMap<Name, (u64, Instant)>);
+pub struct Events<'a> {
+    store: &'a Store,
+    /// What was last said of each pod, gang and node, and when.
+    told: FxHashMap<Name, (u64, Instant)>,
+}
 
-impl Told {
-    fn is_news(&self, id: &Name, gist: u64) -> bool {
-        self.0.get(id).is_none_or(|(told, when)| *told != gist || when.elapsed() > RETELL_AFTER)
+/// Finds the Node of one of the daemon's nodes, whose name it need not have.
+pub struct NodeFinder<'a> {
+    by_name: &'a ById<Node>,
+    by_instance: FxHashMap<&'a str, &'a Node>,
+}
+
+impl<'a> NodeFinder<'a> {
+    pub fn new(by_name: &'a ById<Node>) -> Self {
+        let by_instance = by_name.values().filter_map(|node| Some((node.instance.as_deref()?, node))).collect();
+        Self { by_name, by_instance }
+    }
+
+    pub fn find(&self, node: &NodeView) -> Option<&'a Node> {
+        let by_id = || self.by_instance.get(node.instance.as_ref()?.rsplit('/').next()?);
+        self.by_name.get(&node.name).or_else(|| self.by_instance.get(&*node.name).or_else(by_id).copied())
     }
 }
 
@@ -46,45 +62,44 @@ fn gist(parts: impl Hash) -> u64 {
     FxBuildHasher.hash_one(parts)
 }
 
-impl Shared {
-    pub(super) async fn tell_reasons(&self, snapshots: watch::Receiver<Arc<Snapshot>>) {
-        let (mut told, mut is_failing) = (Told::default(), false);
-        loop {
-            let next_round = Instant::now() + ROUND;
-            let snapshot = snapshots.borrow().clone();
-            let notices = self.notices(&snapshot, &told);
-            drop(snapshot);
-            for (id, gist, notice) in notices {
-                let failure = self.post(notice).await.err();
-                if let Some(failure) = failure.as_ref().filter(|_| !is_failing) {
-                    tracing::warn!("{failure}");
-                }
-                is_failing = failure.is_some();
-                // An event that the server refuses, as in a namespace that is being deleted, must not hold up the rest.
-                if failure.is_some_and(|failure| failure.code.is_none_or(|code| code >= TOO_MANY_REQUESTS)) {
-                    break;
-                }
-                told.0.insert(id, (gist, Instant::now()));
+impl<'a> Events<'a> {
+    pub fn new(store: &'a Store) -> Self {
+        Self { store, told: FxHashMap::default() }
+    }
+
+    /// One round. An event that the server refuses, as in a namespace that is being deleted, does not hold up the rest.
+    pub async fn post_news(&mut self, snapshot: &Snapshot) -> Result<(), Failure> {
+        self.told.retain(|_, (_, when)| when.elapsed() <= RETELL_AFTER);
+        let mut outcome = Ok(());
+        for (id, gist, notice) in self.notices(snapshot) {
+            match self.post(notice).await {
+                Err(failure) if failure.code.is_none_or(|code| code >= TOO_MANY_REQUESTS) => return Err(failure),
+                reply => outcome = outcome.and(reply.map(drop)),
             }
-            told.0.retain(|_, (_, when)| when.elapsed() <= RETELL_AFTER);
-            sleep_until(next_round).await;
+            self.told.insert(id, (gist, Instant::now()));
         }
+        outcome
+    }
+
+    fn is_news(&self, id: &Name, gist: u64) -> bool {
+        self.told.get(id).is_none_or(|(told, _)| *told != gist)
     }
 
     /// Nodes first, then what a person must mend, then the rest.
-    fn notices(&self, snapshot: &Snapshot, told: &Told) -> Vec<(Name, u64, Notice)> {
-        let view = self.view.borrow();
+    fn notices(&self, snapshot: &Snapshot) -> Vec<(Name, u64, Notice)> {
+        let (view, listed) = (self.store.view.borrow(), self.store.nodes.items());
+        let finder = NodeFinder::new(&listed);
         let nodes = snapshot.nodes.iter().filter_map(|node| {
-            let lack = view.starting.get(&node.name);
+            let listed = finder.find(node)?;
+            let lack = view.starting.get(&listed.name);
             let gist = gist((discriminant(&node.state), discriminant(&node.reason), lack));
-            let notice = told.is_news(&node.name, gist).then(|| self.about_node(node, lack))??;
-            Some((node.name.clone(), gist, notice))
+            self.is_news(&node.name, gist).then(|| (node.name.clone(), gist, Self::about_node(node, listed, lack)))
         });
         let jobs = |warnings: bool| {
             let rows = snapshot.quote.queue.waiting.iter().zip(snapshot.quote.reasons.iter());
             rows.filter(move |(_, reason)| is_stuck(reason) == warnings).filter_map(|(job, reason)| {
                 let gist = gist((title(reason)?, &job.held, (!reason.has_place()).then(|| discriminant(reason))));
-                let notice = told.is_news(&job.id, gist).then(|| self.about_job(&job.id, reason))??;
+                let notice = self.is_news(&job.id, gist).then(|| self.about_job(&job.id, reason))??;
                 Some((job.id.clone(), gist, notice))
             })
         };
@@ -93,11 +108,10 @@ impl Shared {
         notices
     }
 
-    fn about_node(&self, node: &NodeView, lack: Option<&String>) -> Option<Notice> {
-        let uid = self.nodes.items().get(&node.name)?.uid.clone();
+    fn about_node(node: &NodeView, listed: &Node, lack: Option<&String>) -> Notice {
         let reason = lack.cloned().unwrap_or_else(|| node.reason.to_string());
-        Some(Notice {
-            subject: json!({ "apiVersion": "v1", "kind": "Node", "name": node.name, "uid": uid }),
+        Notice {
+            subject: json!({ "apiVersion": "v1", "kind": "Node", "name": listed.name, "uid": listed.uid }),
             title: match node.state {
                 NodeState::Requested | NodeState::Booting => "Starting",
                 NodeState::Ready => "Kept",
@@ -109,17 +123,26 @@ impl Shared {
                 NodeReason::Faulty | NodeReason::Down | NodeReason::DownWithOthers | NodeReason::DownTooLong
             ),
             message: format!("{} at {} an hour: {reason}", node.size, node.price),
-        })
+        }
     }
 
-    fn about_job(&self, id: &str, reason: &JobReason) -> Option<Notice> {
-        let (namespace, name) = id.split_once('/')?;
-        let (api_version, kind, name, uid) = match name.strip_prefix("job/") {
-            Some(name) => {
-                ("batch/v1", "Job", name, self.gangs.items().get(&*format!("{namespace}/{name}"))?.uid.clone())
-            }
-            None => ("v1", "Pod", name, Name::from(&*self.pods.items().get(id)?.uid)),
+    /// The object that a row of the queue stands for: its source, id and UID.
+    fn subject(&self, row: &Name) -> Option<(&'static Source, Name, Name)> {
+        let [namespace, _, name] = row.split('/').collect::<Vec<_>>()[..] else {
+            return Some((PODS, row.clone(), Name::from(&*self.store.pods.items().get(row)?.uid)));
         };
+        let id = Name::from(format!("{namespace}/{name}"));
+        let gangs =
+            self.store.gangs.iter().filter_map(|gangs| Some((gangs.source(), gangs.items().get(&id)?.uid.clone())));
+        let request = self.store.requests.items().get(&id).map(|request| (REQUESTS, request.uid.clone()));
+        let (source, uid) =
+            gangs.chain(request).find(|(source, _)| GangId { source, id: id.clone() }.in_queue() == *row)?;
+        Some((source, id, uid))
+    }
+
+    fn about_job(&self, row: &Name, reason: &JobReason) -> Option<Notice> {
+        let (Source { api_version, kind, .. }, id, uid) = self.subject(row)?;
+        let (namespace, name) = id.split_once('/')?;
         Some(Notice {
             subject: json!({ "apiVersion": api_version, "kind": kind, "namespace": namespace, "name": name, "uid": uid }),
             title: title(reason)?,
@@ -145,7 +168,7 @@ impl Shared {
             "lastTimestamp": now,
             "count": 1,
         });
-        self.api.call(Method::POST, &path, Some(event)).await
+        self.store.link.api.call(Method::POST, &path, Some(event)).await
     }
 }
 

@@ -1,6 +1,6 @@
 //! Labels and taints, and the selectors and tolerations that meet them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 use nodetide_planner::Name;
@@ -8,7 +8,25 @@ use nodetide_pool::user_data::as_label_value;
 use serde::Deserialize;
 
 pub const HOSTNAME: &str = "kubernetes.io/hostname";
+pub const ZONE: &str = "topology.kubernetes.io/zone";
+pub const REGION: &str = "topology.kubernetes.io/region";
+pub const INSTANCE_TYPE: &str = "node.kubernetes.io/instance-type";
+/// Those that are the same on all nodes of a zone.
+pub const LOCATION_KEYS: [&str; 3] = [ZONE, REGION, "topology.k8s.aws/zone-id"];
 const EFFECTS: [&str; 3] = ["NoSchedule", "NoExecute", "PreferNoSchedule"];
+
+/// The standard label that an older one, or a storage driver's own, repeats.
+pub fn standard_key(key: &str) -> &str {
+    match key {
+        "beta.kubernetes.io/os" => "kubernetes.io/os",
+        "beta.kubernetes.io/arch" => "kubernetes.io/arch",
+        "beta.kubernetes.io/instance-type" => INSTANCE_TYPE,
+        "failure-domain.beta.kubernetes.io/zone" => ZONE,
+        "failure-domain.beta.kubernetes.io/region" => REGION,
+        _ if key.starts_with("topology.") && key.ends_with("/zone") => ZONE,
+        _ => key,
+    }
+}
 
 /// Kept as the one string `a=b,c=d`, since every pod has some. Neither mark can occur in a key or a value.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
@@ -36,30 +54,38 @@ impl Labels {
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Deserialize)]
 pub struct Requirement {
     pub key: Name,
+    #[serde(default = "is_in")]
     operator: Name,
     #[serde(default)]
-    values: Vec<Name>,
+    values: BTreeSet<Name>,
+}
+
+/// A storage class's `allowedTopologies` have no operator.
+fn is_in() -> Name {
+    "In".into()
 }
 
 impl Requirement {
     pub fn equals((key, value): (Name, Name)) -> Self {
-        Self { key, operator: "In".into(), values: vec![value] }
+        Self::among(&key, [value])
+    }
+
+    pub fn among(key: &str, values: impl IntoIterator<Item = Name>) -> Self {
+        Self { key: key.into(), operator: is_in(), values: values.into_iter().collect() }
+    }
+
+    pub fn outside(key: &str, values: impl IntoIterator<Item = Name>) -> Self {
+        Self { operator: "NotIn".into(), ..Self::among(key, values) }
     }
 
     /// The one label that meets it, if only one does.
     pub fn label(&self) -> Option<(&str, &str)> {
-        match (&*self.operator, &self.values[..]) {
-            ("In", [value]) => Some((&self.key, value)),
-            _ => None,
-        }
-    }
-
-    pub fn is_met_by(&self, labels: &Labels) -> bool {
-        self.accepts(labels.get(&self.key))
+        let value = self.values.first().filter(|_| self.operator == "In" && self.values.len() == 1)?;
+        Some((&self.key, value))
     }
 
     pub fn accepts(&self, value: Option<&str>) -> bool {
-        let is_listed = || value.is_some_and(|value| self.values.iter().any(|listed| listed == value));
+        let is_listed = || value.is_some_and(|value| self.values.contains(value));
         let order = || Some(value?.parse::<i64>().ok()?.cmp(&self.values.first()?.parse().ok()?));
         match &*self.operator {
             "In" => is_listed(),
@@ -75,7 +101,7 @@ impl Requirement {
 
 impl fmt::Display for Requirement {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match (&*self.operator, &self.values[..]) {
+        match (&*self.operator, &self.values.iter().map(Name::as_str).collect::<Vec<_>>()[..]) {
             ("In", [value]) => write!(f, "{}={value}", self.key),
             (operator, []) => write!(f, "{} {operator}", self.key),
             (operator, values) => write!(f, "{} {operator} ({})", self.key, values.join(", ")),
@@ -127,12 +153,12 @@ impl Toleration {
 
 /// What one of a size's features is to Kubernetes.
 #[derive(Debug, PartialEq, Eq)]
-pub enum Mark {
+pub enum LabelOrTaint {
     Label(Name, Name),
     Taint(Taint),
 }
 
-impl Mark {
+impl LabelOrTaint {
     /// `key=value:Effect` and `key:Effect` are taints, `key=value` is a label, and `key` is the label `key=true`.
     pub fn parse(feature: &str) -> Result<Self, String> {
         let (pair, effect) = feature.split_once(':').map_or((feature, None), |(pair, effect)| (pair, Some(effect)));
@@ -176,12 +202,12 @@ mod tests {
 
         #[test]
         fn a_feature_that_is_accepted_survives_packing(feature in "[ab/=,é.]{1,5}(:NoSchedule|:x)?") {
-            match Mark::parse(&feature) {
-                Ok(Mark::Label(key, value)) => {
+            match LabelOrTaint::parse(&feature) {
+                Ok(LabelOrTaint::Label(key, value)) => {
                     let labels = Labels::from(BTreeMap::from([(key.clone(), value.clone()), ("aaaaaa".into(), "z".into())]));
                     prop_assert_eq!((labels.get(&key), labels.get("aaaaaa")), (Some(&*value), Some("z")));
                 }
-                Ok(Mark::Taint(taint)) => prop_assert_eq!(Mark::parse(&taint.to_string()), Ok(Mark::Taint(taint))),
+                Ok(LabelOrTaint::Taint(taint)) => prop_assert_eq!(LabelOrTaint::parse(&taint.to_string()), Ok(LabelOrTaint::Taint(taint))),
                 Err(why) => prop_assert!(why.contains(&feature)),
             }
         }

@@ -1,104 +1,74 @@
 //! Kubernetes, through its API server.
 //!
-//! A `mirror` of each kind keeps `objects` current. `view` turns them into listings, with `offers` for what sizes give,
-//! `hosts` for what nodes have left, and `classes` and `gangs` for what pods ask. `steering` makes every change.
+//! A `mirror` of each source keeps `objects` current, and `view` turns them into the queue and the nodes. The `store`
+//! holds both. `steering` changes nodes, `admission` lets waiting work go, and `events` tells people why.
 
+mod admission;
 mod api;
-mod aversions;
-mod classes;
 mod events;
 #[cfg(test)]
 #[path = "../../../fuzz/kubernetes.rs"]
 mod fuzz;
-mod gangs;
-mod hosts;
-mod interner;
 mod labels;
-mod lease;
 mod mirror;
 mod objects;
-mod offers;
-mod placement;
 mod quantity;
-mod rights;
 mod settings;
-mod sizing;
+mod sources;
 mod steering;
+mod store;
 #[cfg(test)]
 mod tests;
 mod view;
 mod wire;
 
-use std::cell::{OnceCell, Ref, RefCell};
-use std::rc::Rc;
+use std::cell::OnceCell;
 use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use nodetide_actors::Snapshot;
-use nodetide_planner::{Name, Queue, Resources, Size};
-use nodetide_pool::{Changes, Cluster, ClusterNode, DriverResult, Opening, Signal};
+use nodetide_planner::{Name, NodeReason, Order, Queue, Resources, Size};
+use nodetide_pool::{
+    Changes, Cluster, ClusterNode, ClusterNodeState, DriverResult, NodeState, Opening, Signal, Snapshot,
+};
 use serde::de::IgnoredAny;
 use tokio::sync::watch;
-use tokio::task::{JoinHandle, spawn_local};
+use tokio::time::{MissedTickBehavior, interval};
 
-use api::{Api, Failure};
-pub use lease::{Lease, Standing, Tenure};
-use mirror::Mirror;
-use objects::{Context, Cordon, DaemonSet, Gang, Node, Pod};
+pub use api::lease::{Lease, Standing, Tenure};
+use api::{Failure, lease, rights};
+use events::{Events, NodeFinder};
+use objects::node::Cordon;
 pub use settings::{KubernetesSettings, marks_as_features};
-use view::{Objects, View};
+use steering::Steering;
+use store::Store;
+
+/// How often the daemon's decisions are passed on to the cluster.
+const ROUND: Duration = Duration::from_secs(1);
 
 /// Use it within a `LocalSet`. It connects when it is first asked something.
 pub struct KubernetesCluster {
-    shared: Rc<Shared>,
+    store: Store,
     tenure: OnceCell<Tenure>,
-    watching: RefCell<Option<JoinHandle<()>>>,
-    /// Marked changed while the view is out of date.
-    unseen: RefCell<watch::Receiver<()>>,
-}
-
-struct Shared {
-    api: Api,
-    context: Context,
-    changes: watch::Sender<()>,
-    pods: Mirror<Pod>,
-    nodes: Mirror<Node>,
-    daemons: Mirror<DaemonSet>,
-    gangs: Mirror<Gang>,
-    view: RefCell<View>,
 }
 
 impl KubernetesCluster {
-    /// The sizes have been through [`KubernetesSettings::mark`].
-    pub fn new(settings: KubernetesSettings, owner: &str, sizes: &[Size]) -> Self {
-        let (changes, unseen) = watch::channel(());
-        let shared = Shared {
-            api: Api::new(settings.clone()),
-            context: Context::new(settings, owner),
-            pods: Mirror::new(&changes),
-            nodes: Mirror::new(&changes),
-            daemons: Mirror::new(&changes),
-            gangs: Mirror::new(&changes),
-            view: RefCell::new(View::new(sizes)),
-            changes,
-        };
-        Self {
-            shared: Rc::new(shared),
-            tenure: OnceCell::new(),
-            watching: RefCell::new(None),
-            unseen: RefCell::new(unseen),
-        }
+    /// The sizes have been through [`KubernetesSettings::add_labels_and_taints`]. `zones` are those of each cloud.
+    pub fn new(settings: KubernetesSettings, owner: &str, sizes: &[Size], zones: &[Vec<Name>]) -> Self {
+        let cluster = Self { store: Store::new(settings, owner), tenure: OnceCell::new() };
+        cluster.set_sizes(sizes, zones);
+        cluster
     }
 
-    pub fn set_sizes(&self, sizes: &[Size]) {
-        self.shared.view.borrow_mut().set_sizes(sizes);
-        self.shared.changes.send_replace(());
+    pub fn set_sizes(&self, sizes: &[Size], zones: &[Vec<Name>]) {
+        self.store.view.borrow_mut().set_sizes(sizes, zones, &self.store.link.context);
+        self.store.mark_changed();
     }
 
-    /// What is wrong beyond what listings show.
-    pub async fn check(&self, owner: &str) -> DriverResult<Vec<String>> {
-        Ok(rights::missing(&self.shared.api, &lease::name_for(owner)).await?)
+    /// A sentence for each right that the account lacks.
+    pub async fn check(&self) -> DriverResult<Vec<String>> {
+        let (api, context) = (&self.store.link.api, &self.store.link.context);
+        Ok(rights::missing(api, &lease::name_for(&context.owner), context.settings.scheduling_gate.is_some()).await?)
     }
 
     /// From now on it changes no node or pod without the Lease.
@@ -106,11 +76,51 @@ impl KubernetesCluster {
         self.tenure.get_or_init(|| tenure);
     }
 
-    /// Posts the reasons in the snapshots as events, for as long as it is polled.
-    pub async fn tell_reasons(&self, snapshots: watch::Receiver<Arc<Snapshot>>) {
-        if self.shared.context.settings.events {
-            self.shared.tell_reasons(snapshots).await;
+    /// Acts on what the daemon has decided, for as long as it is polled: admits work that has room, deletes the
+    /// Nodes of instances that are being destroyed, and posts events.
+    pub async fn follow(&self, snapshots: watch::Receiver<Arc<Snapshot>>) {
+        let admit = async |snapshot: &Snapshot| {
+            self.note_retiring(snapshot);
+            let withdrawn = self.act(Steering(&self.store).forget(&self.destroyed_unreleased(snapshot))).await;
+            self.act(admission::admit(&self.store, &snapshot.quote)).await.and(withdrawn)
+        };
+        let mut events = Events::new(&self.store);
+        let post = async |snapshot: &Snapshot| match self.store.link.context.settings.events {
+            true => Ok(events.post_news(snapshot).await?),
+            false => Ok(()),
+        };
+        tokio::join!(every_round(&snapshots, admit), every_round(&snapshots, post));
+    }
+
+    /// A guarded node is cordoned too, but is meant to stay.
+    fn note_retiring(&self, snapshot: &Snapshot) {
+        let listed = self.store.nodes.items();
+        let finder = NodeFinder::new(&listed);
+        let draining = snapshot.nodes.iter().filter(|node| node.state == NodeState::Draining);
+        let retiring = draining.filter(|node| !matches!(node.reason, NodeReason::Guarded { .. }));
+        let retiring = retiring.filter_map(|node| Some(finder.find(node)?.name.clone())).collect();
+        let services = &mut self.store.view.borrow_mut().services;
+        if services.retiring != retiring {
+            services.retiring = retiring;
+            self.store.mark_changed();
         }
+    }
+
+    /// The Nodes whose instances are destroyed without a release, on which a pod could land until they have gone: those
+    /// that are down and empty, and those that an operator has ordered destroyed.
+    fn destroyed_unreleased(&self, snapshot: &Snapshot) -> Vec<Name> {
+        let (nodes, view) = (self.store.nodes.items(), self.store.view.borrow());
+        let finder = NodeFinder::new(&nodes);
+        let is_down_and_empty = |name: &Name| {
+            let listed = view.nodes.binary_search_by(|node| node.name.cmp(name)).map(|place| &view.nodes[place]);
+            listed.is_ok_and(|node| node.state == ClusterNodeState::Down && node.jobs == 0)
+        };
+        let destroying = snapshot.nodes.iter().filter(|node| node.state == NodeState::Destroying);
+        let found = destroying.filter_map(|node| Some((node.order, &finder.find(node)?.name)));
+        found
+            .filter(|(order, name)| *order == Some(Order::Destroy) || is_down_and_empty(name))
+            .map(|(_, name)| name.clone())
+            .collect()
     }
 
     async fn act<T>(&self, action: impl Future<Output = Result<T, Failure>>) -> DriverResult<T> {
@@ -120,49 +130,23 @@ impl KubernetesCluster {
             None => action.await,
         }
     }
-
-    /// Starts the watches, or starts them again after a panic.
-    fn watch(&self) {
-        let mut watching = self.watching.borrow_mut();
-        if watching.as_ref().is_none_or(JoinHandle::is_finished) {
-            let shared = self.shared.clone();
-            let Shared { pods, nodes, daemons, gangs, .. } = &*self.shared;
-            pods.distrust();
-            nodes.distrust();
-            daemons.distrust();
-            gangs.distrust();
-            *watching = Some(spawn_local(async move {
-                let Shared { api, context, pods, nodes, daemons, gangs, .. } = &*shared;
-                tokio::join!(
-                    pods.follow(api, context),
-                    nodes.follow(api, context),
-                    daemons.follow(api, context),
-                    gangs.follow(api, context)
-                );
-            }));
-        }
-    }
-
-    async fn view(&self) -> DriverResult<Ref<'_, View>> {
-        self.watch();
-        let Shared { context, pods, nodes, daemons, gangs, view, .. } = &*self.shared;
-        tokio::try_join!(pods.reaches(0), nodes.reaches(0), daemons.reaches(0), gangs.reaches(0))?;
-        if self.unseen.borrow_mut().borrow_and_update().has_changed() {
-            let objects = Objects {
-                pods: &pods.items(),
-                nodes: &nodes.items(),
-                daemons: &daemons.items(),
-                gangs: &gangs.items(),
-            };
-            view.borrow_mut().update(&objects, &context.prefix);
-        }
-        Ok(view.borrow())
-    }
 }
 
-impl Drop for KubernetesCluster {
-    fn drop(&mut self) {
-        self.watching.take().inspect(JoinHandle::abort);
+/// Of a run of failures, only the first is logged.
+async fn every_round(
+    snapshots: &watch::Receiver<Arc<Snapshot>>,
+    mut step: impl AsyncFnMut(&Snapshot) -> DriverResult<()>,
+) {
+    let (mut rounds, mut is_failing) = (interval(ROUND), false);
+    rounds.set_missed_tick_behavior(MissedTickBehavior::Delay);
+    loop {
+        rounds.tick().await;
+        let snapshot = snapshots.borrow().clone();
+        let error = step(&snapshot).await.err();
+        if let Some(error) = error.as_ref().filter(|_| !is_failing) {
+            tracing::warn!("{error}");
+        }
+        is_failing = error.is_some();
     }
 }
 
@@ -170,49 +154,51 @@ impl Drop for KubernetesCluster {
 impl Cluster for KubernetesCluster {
     async fn identity(&self) -> DriverResult<Name> {
         let namespace: wire::Object<IgnoredAny, IgnoredAny> =
-            self.shared.api.get("/api/v1/namespaces/kube-system").await?;
+            self.store.link.api.get("/api/v1/namespaces/kube-system").await?;
         Ok(namespace.metadata.uid)
     }
 
     async fn queue(&self) -> DriverResult<Arc<Queue>> {
-        Ok(self.view().await?.queue.clone())
+        Ok(self.store.current_view().await?.queue.clone())
     }
 
     async fn nodes(&self) -> DriverResult<Arc<Vec<ClusterNode>>> {
-        Ok(self.view().await?.nodes.clone())
+        Ok(self.store.current_view().await?.nodes.clone())
     }
 
     async fn open(&self, nodes: &[Opening]) -> DriverResult<()> {
-        self.act(self.shared.turn_cordons(nodes.iter().map(|node| &node.name), Cordon::Ours)).await
+        self.act(Steering(&self.store).turn_cordons(nodes.iter().map(|node| &node.name), &Cordon::Ours)).await
     }
 
     async fn drain(&self, names: &[Name]) -> DriverResult<()> {
-        self.act(self.shared.turn_cordons(names.iter(), Cordon::None)).await
+        self.act(Steering(&self.store).turn_cordons(names.iter(), &Cordon::None)).await
     }
 
     async fn release(&self, names: &[Name]) -> DriverResult<Vec<Name>> {
-        self.act(self.shared.release(names)).await
+        self.act(Steering(&self.store).release(names)).await
     }
 
     async fn forget(&self, names: &[Name], _lost: bool) -> DriverResult<()> {
-        self.act(self.shared.forget(names)).await
+        self.act(Steering(&self.store).forget(names)).await
     }
 
     async fn evict(&self, names: &[Name]) -> DriverResult<()> {
-        self.shared.pods.reaches(0).await?;
-        self.act(self.shared.evict(names)).await
+        self.store.pods.reaches(0).await?;
+        self.act(Steering(&self.store).evict(names)).await
     }
 
     fn capacities(&self) -> Option<Arc<[Resources]>> {
-        self.shared.view.borrow().capacities.clone()
+        self.store.view.borrow().capacities.clone()
     }
 
     /// A call is several requests.
     fn timeout(&self) -> Duration {
-        self.shared.context.settings.timeout.saturating_mul(2)
+        self.store.link.context.settings.timeout.saturating_mul(2)
     }
 
     fn changes(&self) -> Changes {
-        Changes::Watched(Signal::new(self.shared.changes.subscribe(), async |changes| changes.changed().await.is_ok()))
+        Changes::Watched(Signal::new(self.store.link.changes.subscribe(), async |changes| {
+            changes.changed().await.is_ok()
+        }))
     }
 }

@@ -3,7 +3,9 @@
 use std::str::FromStr;
 
 use nodetide_planner::Name;
-use serde::Deserialize;
+use serde::de::Error;
+use serde::{Deserialize, Deserializer};
+use serde_json::Value;
 
 /// In thousandths, rounded up as the scheduler does. It saturates, so that one absurd pod cannot spoil a listing.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
@@ -23,6 +25,17 @@ impl TryFrom<Name> for Quantity {
 
     fn try_from(text: Name) -> Result<Self, String> {
         text.parse()
+    }
+}
+
+/// As a config writes it: `4` or `"4Gi"`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Amount(pub Quantity);
+
+impl<'de> Deserialize<'de> for Amount {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let value = Value::deserialize(deserializer)?;
+        value.as_str().map_or_else(|| value.to_string().parse(), str::parse).map(Self).map_err(D::Error::custom)
     }
 }
 

@@ -4,12 +4,8 @@ use proptest::collection::{btree_map, vec};
 use proptest::prelude::*;
 use serde_json::{Value, json};
 
-use super::{World, asking, merged, owned_by, put};
-use crate::clusters::kubernetes::aversions::Aversions;
-
-fn spec(spec: Value) -> Value {
-    json!({ "spec": spec })
-}
+use super::{World, asking, labelled, merged, owned_by, spec};
+use crate::clusters::kubernetes::objects::selectors::SelectorIndex;
 
 fn sidecar(cpu: &str) -> Value {
     merged(asking(cpu), json!({ "restartPolicy": "Always" }))
@@ -20,13 +16,9 @@ fn node_terms(terms: Value) -> Value {
     spec(json!({ "affinity": { "nodeAffinity": required } }))
 }
 
-fn shunning(app: &str, topology: &str) -> Value {
+fn avoiding_pods(app: &str, topology: &str) -> Value {
     let term = json!({ "labelSelector": { "matchLabels": { "app": app } }, "topologyKey": topology });
     spec(json!({ "affinity": { "podAntiAffinity": { "requiredDuringSchedulingIgnoredDuringExecution": [term] } } }))
-}
-
-fn labelled(app: &str) -> Value {
-    json!({ "metadata": { "labels": { "app": app } } })
 }
 
 fn on_port(port: Value) -> Value {
@@ -78,18 +70,18 @@ fn a_pod_that_no_node_would_help_is_held_with_the_cause() {
         json!({ "status": { "conditions": [condition] } })
     };
     let huge_pages = json!([{ "resources": { "requests": { "hugepages-2Mi": "4Mi" } } }]);
-    let affinity = json!({ "podAffinity": { "requiredDuringSchedulingIgnoredDuringExecution": [{}] } });
     for (pod, cause) in [
-        (verdict("SchedulingGated", ""), "scheduling gate"),
+        (
+            merged(verdict("SchedulingGated", ""), spec(json!({ "schedulingGates": [{ "name": "quota" }] }))),
+            "scheduling gate",
+        ),
         (verdict("Unschedulable", "pod has unbound immediate PersistentVolumeClaims"), "volume claim"),
         (json!({ "status": { "nominatedNodeName": "n" } }), "room is being made for it on node n"),
         (spec(json!({ "tolerations": null })), "does not tolerate the taint nodetide=batch:NoSchedule"),
         (spec(json!({ "nodeSelector": { "disk": "tape" } })), "it selects disk=tape"),
         (spec(json!({ "nodeSelector": { "ssd": "true" }, "containers": [asking("3")] })), "allow offers 3 CPUs"),
-        (spec(json!({ "containers": huge_pages })), "does not model the resource hugepages-2Mi"),
-        (spec(json!({ "affinity": affinity })), "does not model required pod affinity"),
-        (shunning("a", "topology.kubernetes.io/zone"), "wider than one host"),
-        (spec(json!({ "topologySpreadConstraints": [{ "whenUnsatisfiable": "DoNotSchedule" }] })), "topology spread"),
+        (spec(json!({ "containers": huge_pages })), "no size declares the resource hugepages-2Mi"),
+        (avoiding_pods("a", "rack"), "buys no node for pod affinity, anti-affinity or topology spread by rack"),
         (spec(json!({ "resourceClaims": [{}] })), "resource claims"),
     ] {
         let outlook = World::new().outlook(pod);
@@ -115,6 +107,12 @@ fn selectors_and_tolerations_choose_the_sizes() {
             "gpu",
         ),
         (spec(json!({ "nodeSelector": { "node.kubernetes.io/instance-type": "large" } })), "large"),
+        (
+            spec(
+                json!({ "nodeSelector": { "beta.kubernetes.io/instance-type": "large", "beta.kubernetes.io/os": "linux" } }),
+            ),
+            "large",
+        ),
         (node_terms(json!([term("generation", "Gt", &["5"])])), "large"),
         (node_terms(json!([term("generation", "Lt", &["7"])])), "small"),
         (node_terms(json!([term("ssd", "NotIn", &["true"])])), "large"),
@@ -131,15 +129,15 @@ fn host_ports_and_anti_affinity_keep_pods_off_nodes_and_apart() {
     let host = "kubernetes.io/hostname";
     world.node("ours-a", "large", json!({}));
     world.pod_on("ours-a", "web", merged(on_port(json!({ "hostPort": 80, "hostIP": "10.0.0.1" })), labelled("web")));
-    world.pod_on("ours-a", "loner", shunning("noisy", host));
+    world.pod_on("ours-a", "loner", avoiding_pods("noisy", host));
     for (pod, is_admitted, is_apart) in [
         (json!({}), true, false),
         (on_port(json!({ "hostPort": 80 })), false, true),
         (on_port(json!({ "hostPort": 80, "protocol": "UDP" })), true, true),
         (on_port(json!({ "hostPort": 80, "hostIP": "10.0.0.2" })), true, true),
         (on_port(json!({ "containerPort": 80 })), true, false),
-        (shunning("web", host), false, false),
-        (merged(shunning("db", host), labelled("db")), true, true),
+        (avoiding_pods("web", host), false, false),
+        (merged(avoiding_pods("db", host), labelled("db")), true, true),
         (labelled("noisy"), false, false),
     ] {
         assert_eq!(world.admits("ours-a", pod.clone()), is_admitted, "{pod}");
@@ -153,53 +151,51 @@ fn host_ports_and_anti_affinity_keep_pods_off_nodes_and_apart() {
 fn a_fresh_node_that_will_not_do_is_left_to_sit_idle_instead_of_being_bought_again() {
     let mut world = World::new();
     let avoiding = |key, value| {
-        node_terms(json!([{ "matchExpressions": [{ "key": key, "operator": "NotIn", "values": [value] }] }]))
+        let not_in = |key, value| json!({ "key": key, "operator": "NotIn", "values": [value] });
+        node_terms(json!([{ "matchExpressions": [not_in(key, value), not_in("kubernetes.io/hostname", "bad")] }]))
     };
-    world.node("ours-a", "small", json!({ "metadata": { "labels": { "zone": "a" } } }));
-    assert!(world.admits("ours-a", avoiding("zone", "a")));
+    world.node("ours-a", "small", json!({ "metadata": { "labels": { "rack": "a" } } }));
+    assert!(world.admits("ours-a", avoiding("rack", "a")));
     assert!(!world.admits("ours-a", avoiding("kubernetes.io/hostname", "ours-a")));
-    assert!(!world.pod_on("ours-a", "other", json!({})).admits("ours-a", avoiding("zone", "a")));
+    assert!(!world.pod_on("ours-a", "other", json!({})).admits("ours-a", avoiding("rack", "a")));
 }
 
 #[test]
-fn an_all_or_nothing_job_is_one_job_once_all_its_pods_wait() {
+fn a_pod_is_the_same_job_to_the_planner_waiting_and_running() {
     let mut world = World::new();
-    let gang = json!({ "metadata": { "name": "mpi", "namespace": "ns" }, "spec": { "parallelism": 11 } });
-    put(&mut world.gangs, &world.context, gang);
-    let member = || merged(owned_by("Job", "mpi"), spec(json!({ "containers": [asking("2")] })));
-    let rows = |world: &mut World| -> Vec<_> {
-        let rows = world.look().queue.waiting.iter().inspect(|job| assert_eq!(job.id, "ns/job/mpi"));
-        rows.map(|job| (job.shape.nodes, job.shape.need.pods, job.held.is_some())).collect()
+    let volumes = json!([{ "name": "data", "persistentVolumeClaim": { "claimName": "data" } }]);
+    let pod = spec(json!({ "activeDeadlineSeconds": 60, "volumes": volumes, "nodeSelector": { "ssd": "true" } }));
+    let waiting = world.object("PersistentVolumeClaim", "data", json!({})).pod("p", pod.clone()).job("p").unwrap();
+    let started = merged(pod, json!({ "status": { "startTime": "2027-01-01T00:00:00Z" } }));
+    world.node("ip-10-0-0-1", "small", json!({})).pod_on("ip-10-0-0-1", "p", started.clone());
+    let [running] = &world.node("foreign", "small", json!({})).pod_on("foreign", "q", started).look().queue.running[..]
+    else {
+        panic!()
     };
-    for index in 0..10 {
-        world.pod(&index.to_string(), member());
-    }
-    assert_eq!(rows(&mut world), [(1, 1, true)]);
-    assert_eq!(rows(world.pod("10", member())), [(2, 4, false), (1, 3, false)]);
-
-    world.node("ours-a", "large", json!({}));
-    for index in 0..4 {
-        assert_eq!(rows(world.pod_on("ours-a", &index.to_string(), member())), [(1, 4, false), (1, 3, false)]);
-        let has_gaps = world.listed("ours-a").free.cpus() > 0;
-        assert!(world.look().queue.waiting.iter().all(|job| job.shape.exclusive == has_gaps), "{index}");
-    }
+    let key = |job: &nodetide_planner::Job| (job.shape.need, job.group.clone(), job.limit, job.account.clone());
+    assert_eq!(key(&running.job), key(&waiting));
+    assert_eq!((waiting.shape.need.volumes, waiting.account.as_deref()), (1, Some("ns")));
 }
 
 #[test]
-fn the_pods_of_an_indexed_job_share_a_model_and_keep_their_index() {
+fn the_pods_of_an_indexed_job_share_a_template_and_keep_their_index() {
     let (mut world, key) = (World::new(), "batch.kubernetes.io/job-completion-index");
     for index in ["0", "1"] {
         world.pod(index, json!({ "metadata": { "labels": { "app": "sweep", key: index } } }));
     }
-    let (first, second) = (&world.pods["ns/0"], &world.pods["ns/1"]);
-    assert!(std::rc::Rc::ptr_eq(&first.model, &second.model));
-    assert_eq!([first.label(key), second.label(key), second.label("app")], [Some("0"), Some("1"), Some("sweep")]);
+    let (first, second) = (&world.kinds.pods["ns/0"], &world.kinds.pods["ns/1"]);
+    assert!(std::rc::Rc::ptr_eq(&first.template, &second.template));
+    assert_eq!(
+        [first.facts().label(key), second.facts().label(key), second.facts().label("app")],
+        [Some("0"), Some("1"), Some("sweep")]
+    );
 }
 
 #[test]
-fn a_nodes_features_do_not_grow_with_the_jobs_whose_pods_shun_each_other() {
+fn a_nodes_features_do_not_grow_with_the_jobs_whose_pods_avoid_each_other() {
     let mut world = World::new();
-    let loner = |job: u32| merged(shunning(&job.to_string(), "kubernetes.io/hostname"), labelled(&job.to_string()));
+    let loner =
+        |job: u32| merged(avoiding_pods(&job.to_string(), "kubernetes.io/hostname"), labelled(&job.to_string()));
     world.node("ours-a", "gpu", json!({})).pod_on("ours-a", "placed", loner(0));
     let features = [1, 100].map(|jobs| {
         (0..jobs).for_each(|job| _ = world.pod(&job.to_string(), loner(job)));
@@ -212,7 +208,7 @@ proptest! {
     #![proptest_config(ProptestConfig { cases: 64, ..crate::seeded() })]
 
     #[test]
-    fn the_aversions_found_for_a_pod_are_all_that_cover_it(
+    fn the_selectors_found_for_a_pod_are_all_that_select_it(
         selectors in vec(vec(("[ab]", "In|NotIn|Exists", vec("[xy]", 1..3)), 0..3), 1..9),
         labels in btree_map("[ab]", "[xy]", 0..3),
     ) {
@@ -224,10 +220,10 @@ proptest! {
         let terms = json!({ "requiredDuringSchedulingIgnoredDuringExecution": selectors.iter().map(term).collect::<Vec<_>>() });
         let mut world = World::new();
         world.pod("p", json!({ "metadata": { "labels": labels }, "spec": { "affinity": { "podAntiAffinity": terms } } }));
-        let (pod, mut aversions) = (&world.pods["ns/p"], Aversions::default());
-        let all = &pod.model.placement.aversions;
-        all.iter().for_each(|aversion| aversions.insert(aversion));
-        let covering: HashSet<_> = all.iter().filter(|aversion| aversion.covers(pod)).collect();
-        prop_assert_eq!(aversions.covering(pod).collect::<HashSet<_>>(), covering);
+        let (pod, mut index) = (&world.kinds.pods["ns/p"], SelectorIndex::default());
+        let all = &pod.template.placement.anti_affinity;
+        all.iter().for_each(|selector| index.insert(selector));
+        let covering: HashSet<_> = all.iter().filter(|selector| selector.selects(pod.facts())).collect();
+        prop_assert_eq!(index.selecting(pod.facts()).collect::<HashSet<_>>(), covering);
     }
 }

@@ -1,27 +1,31 @@
 //! From objects as the API server writes them to listings. tests/kubernetes has the real server.
 
+mod credentials;
 mod demand;
+mod gangs;
+pub mod kinds;
 mod nodes;
+mod services;
 mod watching;
+mod zones;
 
-use nodetide_planner::{Job, Resources, Size};
+use nodetide_planner::{Job, Name, Resources, Size, ZONE_FEATURE};
 use nodetide_pool::ClusterNode;
 use serde_json::{Value, json};
 
 use super::KubernetesSettings;
-use super::labels::Mark;
-use super::objects::{ById, Context, DaemonSet, Gang, Kind, Node, Pod, Wire};
-use super::view::{Objects, View};
+use super::labels::{HOSTNAME as HOST, LabelOrTaint, ZONE};
+use super::objects::Context;
+use super::view::View;
+use kinds::Kinds;
 
 /// Sizes `small` and `large`, `gpu` with a taint and a label of its own, and `spot`.
 struct World {
     context: Context,
     sizes: Vec<Size>,
+    zones: Vec<Name>,
     view: View,
-    pods: ById<Pod>,
-    nodes: ById<Node>,
-    daemons: ById<DaemonSet>,
-    gangs: ById<Gang>,
+    kinds: Kinds,
 }
 
 fn merged(mut base: Value, changes: Value) -> Value {
@@ -39,11 +43,12 @@ fn merged(mut base: Value, changes: Value) -> Value {
     }
 }
 
-fn put<K: Kind>(all: &mut ById<K>, context: &Context, object: Value) {
-    let object: Wire<K> = serde_json::from_value(object).unwrap();
-    let id = object.metadata.id();
-    all.remove(&id);
-    all.extend(K::digest(object, context).map(|digest| (id, digest)));
+fn spec(spec: Value) -> Value {
+    json!({ "spec": spec })
+}
+
+fn labelled(app: &str) -> Value {
+    json!({ "metadata": { "labels": { "app": app } } })
 }
 
 fn asking(cpu: &str) -> Value {
@@ -52,7 +57,16 @@ fn asking(cpu: &str) -> Value {
 
 impl World {
     fn new() -> Self {
-        let settings = KubernetesSettings::default();
+        Self::in_zones(&[])
+    }
+
+    fn in_zones(zones: &[&str]) -> Self {
+        Self::with(json!({}), zones)
+    }
+
+    fn with(settings: Value, zones: &[&str]) -> Self {
+        let settings: KubernetesSettings = serde_json::from_value(settings).unwrap();
+        settings.validate().unwrap();
         let size = |name: &str, cpus, gpus, features: &[&str]| {
             let mut size = Size {
                 name: name.into(),
@@ -62,7 +76,7 @@ impl World {
                 spot: name == "spot",
                 ..Size::default()
             };
-            settings.mark(&mut size, "cloud").unwrap();
+            settings.add_labels_and_taints(&mut size, "cloud", "ours").unwrap();
             size
         };
         let sizes = vec![
@@ -71,26 +85,29 @@ impl World {
             size("gpu", 4, 1, &["gpu:NoSchedule", "kubernetes.io/arch=arm64"]),
             size("spot", 2, 0, &[]),
         ];
-        Self {
-            context: Context::new(settings, "ours"),
-            view: View::new(&sizes),
-            sizes,
-            pods: ById::new(),
-            nodes: ById::new(),
-            daemons: ById::new(),
-            gangs: ById::new(),
-        }
+        let (context, mut view) = (Context::new(settings, "ours"), View::default());
+        let zones: Vec<Name> = zones.iter().copied().map(Name::from).collect();
+        view.set_sizes(&sizes, std::slice::from_ref(&zones), &context);
+        Self { context, sizes, zones, view, kinds: Kinds::default() }
+    }
+
+    fn global(&mut self, kind: &str, name: &str, object: Value) -> &mut Self {
+        let object = merged(json!({ "metadata": { "name": name, "uid": name } }), object);
+        self.kinds.put(kind, object, &self.context).unwrap();
+        self
+    }
+
+    fn object(&mut self, kind: &str, name: &str, object: Value) -> &mut Self {
+        self.global(kind, name, merged(json!({ "metadata": { "namespace": "ns" } }), object))
     }
 
     /// An unschedulable pod of one CPU that tolerates the default taint, but for `changes`.
     fn pod(&mut self, name: &str, changes: Value) -> &mut Self {
         let pod = json!({
-            "metadata": { "name": name, "namespace": "ns" },
             "spec": { "containers": [asking("1")], "tolerations": [{ "key": "nodetide", "value": "batch" }] },
             "status": { "conditions": [{ "type": "PodScheduled", "status": "False", "reason": "Unschedulable" }] },
         });
-        put(&mut self.pods, &self.context, merged(pod, changes));
-        self
+        self.object("Pod", name, merged(pod, changes))
     }
 
     fn pod_on(&mut self, node: &str, name: &str, changes: Value) -> &mut Self {
@@ -103,12 +120,15 @@ impl World {
         let mut labels = json!({ "kubernetes.io/hostname": name, "kubernetes.io/arch": "amd64" });
         let mut taints = Vec::new();
         for feature in &size.features {
-            match Mark::parse(feature).unwrap() {
-                Mark::Label(key, value) => labels[&*key] = json!(value),
-                Mark::Taint(taint) => {
+            match LabelOrTaint::parse(feature).unwrap() {
+                LabelOrTaint::Label(key, value) => labels[&*key] = json!(value),
+                LabelOrTaint::Taint(taint) => {
                     taints.push(json!({ "key": taint.key, "value": taint.value, "effect": taint.effect }))
                 }
             }
+        }
+        if name == "foreign" {
+            labels["nodetide/pool"] = json!("theirs");
         }
         let allocatable = json!({
             "cpu": size.capacity.cpus().to_string(),
@@ -122,20 +142,16 @@ impl World {
             "spec": { "taints": taints },
             "status": { "allocatable": allocatable, "conditions": [{ "type": "Ready", "status": "True" }] },
         });
-        put(&mut self.nodes, &self.context, merged(node, changes));
-        self
+        self.global("Node", name, merged(node, changes))
     }
 
     fn daemon_set(&mut self, name: &str, spec: Value) -> &mut Self {
         let spec = merged(json!({ "tolerations": [{ "operator": "Exists" }] }), spec);
-        let set = json!({ "metadata": { "name": name, "namespace": "ns" }, "spec": { "template": { "spec": spec } } });
-        put(&mut self.daemons, &self.context, set);
-        self
+        self.object("DaemonSet", name, json!({ "spec": { "template": { "spec": spec } } }))
     }
 
     fn look(&mut self) -> &View {
-        let objects = Objects { pods: &self.pods, nodes: &self.nodes, daemons: &self.daemons, gangs: &self.gangs };
-        self.view.update(&objects, &self.context.prefix);
+        self.kinds.update(&mut self.view, &self.context);
         &self.view
     }
 
@@ -162,6 +178,17 @@ impl World {
         held.map_or_else(sizes, String::from)
     }
 
+    /// The zones in which the planner may buy a node for a pod, or why it is held.
+    fn zones_for(&mut self, pod: &str) -> String {
+        let Job { held, shape, .. } = self.job(pod).unwrap();
+        let suits = |zone: &&Name| {
+            let has =
+                |feature: &str| self.sizes[1].has_feature(feature) || feature.strip_prefix(ZONE_FEATURE) == Some(zone);
+            shape.constraint.as_ref().unwrap().is_met(&has)
+        };
+        held.map_or_else(|| self.zones.iter().filter(suits).cloned().collect::<Vec<_>>().join(" "), String::from)
+    }
+
     /// Whether the planner would count on a node for a pod, resources aside.
     fn admits(&mut self, node: &str, changes: Value) -> bool {
         let constraint = self.pod("probe", changes).job("probe").unwrap().shape.constraint.unwrap();
@@ -179,15 +206,19 @@ fn a_size_is_given_its_labels_and_taints_and_its_own_win() {
     let labels = [("team".into(), "a".into()), ("zone".into(), "z".into())].into();
     let settings = KubernetesSettings { labels, ..KubernetesSettings::default() };
     let mut size = Size { name: "m6i:spot".into(), features: vec!["team=b".into()], spot: true, ..Size::default() };
-    settings.mark(&mut size, "aws").unwrap();
+    settings.add_labels_and_taints(&mut size, "aws", "ours").unwrap();
     assert_eq!(
         size.features.join(" "),
-        "node.kubernetes.io/instance-type=m6i-spot nodetide/cloud=aws nodetide/size=m6i-spot team=b zone=z \
+        "node.kubernetes.io/instance-type=m6i-spot nodetide/cloud=aws nodetide/pool=ours nodetide/size=m6i-spot team=b zone=z \
          nodetide=batch:NoSchedule nodetide/spot=true:NoSchedule"
     );
     let mut untainted = Size { features: Vec::new(), ..size.clone() };
-    KubernetesSettings { all_take_spot: true, ..settings.clone() }.mark(&mut untainted, "aws").unwrap();
+    KubernetesSettings { all_take_spot: true, ..settings.clone() }
+        .add_labels_and_taints(&mut untainted, "aws", "ours")
+        .unwrap();
     assert_eq!(untainted.features.last().unwrap(), "nodetide=batch:NoSchedule");
     size.features.push("a=b:Never".into());
-    assert!(settings.mark(&mut size, "aws").unwrap_err().contains("must be one of NoSchedule"));
+    assert!(
+        settings.add_labels_and_taints(&mut size, "aws", "ours").unwrap_err().contains("must be one of NoSchedule")
+    );
 }

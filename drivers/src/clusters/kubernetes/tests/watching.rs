@@ -15,7 +15,7 @@ use tempfile::NamedTempFile;
 use tokio::sync::{mpsc, oneshot};
 
 use crate::clusters::kubernetes::api::Api;
-use crate::clusters::kubernetes::objects::{Context, Node, Pod};
+use crate::clusters::kubernetes::sources::{NODES, PODS};
 use crate::clusters::kubernetes::{KubernetesCluster, KubernetesSettings};
 
 type Asked = (String, oneshot::Sender<(StatusCode, String)>);
@@ -53,7 +53,7 @@ async fn reply(requests: &mut mpsc::UnboundedReceiver<Asked>, expected: &str, co
 }
 
 async fn until_listed(cluster: &KubernetesCluster, expected: &str) {
-    let mut changes = cluster.shared.changes.subscribe();
+    let mut changes = cluster.store.link.changes.subscribe();
     while names(cluster).await != expected {
         changes.changed().await.unwrap();
     }
@@ -80,10 +80,10 @@ async fn endless_replies_and_listings_are_refused_and_a_proxys_404_says_nothing(
     let endless = async move || Body::from_stream(stream::repeat(mebibyte).map(Ok::<_, Infallible>));
     let routes = Router::new().route("/api/v1/nodes", get(endless));
     let (settings, _file) = serve(routes.route("/api/v1/pods", get(async || page(&[], "more").to_string()))).await;
-    let (api, context) = (Api::new(settings.clone()), Context::new(settings, "ours"));
+    let api = Api::new(settings);
 
-    assert!(api.list::<Node>("", &context).await.unwrap_err().to_string().ends_with("larger than 256 MiB"));
-    assert!(api.list::<Pod>("", &context).await.unwrap_err().to_string().contains("more than 10000 pages"));
+    assert!(api.list::<Value>(NODES, "", drop).await.unwrap_err().to_string().ends_with("larger than 256 MiB"));
+    assert!(api.list::<Value>(PODS, "", drop).await.unwrap_err().to_string().contains("more than 10000 pages"));
     let failure = api.get::<Value>("/elsewhere").await.unwrap_err();
     assert_eq!((failure.code, failure.to_string()), (None, "Kubernetes: GET /elsewhere: HTTP 404 Not Found".into()));
 }
@@ -94,7 +94,7 @@ async fn a_watch_resumes_an_expired_one_lists_anew_and_half_a_listing_is_an_erro
     let (settings, _file) = serve(Router::new().fallback(relay).with_state(asked)).await;
 
     let story = async {
-        let (cluster, requests) = (KubernetesCluster::new(settings, "ours", &[]), &mut requests);
+        let (cluster, requests) = (KubernetesCluster::new(settings, "ours", &[], &[]), &mut requests);
         let pages = async {
             reply(requests, "continue=&", 200, page(&["a"], "more")).await;
             reply(requests, "continue=more", 200, page(&["b"], "")).await;
@@ -103,6 +103,7 @@ async fn a_watch_resumes_an_expired_one_lists_anew_and_half_a_listing_is_an_erro
 
         reply(requests, "resourceVersion=5", 200, json!({ "type": "DELETED", "object": node("a", "6") })).await;
         until_listed(&cluster, "b").await;
+        reply(requests, "resourceVersion=6", 429, json!({ "code": 429, "message": "too busy" })).await;
         let expired = json!({ "type": "ERROR", "object": { "code": 410, "message": "too old" } });
         reply(requests, "resourceVersion=6", 200, expired).await;
         reply(requests, "continue=&", 200, page(&["c"], "more")).await;
@@ -120,6 +121,6 @@ async fn a_broken_kubeconfig_is_named_and_not_quoted() {
     let file = NamedTempFile::new().unwrap();
     std::fs::write(&file, "users: [{name: a, user: {token: hunter2}\nclusters: 3\n").unwrap();
     let settings = KubernetesSettings { kubeconfig: Some(file.path().into()), ..KubernetesSettings::default() };
-    let message = KubernetesCluster::new(settings, "ours", &[]).identity().await.unwrap_err().message;
+    let message = KubernetesCluster::new(settings, "ours", &[], &[]).identity().await.unwrap_err().message;
     assert!(message.contains(file.path().to_str().unwrap()) && !message.contains("hunter2"), "{message}");
 }

@@ -11,9 +11,10 @@ use serde_json::json;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep_until, timeout};
 
-use super::KubernetesSettings;
-use super::api::{Api, CONFLICT, Failure, NOT_FOUND, unless};
-use super::wire::{LeaseSpec, Object};
+use super::failure::{CONFLICT, Failure, NOT_FOUND, unless};
+use super::requests::Api;
+use crate::clusters::kubernetes::settings::KubernetesSettings;
+use crate::clusters::kubernetes::wire::{LeaseSpec, Object};
 
 /// A holder renews this many times in one duration, and the others look as often.
 const ATTEMPTS_PER_DURATION: u32 = 10;
