@@ -85,6 +85,17 @@ fn the_caps_that_are_found_meet_the_target_and_much_lower_ones_do_not() {
 }
 
 #[test]
+fn the_cap_on_nodes_is_not_lowered_at_the_cost_of_the_bill() {
+    // One big node would run the first four in time too, and the last job needs a price cap that allows it.
+    let folder = Folder::with_jobs(
+        "a,0,9000,1,2,9,0,,\nb,0,9000,1,2,9,0,,\nc,0,9000,1,2,9,0,,\nd,0,9000,1,2,9,0,,\ne,20000,9,1,8,9,0,,\n",
+    );
+    let summary = folder.json(&format!("{SIMULATE} --no-comparisons --target 100%within10m"));
+    let advice = &summary["cap_advice"];
+    assert!(advice["caps"].is_object() && number(&advice["bill"]) < number(&summary["bill"]) * 1.05, "{advice}");
+}
+
+#[test]
 fn requests_far_above_what_was_used_are_named_and_replayed_smaller() {
     let folder = Folder::with_jobs("");
     folder.write(

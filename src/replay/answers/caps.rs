@@ -10,12 +10,15 @@ use nodetide_pool::Settings;
 use nodetide_sim::{Conditions, Ending, Replay, WaitLimit};
 use serde::Serialize;
 
+use crate::replay::costs::part_of;
 use crate::replay::runner::Runner;
 use crate::replay::summary::Summary;
 use crate::trace::Trace;
 
 /// Each value that may be tried is at least this share of the one above it, unless whole nodes prevent that.
 const STEP: f64 = 0.95;
+/// A few large nodes may meet the target at a far higher bill, so the cap on nodes may add no more than this share.
+const BILL_TOLERANCE: f64 = 0.02;
 /// Replays in each round. It is fixed, so that the answer does not depend on the machine.
 const PROBES: usize = 3;
 
@@ -106,7 +109,11 @@ impl Search<'_> {
             return Ok(self.advice(None, (summary, achieved)));
         };
         let counts = ladder(trial.0.peak_nodes, self.settings.rules.limits.min_nodes.max(1).into());
-        let by_count = |nodes: u64| self.passes(nodes as u32, in_cents(cents), jobs);
+        let most_bill = part_of(trial.0.bill, 1.0 + BILL_TOLERANCE);
+        let by_count = |nodes: u64| {
+            let passed = self.passes(nodes as u32, in_cents(cents), jobs)?;
+            Ok(passed.filter(|(summary, _)| summary.bill <= most_bill))
+        };
         let found = self.lowest("Searching max_nodes", &counts, by_count)?;
         let caps = found.as_ref().map(|(nodes, _)| Caps { max_nodes: *nodes as u32, max_total_price: in_cents(cents) });
         Ok(self.advice(caps, found.map_or(trial, |(_, trial)| trial)))
