@@ -29,23 +29,20 @@ pub fn merge(body: &mut Value, fields: &Map<String, Value>) {
     }
 }
 
-/// Made if it is missing. A position past the end of a list adds one item.
+/// Made if it is missing. A position past the end of a list adds one item, and a field of a list is its first item's.
 fn member<'a>(parent: &'a mut Value, field: &str) -> &'a mut Value {
-    match (position(field), parent) {
-        (Some(place), parent) => {
-            let mut items = parent.as_array_mut().map(std::mem::take).unwrap_or_default();
-            let place = place.min(items.len());
-            items.resize(items.len().max(place + 1), Value::Null);
-            *parent = items.into();
-            &mut parent[place]
-        }
-        (None, parent) => {
-            let members = parent.as_object_mut().map(std::mem::take).unwrap_or_default();
-            let key = members.keys().find(|key| normal(key) == normal(field)).map_or(field, String::as_str).to_owned();
-            *parent = members.into();
-            &mut parent[key]
-        }
+    let place = position(field).filter(|_| !parent.is_object());
+    if place.is_some() || parent.is_array() {
+        let mut items = parent.as_array_mut().map(std::mem::take).unwrap_or_default();
+        let index = place.unwrap_or(0).min(items.len());
+        items.resize(items.len().max(index + 1), Value::Null);
+        *parent = items.into();
+        return if place.is_some() { &mut parent[index] } else { member(&mut parent[index], field) };
     }
+    let members = parent.as_object_mut().map(std::mem::take).unwrap_or_default();
+    let key = members.keys().find(|key| normal(key) == normal(field)).map_or(field, String::as_str).to_owned();
+    *parent = members.into();
+    &mut parent[key]
 }
 
 /// The first field that would change one of `protected`. These are paths with dots, and without list positions.
@@ -79,9 +76,10 @@ mod tests {
         let fields = [
             json!({ "disks": { "1": { "interface": "NVME" } }, "cpu_options.b": 2, "ids": { "/a/b.c": {} } }),
             json!({ "disks": [{ "size": 2 }], "cpuOptions": {} }),
+            json!({ "disks": { "size": 3 } }),
         ];
         fields.iter().for_each(|fields| merge(&mut body, fields.as_object().unwrap()));
-        let disks = json!([{ "size": 1, "interface": "NVME" }, { "size": 2 }]);
+        let disks = json!([{ "size": 3, "interface": "NVME" }, { "size": 2 }]);
         assert_eq!(body, json!({ "disks": disks, "cpuOptions": { "a": 1, "b": 2 }, "ids": { "/a/b.c": {} } }));
     }
 
