@@ -54,6 +54,8 @@ async fn call(operation: &Operation, Drivers { cluster, clouds }: &Drivers) -> D
         Operation::Destroy { cloud, instances, .. } => clouds[*cloud].destroy(instances).await?,
         Operation::LookUp { cloud, owner, ids } => reply.found = clouds[*cloud].look_up(owner, ids).await?,
         Operation::Sweep { cloud, owner, cluster } => clouds[*cloud].sweep(owner, cluster).await?,
+        Operation::EvictionNotices { cloud, owner } => reply.noticed = clouds[*cloud].eviction_notices(owner).await?,
+        Operation::SpotPrices { cloud, sizes } => reply.prices = clouds[*cloud].spot_prices(sizes).await?,
         Operation::Open(nodes) => cluster.open(nodes).await?,
         Operation::Greet(nodes) => cluster.greet(nodes).await?,
         Operation::Evict(names) => cluster.evict(names).await?,

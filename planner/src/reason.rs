@@ -119,6 +119,8 @@ pub enum NodeReason {
     RolledBack,
     #[error("an operator has asked for it to go")]
     Ordered,
+    #[error("the cloud is about to take this spot node back")]
+    SpotEviction,
     #[error("a person holds it")]
     Held,
     #[error("the scheduler took it out for a fault")]

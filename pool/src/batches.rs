@@ -7,9 +7,7 @@ use nodetide_planner::{Create, Host, Name, Plan, Size};
 
 use crate::node::{Node, NodeId};
 use crate::state::State;
-use crate::{
-    BATCH_TAG, Batch, CLUSTER_TAG, NodeRecord, OWNER_TAG, PRICE_TAG, SIZE_TAG, Tags, VERSION_TAG, ZONE_TAG, naming,
-};
+use crate::{Batch, NodeRecord, naming};
 
 /// Keeps a call's input small, and within what clouds take at once.
 const LARGEST_BATCH: usize = 1000;
@@ -60,16 +58,8 @@ pub(crate) fn describe(state: &State, members: &[NodeId]) -> Option<Batch> {
     let first = &state.ledger[members[0]];
     let size = Size { price: first.price(), ..state.settings.rules.sizes[first.size?].clone() };
     let (owner, id) = (state.settings.owner.clone(), Name::from(naming::batch_id(first.name())));
-    let mut tags = Tags::from([
-        (OWNER_TAG.into(), owner.clone()),
-        (CLUSTER_TAG.into(), state.cluster_id.clone()?),
-        (BATCH_TAG.into(), id.clone()),
-        (SIZE_TAG.into(), size.name.clone()),
-        (PRICE_TAG.into(), size.price.to_string().into()),
-    ]);
-    let (zone, version) = (first.record.zone.clone(), state.settings.clouds[first.cloud].version.clone());
-    tags.extend(zone.clone().map(|zone| (ZONE_TAG.into(), zone)));
-    tags.extend(version.map(|version| (VERSION_TAG.into(), version)));
+    let zone = first.record.zone.clone();
+    let tags = state.settings.clouds[first.cloud].tags(&owner, state.cluster_id.as_ref()?, &id, &size, zone.as_ref());
     let names = members.iter().map(|&id| state.ledger[id].name().clone()).collect();
     Some(Batch { owner, id, size, tags: Arc::new(tags), names, zone, together: first.record.together })
 }

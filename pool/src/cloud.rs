@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use nodetide_planner::{Name, Size, Time};
+use nodetide_planner::{Money, Name, Size, Time};
 use serde::{Deserialize, Serialize};
 
 use crate::{Changes, DriverResult};
@@ -48,6 +48,17 @@ pub trait Cloud {
     /// The end of an instance's console log, if the cloud keeps one. Asked for before a failed node is destroyed.
     async fn console(&self, _instance: &InstanceRef) -> DriverResult<Option<String>> {
         Ok(None)
+    }
+
+    /// The ids of the spot instances that the cloud is about to take back. Called every few seconds while there are
+    /// spot nodes, if the cloud's settings say that it [gives notices](crate::CloudSettings::gives_eviction_notices).
+    async fn eviction_notices(&self, _owner: &str) -> DriverResult<Vec<Name>> {
+        Ok(Vec::new())
+    }
+
+    /// What each of these spot sizes really costs an hour today, by name. Called about once an hour, for a real cloud.
+    async fn spot_prices(&self, _sizes: &[Size]) -> DriverResult<Vec<(Name, Money)>> {
+        Ok(Vec::new())
     }
 
     /// How long one call may take before the daemon drops it.

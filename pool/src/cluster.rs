@@ -8,6 +8,10 @@ use nodetide_planner::{Money, Name, Queue, Resources};
 
 use crate::{Changes, DriverError, DriverResult};
 
+/// How the [reason](ClusterNode::reason) ends when a spot node has drained itself, because its cloud told only the node
+/// that it will be evicted.
+pub const EVICTION_NOTICE: &str = "spot-eviction";
+
 /// The daemon passes only names of nodes that pair with its own instances, as the cluster has listed them.
 ///
 /// Calls run concurrently on one thread and must not block it. Any of them may be dropped half way. After an error

@@ -8,11 +8,11 @@ const BATCH_ID_LENGTH: usize = 8;
 const TWIN_MARK: char = '~';
 
 /// Begins with a letter, so that no scheduler reads `BATCH-INDEX` as a range.
-pub(crate) fn new_batch_id(random: &mut fastrand::Rng) -> Name {
+pub fn new_batch_id(random: &mut fastrand::Rng) -> Name {
     (0..BATCH_ID_LENGTH).map(|place| if place == 0 { random.lowercase() } else { random.digit(36) }).collect()
 }
 
-pub(crate) fn node_name(owner: &str, batch: &str, index: usize) -> Name {
+pub fn node_name(owner: &str, batch: &str, index: usize) -> Name {
     format!("{owner}-{batch}-{index}").into()
 }
 

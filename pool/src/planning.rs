@@ -5,8 +5,8 @@ use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use nodetide_planner::{
-    ForeignNode, Learnt, Money, Node as PlannedNode, Pause, Plan, Planner, Queue, Resources, Time, Verdict, World,
-    check,
+    ForeignNode, Learnt, Money, Node as PlannedNode, NodeReason, Pause, Plan, Planner, Queue, Resources, Time, Verdict,
+    World, check,
 };
 
 use crate::budget::BudgetGuard;
@@ -27,6 +27,8 @@ pub(crate) struct Planning {
     pub budget: BudgetGuard,
     /// The cluster's word on what the sizes offer, as the planner has it.
     capacities: Option<Arc<[Resources]>>,
+    /// Each size's spot price, as the planner has it.
+    market_prices: Vec<Option<Money>>,
     pub last_plan: Option<Plan>,
     /// It was made in the last round, so it stands behind every create that is due.
     pub is_plan_fresh: bool,
@@ -47,6 +49,7 @@ impl Planning {
             stored: (now, Weak::new()),
             budget: BudgetGuard::default(),
             capacities: None,
+            market_prices: Vec::new(),
             last_plan: None,
             is_plan_fresh: false,
             rejection: None,
@@ -58,7 +61,7 @@ impl Planning {
 
     pub fn reload(&mut self, settings: &Settings) {
         self.planner.set_rules(settings.rules_with_zones());
-        (self.capacities, self.budget) = Default::default();
+        (self.capacities, self.market_prices, self.budget) = Default::default();
         // Readers keep its reasons until the next plan, but its purchases name the old sizes.
         if let Some(plan) = &mut self.last_plan {
             (plan.creates, plan.places) = Default::default();
@@ -66,7 +69,12 @@ impl Planning {
     }
 
     pub fn set_capacities(&mut self, settings: &Settings, capacities: Option<Arc<[Resources]>>) {
-        if capacities != self.capacities {
+        let market_prices = || settings.rules.sizes.iter().map(|size| size.market_price);
+        let has_new_prices = market_prices()
+            .zip(self.market_prices.iter().copied().chain(std::iter::repeat(None)))
+            .any(|(new, old)| new != old);
+        if capacities != self.capacities || has_new_prices {
+            self.market_prices = market_prices().collect();
             let mut rules = settings.rules_with_zones();
             if let Some(capacities) = capacities.as_ref().filter(|capacities| capacities.len() == rules.sizes.len()) {
                 rules.sizes.iter_mut().zip(capacities.iter()).for_each(|(size, capacity)| size.capacity = *capacity);
@@ -127,10 +135,10 @@ impl Planning {
     ) -> Option<Plan> {
         let pause = pause(state);
         let (now, settings) = (state.now, &state.settings);
-        let (bars, bars_end) = state.availability.bars(&settings.rules, nodes, now);
+        let (bars, bars_end) = state.availability.bars(&state.refusals, &settings.rules, nodes, now);
         state.wake_at(bars_end);
         let stale_clouds: Vec<usize> = (0..settings.clouds.len()).filter(|&cloud| !state.knows_cloud(cloud)).collect();
-        let full_zones = state.availability.full_zones(settings, now);
+        let full_zones = state.refusals.full_zones(settings, now);
         let world = World {
             now,
             nodes,
@@ -183,6 +191,10 @@ fn pause(state: &mut State) -> Option<Pause> {
 }
 
 fn apply(state: &mut State, id: NodeId, Verdict { action, reason }: Verdict) {
+    let reason = match reason {
+        NodeReason::Ordered if state.ledger[id].in_cloud.is_being_evicted => NodeReason::SpotEviction,
+        reason => reason,
+    };
     let action = action.filter(|_| state.phase == Phase::Running && !state.settings.dry_run);
     let knows_nodes = state.knows_nodes();
     let retry = state.change(id, |node| {

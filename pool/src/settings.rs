@@ -1,10 +1,11 @@
 //! How the daemon is set up, after the config has been read and checked.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
-use nodetide_planner::{Money, Name, Rules};
+use nodetide_planner::{Money, Name, Rules, Size};
 
-use crate::Calendar;
+use crate::{BATCH_TAG, CLUSTER_TAG, Calendar, OWNER_TAG, PRICE_TAG, SIZE_TAG, Tags, VERSION_TAG, ZONE_TAG};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Settings {
@@ -44,6 +45,10 @@ pub struct CloudSettings {
     pub zones: Vec<Name>,
     /// Changes with the image and the user data. Instances tagged with another version are drained and replaced.
     pub version: Option<Name>,
+    /// By name. Only a real cloud has them.
+    pub sizes: BTreeMap<Name, SizeSettings>,
+    /// Whether [`Cloud::eviction_notices`](crate::Cloud::eviction_notices) is worth calling.
+    pub gives_eviction_notices: bool,
     /// Calls in flight, each one batch.
     pub max_concurrent_creates: usize,
     pub max_concurrent_destroys: usize,
@@ -53,12 +58,43 @@ pub struct CloudSettings {
     pub listing_lag: Duration,
 }
 
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct SizeSettings {
+    /// In place of its cloud's, since a size may have its own image and user data.
+    pub version: Name,
+    /// Sizes that share a quota have the same one.
+    pub family: Name,
+}
+
+impl CloudSettings {
+    pub fn version_of(&self, size: &str) -> Option<&Name> {
+        self.sizes.get(size).map(|size| &size.version).or(self.version.as_ref())
+    }
+
+    /// What the instances of a batch are tagged with.
+    pub fn tags(&self, owner: &Name, cluster: &Name, batch: &Name, size: &Size, zone: Option<&Name>) -> Tags {
+        let price = size.price.to_string().into();
+        let always = [
+            (OWNER_TAG, owner),
+            (CLUSTER_TAG, cluster),
+            (BATCH_TAG, batch),
+            (SIZE_TAG, &size.name),
+            (PRICE_TAG, &price),
+        ];
+        let optional = [(ZONE_TAG, zone), (VERSION_TAG, self.version_of(&size.name))];
+        let given = optional.into_iter().filter_map(|(key, value)| Some((key, value?)));
+        always.into_iter().chain(given).map(|(key, value)| (key.into(), value.clone())).collect()
+    }
+}
+
 impl Default for CloudSettings {
     fn default() -> Self {
         Self {
             place: Name::default(),
             zones: Vec::new(),
             version: None,
+            sizes: BTreeMap::new(),
+            gives_eviction_notices: false,
             max_concurrent_creates: 4,
             max_concurrent_destroys: 4,
             max_create_attempts: 5,

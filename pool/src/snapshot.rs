@@ -33,6 +33,7 @@ pub struct Snapshot {
     /// The usual one, once a node has joined.
     pub boot_time: Option<Duration>,
     pub refusals: Vec<RefusalView>,
+    pub shortages: Vec<Shortage>,
     pub counts: NodeCounts,
     pub counters: Counters,
     pub nodes: Vec<NodeView>,
@@ -129,6 +130,17 @@ pub struct RefusalView {
     /// The cloud's own words.
     pub message: String,
     pub until: Time,
+}
+
+/// A size for which a cloud has no capacity just now. That is ordinary, so it is no alert.
+#[derive(Clone, Debug)]
+pub struct Shortage {
+    pub cloud: Name,
+    pub size: Name,
+    /// `None` for all its zones.
+    pub zone: Option<Name>,
+    /// The cloud's own words.
+    pub message: String,
 }
 
 /// The money of one period: the budget's, or without one the month in UTC.

@@ -11,6 +11,7 @@ use crate::ledger::Ledger;
 use crate::node::{Node, NodeId, Notice, Transition};
 use crate::pairing::Pairing;
 use crate::recorder::Recorder;
+use crate::refusals::{Attempt, Refusals};
 use crate::running_jobs::RunningJobs;
 use crate::sources::Sources;
 use crate::tombstones::Tombstones;
@@ -31,6 +32,7 @@ pub(crate) struct State {
     pub tombstones: Tombstones,
     pub pairing: Pairing,
     pub availability: Availability,
+    pub refusals: Refusals,
     pub billing: Billing,
     pub recorder: Recorder,
     pub counters: Counters,
@@ -52,6 +54,7 @@ impl State {
             tombstones: Tombstones::default(),
             pairing: Pairing::default(),
             availability: Availability::default(),
+            refusals: Refusals::default(),
             billing: Billing::new(&settings, days, now),
             recorder: Recorder::new(pool, keeps_history),
             counters: Counters::default(),
@@ -156,13 +159,17 @@ impl State {
                     record.joined || node.in_cluster.state.is_some(),
                     now,
                 );
-                if !record.rolled_back {
-                    self.availability.free_quota(node.cloud);
+                if !record.rolled_back && !node.in_cloud.has_failed {
+                    self.refusals.free_quota(node.cloud);
                 }
             }
             Notice::CreateFailed(why) => {
-                let longest = settings.polling.max_backoff;
-                self.availability.refuse(node.size_key(), BarCause::CreatesFail, &why, None, now, longest);
+                self.refusals.bar(node.size_key(), BarCause::CreatesFail, &why, None, settings, now)
+            }
+            Notice::Refused(refusal) => {
+                // A node that has run for hours says nothing about whose turn it is.
+                let attempt = Attempt { chosen: if record.joined { now } else { record.created }, ..node.attempt() };
+                self.refusals.take(&attempt, &refusal, settings, now);
             }
             Notice::BootFailed => {
                 self.counters.boot_failures += 1;

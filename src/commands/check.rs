@@ -19,9 +19,15 @@ pub struct Args {
     /// The config; without one, the embedded defaults
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
-    /// Also list the queue, the nodes and each cloud's instances, and prove a real cloud's image and network; nothing is changed
+    /// Also reach the cluster and the clouds, and hold every size against its image, disk, zones and quota; nothing is changed
     #[arg(long)]
     connect: bool,
+    /// After --connect, buy one node, see it join, and destroy it again; this costs money
+    #[arg(long)]
+    launch: bool,
+    /// The size to buy, as SIZE or CLOUD/SIZE; without it, the cheapest
+    #[arg(long, value_name = "SIZE", requires = "launch")]
+    size: Option<String>,
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
@@ -40,8 +46,11 @@ pub fn run(args: Args) -> Result<ExitCode> {
         counted(rules.limits.max_nodes, "node"),
         rules.limits.max_total_price,
     )?;
-    if args.connect {
+    if args.connect || args.launch {
         service::block_on(connect(&config))?;
+    }
+    if args.launch {
+        service::block_on(super::trial_launch::run(&config, args.size.as_deref()))?;
     }
     Ok(ExitCode::SUCCESS)
 }

@@ -13,6 +13,7 @@ mod reach;
 mod run;
 mod simulate;
 mod slurm_conf;
+mod trial_launch;
 
 use std::process::ExitCode;
 

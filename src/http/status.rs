@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use nodetide_actors::{Alert, BudgetState, Snapshot, SourceHealth};
+use nodetide_actors::{Alert, BudgetState, Shortage, Snapshot, SourceHealth};
 use nodetide_planner::{Money, Time};
 use serde::{Deserialize, Serialize, Serializer};
 use utoipa::ToSchema;
@@ -57,6 +57,9 @@ pub struct Status {
     pub poller_restarts: u64,
     pub sources: Vec<SourceRow>,
     pub alerts: Vec<AlertRow>,
+    /// The sizes for which a cloud has no capacity just now.
+    #[serde(default)]
+    pub shortages: Vec<ShortageRow>,
     /// Why the last reload was refused.
     pub reload_error: Option<String>,
     /// For each local cloud, what holds a node's processes together.
@@ -139,6 +142,16 @@ pub struct AlertRow {
     pub message: String,
 }
 
+#[derive(Serialize, Deserialize, ToSchema)]
+pub struct ShortageRow {
+    pub cloud: String,
+    pub size: String,
+    /// Null for all its zones.
+    pub zone: Option<String>,
+    /// The cloud's own words.
+    pub message: String,
+}
+
 /// With the one field of Arvados Node Manager's that grows with the pool, written straight from the snapshot.
 #[derive(Serialize)]
 pub(super) struct WithIdleTimes<'a> {
@@ -201,6 +214,7 @@ impl Status {
             poller_restarts: snapshot.sources.iter().map(|source| source.restarts).sum(),
             sources: snapshot.sources.iter().map(|source| SourceRow::new(source, now)).collect(),
             alerts: snapshot.alerts.iter().map(AlertRow::new).collect(),
+            shortages: snapshot.shortages.iter().map(ShortageRow::new).collect(),
             reload_error: board.reload_error.borrow().clone(),
             isolation: board.isolation.iter().map(|(cloud, how)| (cloud.to_string(), how.clone())).collect(),
         }
@@ -248,6 +262,13 @@ impl SourceRow {
             error: source.error.clone(),
             restarts: source.restarts,
         }
+    }
+}
+
+impl ShortageRow {
+    fn new(Shortage { cloud, size, zone, message }: &Shortage) -> Self {
+        let zone = zone.as_ref().map(ToString::to_string);
+        Self { cloud: cloud.to_string(), size: size.to_string(), zone, message: message.clone() }
     }
 }
 

@@ -3,7 +3,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use nodetide_drivers::clusters::kubernetes::Tenure;
-use nodetide_planner::Name;
+use nodetide_planner::{Money, Name, Size};
 use nodetide_pool::{Batch, Changes, Cloud, Created, DriverResult, Instance, InstanceRef};
 
 /// A cloud in which nothing is created or destroyed without the Lease.
@@ -38,6 +38,14 @@ impl Cloud for FencedCloud {
 
     async fn console(&self, instance: &InstanceRef) -> DriverResult<Option<String>> {
         self.0.console(instance).await
+    }
+
+    async fn eviction_notices(&self, owner: &str) -> DriverResult<Vec<Name>> {
+        self.0.eviction_notices(owner).await
+    }
+
+    async fn spot_prices(&self, sizes: &[Size]) -> DriverResult<Vec<(Name, Money)>> {
+        self.0.spot_prices(sizes).await
     }
 
     fn timeout(&self) -> Duration {

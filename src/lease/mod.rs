@@ -75,6 +75,24 @@ impl Candidate {
         }
     }
 
+    /// Keeps daemons from starting while `work` runs. It fails if one is running. `work` is never dropped half way.
+    pub async fn lead_briefly(mut self, work: impl Future<Output = Result<()>>) -> Result<()> {
+        if let Standing::Anothers(holder) = self.lease.take(None).await? {
+            return Err(anyhow!("stop the daemon first: {holder:?} holds the Lease"));
+        }
+        let renew = async {
+            loop {
+                self.lease.take(None).await.ok();
+            }
+        };
+        let outcome = tokio::select! {
+            outcome = work => outcome,
+            never = renew => never,
+        };
+        self.give_up().await;
+        outcome
+    }
+
     pub async fn give_up(mut self) {
         if let Err(error) = self.lease.give_up().await {
             tracing::warn!("the Lease is left to run out: {error}");

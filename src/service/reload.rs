@@ -79,7 +79,7 @@ fn is_same_driver(pair: (&CloudDriver, &CloudDriver)) -> bool {
     match pair {
         (CloudDriver::Local(old), CloudDriver::Local(new)) => old == new,
         (CloudDriver::Exec { script: old, .. }, CloudDriver::Exec { script: new, .. }) => old == new,
-        (CloudDriver::Real(old), CloudDriver::Real(new)) => old.defaults().place == new.defaults().place,
+        (CloudDriver::Real(old), CloudDriver::Real(new)) => old.defaults(&[]).place == new.defaults(&[]).place,
         _ => false,
     }
 }

@@ -37,7 +37,8 @@ pub fn terms(clouds: &[CloudTable]) -> Result<Vec<CloudTerms>, Problem> {
     terms.collect()
 }
 
-pub fn settings((cloud, driver): (&CloudTable, &CloudDriver)) -> CloudSettings {
+/// `sizes` are this cloud's.
+pub fn settings(cloud: &CloudTable, driver: &CloudDriver, sizes: &[Size]) -> CloudSettings {
     let default = CloudSettings::default();
     let default = match driver {
         CloudDriver::Local(_) => CloudSettings { place: "local".into(), listing_lag: Duration::ZERO, ..default },
@@ -45,7 +46,7 @@ pub fn settings((cloud, driver): (&CloudTable, &CloudDriver)) -> CloudSettings {
             let version = cloud.user_data.as_ref().map(|_| user_data.version(""));
             CloudSettings { place: "exec".into(), version, zones: zones.clone(), ..default }
         }
-        CloudDriver::Real(real) => real.defaults(),
+        CloudDriver::Real(real) => real.defaults(sizes),
     };
     let count = |given: Option<NonZeroU32>, default| given.map_or(default, |count| count.get() as usize);
     CloudSettings {
@@ -76,6 +77,7 @@ pub(super) fn sizes(
         if let CloudDriver::Real(real) = driver {
             let reserved = real.launch.reserved_sizes(&sizes);
             sizes.extend(reserved.map_err(|why| Problem::new(format!("{key}.reservation"), why))?);
+            sizes.iter_mut().for_each(|size| size.boot_timeout = real.launch.spec(size).boot_timeout);
         }
         if let ClusterDriver::Kubernetes(kubernetes) = cluster {
             for size in &mut sizes {
@@ -97,7 +99,8 @@ pub(super) fn sizes(
     }
     if let ClusterDriver::Kubernetes(kubernetes) = cluster {
         let names: Vec<_> = all.iter().map(|size| (&*clouds[size.cloud].name, size)).collect();
-        let zones: Vec<_> = clouds.iter().zip(drivers).flat_map(|cloud| settings(cloud).zones).collect();
+        let zones: Vec<_> =
+            clouds.iter().zip(drivers).flat_map(|(cloud, driver)| settings(cloud, driver, &[]).zones).collect();
         kubernetes.validate_names(&names, &zones).map_err(|(key, why)| Problem::new(format!("cluster.{key}"), why))?;
     }
     Ok(all)

@@ -150,6 +150,10 @@ impl Config {
                 rules::node_mem_scaling(&table.scaling)?,
             )?,
         };
+        let sizes_by_cloud = rules.sizes.chunk_by(|a, b| a.cloud == b.cloud);
+        let each_cloud = cloud_tables.iter().zip(&clouds).zip(sizes_by_cloud);
+        let cloud_settings =
+            each_cloud.map(|((table, driver), sizes)| clouds::settings(table, driver, sizes)).collect();
         let http = http(&table.http, origin, document);
         let doubts = [rules::doubts(&rules), drivers::doubts(&cluster, &clouds), http_doubts(&http)];
         Ok(Self {
@@ -157,7 +161,7 @@ impl Config {
             settings: Settings {
                 owner,
                 rules,
-                clouds: cloud_tables.iter().zip(&clouds).map(clouds::settings).collect(),
+                clouds: cloud_settings,
                 polling: rules::polling(&table.polling),
                 spend: spend::read(table.limits.budget.as_ref(), &table.alerts)?,
                 dry_run: false,

@@ -17,6 +17,7 @@ mod support;
 mod world;
 
 mod commands;
+mod launch;
 mod moto;
 mod pool;
 mod site;

@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use crate::fake::IMAGE;
 use crate::site::{Site, name};
-use crate::support::{Daemon, Signal, wait_until};
+use crate::support::{Daemon, Signal, assert_has, succeeds, wait_until};
 
 const MARKET: &str = "InstanceMarketOptions.MarketType";
 
@@ -112,4 +112,54 @@ fn a_reservation_is_used_first_with_its_sizes_own_keys_and_a_forbidden_size_stop
         ["cr-1", ""]
     );
     assert_eq!(site.living("ImageId"), ["ami-0a2"; 2]);
+}
+
+#[test]
+fn at_a_spot_notice_the_node_is_drained_and_the_next_is_bought_in_another_subnet() {
+    let site = Site::new();
+    site.edit_config("[cluster]", "[cluster]\nspot = true");
+    site.world().submit(1, 2);
+    let daemon = site.start();
+    site.until("the job to run", |_, world| world.running() == 1);
+    let first = site.ec2.state().machines[0].clone();
+    site.ec2.state().machine(&first.id).is_marked = true;
+    site.until("the drain", |_, world| !world.nodes[&name(&first)].is_open);
+    daemon.wait_for_log("about to take this spot node back");
+
+    // As a scheduler that can requeue would.
+    site.world().finish_running();
+    site.world().submit(1, 2);
+    site.until("the job to run again", |ec2, world| world.running() == 1 && ec2.living().count() == 1);
+    assert_eq!(site.living("NetworkInterface.1.SubnetId"), ["subnet-b"]);
+}
+
+#[test]
+fn spot_sizes_are_chosen_by_todays_price_and_counted_at_their_maximum() {
+    let site = Site::new();
+    site.edit_config("[cluster]", "[cluster]\nspot = true");
+    site.edit_config("price = 0.04", "price = 0.2");
+    let _daemon = site.start();
+    wait_until("the prices", || !site.ec2.state().sent("DescribeSpotPriceHistory").is_empty());
+    succeeds(&mut site.command("status"));
+    site.world().submit(1, 2);
+    site.until("the job to run", |_, world| world.running() == 1);
+    assert_eq!(site.living(MARKET), ["spot"], "0.04 today, against 0.10 on demand");
+    assert_has(&succeeds(&mut site.command("status")), &["0.20 of at most"]);
+}
+
+#[test]
+fn a_sizes_new_image_replaces_only_its_own_nodes_and_status_quotes_the_cloud() {
+    let site = Site::new();
+    site.ec2.state().troubles.sold_out = vec!["subnet-a"];
+    site.world().submit(1, 8);
+    site.world().submit(1, 2);
+    let daemon = site.start();
+    site.until("the jobs to run", |_, world| world.running() == 2);
+    assert_has(&succeeds(&mut site.command("status")), &["aws/m7i.large in subnet-a", "InsufficientInstanceCapacity"]);
+
+    site.edit_config("price = 0.5", "price = 0.5, image = 'ami-0a2'");
+    daemon.signal(Signal::HUP);
+    site.until("the large node to be drained", |_, world| {
+        world.nodes.values().all(|node| node.is_open == (node.cpus == 2))
+    });
 }

@@ -13,4 +13,5 @@ mod gce;
 mod isolation;
 mod local;
 mod openstack;
+mod spot_notice;
 mod support;

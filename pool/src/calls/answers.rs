@@ -1,16 +1,19 @@
 //! What the answer to each call means for its nodes, its size and its cloud.
 
-use nodetide_planner::{BarCause, Name};
+use std::time::Duration;
+
+use nodetide_planner::Name;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{Answer, Calls, Operation};
 use crate::backoff::{Backoff, FIRST_RETRY};
 use crate::node::{Node, NodeId, Progress, Task, Verb};
 use crate::state::State;
-use crate::{Batch, Created, DriverResult, Instance, Refusal, RefusalKind, naming};
+use crate::{Batch, Created, DriverResult, Instance, Refusal, RefusalKind, naming, refusals, spot};
 
 /// Sizes that may be refused one after another before the cloud as a whole is asked less often.
 const FREE_REFUSALS: u32 = 3;
+const AFTER_FAILED_NOTICES: Duration = Duration::from_mins(1);
 
 impl Calls {
     pub fn take_answer(&mut self, state: &mut State, Answer { operation, reply, panicked }: Answer) {
@@ -47,22 +50,39 @@ impl Calls {
                 self.eviction_error = reply.err().map(|error| error.message);
                 self.evictions.fail(now, FIRST_RETRY, longest_wait);
             }
+            Operation::EvictionNotices { cloud, .. } => match reply {
+                Ok(reply) => spot::noticed_nodes(state, cloud, &reply.noticed)
+                    .into_iter()
+                    .for_each(|id| state.change(id, |node| node.on_eviction_notice())),
+                Err(error) => {
+                    self.clouds[cloud].spot.put_off_notices(now + error.retry_after.unwrap_or(AFTER_FAILED_NOTICES))
+                }
+            },
+            Operation::SpotPrices { cloud, .. } => {
+                reply
+                    .into_iter()
+                    .for_each(|reply| spot::set_prices(&mut state.settings.rules.sizes, cloud, reply.prices));
+            }
             Operation::Greet(_) | Operation::Sweep { .. } => {}
         }
     }
 
     fn take_created(&mut self, state: &mut State, cloud: usize, batch: &Batch, reply: DriverResult<Vec<Created>>) {
-        let outcomes: FxHashMap<&Name, &Result<Name, Refusal>> =
-            reply.iter().flatten().map(|created| (&created.name, &created.outcome)).collect();
+        let outcomes: FxHashMap<&Name, &Created> =
+            reply.iter().flatten().map(|created| (&created.name, created)).collect();
         let (mut accepted, mut refusal) = (0, None);
         for name in &batch.names {
             let Some(id) = state.ledger.find(name) else { continue };
             match outcomes.get(name) {
-                Some(Ok(instance)) => {
-                    state.change(id, |node| node.on_accepted(instance.clone(), "the cloud has accepted it"));
-                    accepted += 1;
+                Some(Created { outcome: Ok(instance), failure, .. }) => {
+                    state.change(id, |node| {
+                        node.on_accepted(instance.clone(), "the cloud has accepted it");
+                        failure.iter().for_each(|why| node.on_failed_to_start(why));
+                    });
+                    accepted += usize::from(failure.is_none());
+                    refusal = failure.as_ref().or(refusal);
                 }
-                Some(Err(refused)) => {
+                Some(Created { outcome: Err(refused), .. }) => {
                     take_refusal(state, id, refused);
                     refusal = Some(refused);
                 }
@@ -72,7 +92,7 @@ impl Calls {
         state.counters.create_node_errors += u64::from(accepted < batch.names.len());
         self.pace_creates(state, cloud, accepted > 0, refusal);
         match refusal {
-            None if accepted > 0 => state.availability.accept(&(cloud, batch.size.name.clone()), state.now),
+            None if accepted > 0 => state.refusals.accept(&(cloud, batch.size.name.clone()), state.now),
             Some(refusal) if batch.together && refusal.kind != RefusalKind::Throttled => {
                 state.change_all(|node| naming::batch_id(node.name()) == batch.id, |node| node.roll_back());
             }
@@ -99,8 +119,8 @@ impl Calls {
 
     fn take_look_up(&mut self, state: &mut State, cloud: usize, asked: &[Name], found: DriverResult<Vec<Instance>>) {
         let backoff = &mut self.clouds[cloud].look_ups;
-        let found: FxHashSet<Name> = match found {
-            Ok(found) => found.into_iter().map(|instance| instance.id).collect(),
+        let found: FxHashMap<Name, Option<Box<Refusal>>> = match found {
+            Ok(found) => found.into_iter().map(|instance| (instance.id, instance.failure)).collect(),
             Err(error) => {
                 backoff.fail(state.now, FIRST_RETRY, state.settings.polling.max_backoff);
                 return backoff.obey(state.now, error.retry_after);
@@ -108,11 +128,13 @@ impl Calls {
         };
         *backoff = Backoff::default();
         let asked: FxHashSet<Name> = asked.iter().cloned().collect();
-        let is_in =
-            |ids: &FxHashSet<Name>, node: &Node| node.record.instance.as_ref().is_some_and(|id| ids.contains(id));
-        for id in state.ledger.select(|node| node.cloud == cloud && node.in_cloud.is_missing && is_in(&asked, node)) {
-            let is_found = is_in(&found, &state.ledger[id]);
-            state.change(id, |node| node.on_looked_up(is_found));
+        let was_asked = |node: &Node| node.record.instance.as_ref().is_some_and(|id| asked.contains(id));
+        for id in state.ledger.select(|node| node.cloud == cloud && node.in_cloud.is_missing && was_asked(node)) {
+            let found = state.ledger[id].record.instance.as_ref().and_then(|instance| found.get(instance));
+            state.change(id, |node| {
+                found.into_iter().flatten().for_each(|why| node.on_failed_to_start(why));
+                node.on_looked_up(found.is_some());
+            });
         }
     }
 }
@@ -131,19 +153,10 @@ fn await_listing<'a>(state: &mut State, names: impl IntoIterator<Item = &'a Name
 }
 
 fn take_refusal(state: &mut State, id: NodeId, refusal: &Refusal) {
-    let cause = match refusal.kind {
-        RefusalKind::Throttled => return state.change(id, |node| node.advance(Progress::Due)),
-        RefusalKind::Quota => BarCause::Quota,
-        RefusalKind::Capacity => BarCause::Capacity,
-        RefusalKind::Invalid => BarCause::Invalid,
-        RefusalKind::Auth => BarCause::Auth,
-    };
-    let (node, now) = (&state.ledger[id], state.now);
-    let zones = &state.settings.clouds[node.cloud].zones;
-    let full_zone = node.record.zone.clone().filter(|_| cause == BarCause::Capacity);
-    if !full_zone.is_some_and(|zone| state.availability.fill_zone(node.size_key(), zone, zones, now)) {
-        let longest = state.settings.polling.max_backoff;
-        state.availability.refuse(node.size_key(), cause, &refusal.message, refusal.retry_after, now, longest);
+    if refusal.kind == RefusalKind::Throttled {
+        return state.change(id, |node| node.advance(Progress::Due));
     }
+    state.refusals.take(&state.ledger[id].attempt(), refusal, &state.settings, state.now);
+    let cause = refusals::cause_of(refusal);
     state.change(id, |node| node.on_refused(format_args!("{cause}: {}", refusal.message)));
 }

@@ -7,11 +7,13 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use nodetide_planner::{Name, NodeReason, Stage, Time};
+use rustc_hash::FxHashSet;
 
 pub use self::operation::{Answer, Operation, Reply};
 use self::operation::{Lane, NodeLane};
 use crate::backoff::Backoff;
 use crate::node::{Node, NodeId, Progress, Task, Verb};
+use crate::spot::SpotPolls;
 use crate::state::State;
 use crate::{InstanceRef, Opening, batches, naming};
 
@@ -23,6 +25,8 @@ pub(crate) struct Calls {
     in_flight: BTreeMap<Lane, usize>,
     clouds: Vec<CloudPace>,
     pub evictions: Backoff,
+    /// The nodes that the back-off is for.
+    evicting: FxHashSet<Name>,
     pub eviction_error: Option<String>,
     /// Begun in this round.
     started: Vec<Operation>,
@@ -35,6 +39,7 @@ struct CloudPace {
     creates: Backoff,
     look_ups: Backoff,
     next_sweep: Time,
+    spot: SpotPolls,
 }
 
 /// Nodes under a forced drain that no new job can land on, and that still have work.
@@ -49,6 +54,7 @@ impl Calls {
             in_flight: BTreeMap::new(),
             clouds: vec![CloudPace::default(); clouds],
             evictions: Backoff::default(),
+            evicting: FxHashSet::default(),
             eviction_error: None,
             started: Vec::new(),
             has_lifted_guards: false,
@@ -75,6 +81,7 @@ impl Calls {
             }
         }
         self.start_sweeps(state);
+        self.start_spot_polls(state);
         if !to_greet.is_empty() && self.has_room(state, Lane::Greet) {
             self.start(Operation::Greet(std::mem::take(to_greet)));
         }
@@ -123,12 +130,33 @@ impl Calls {
         }
     }
 
+    fn start_spot_polls(&mut self, state: &State) {
+        for cloud in 0..self.clouds.len() {
+            let [may_ask_notices, may_ask_prices] =
+                [Lane::EvictionNotices(cloud), Lane::SpotPrices(cloud)].map(|lane| self.has_room(state, lane));
+            let polls = &mut self.clouds[cloud].spot;
+            let notices = may_ask_notices.then(|| polls.notices_if_due(state, cloud));
+            let prices = may_ask_prices.then(|| polls.prices_if_due(state, cloud));
+            [notices, prices].into_iter().flatten().flatten().for_each(|operation| self.start(operation));
+        }
+    }
+
+    /// The new settings have no spot prices yet.
+    pub fn follow_reload(&mut self) {
+        self.clouds.iter_mut().for_each(|cloud| cloud.spot = SpotPolls::default());
+    }
+
     /// Evictions are repeated, ever more rarely, until the nodes are empty.
     fn start_evictions(&mut self, state: &State) {
         let names = to_evict(state);
         if names.is_empty() || !self.has_room(state, Lane::Evict) {
             return;
         }
+        // A node that is new here may have only seconds left.
+        if names.iter().any(|name| !self.evicting.contains(name)) {
+            self.evictions = Backoff::default();
+        }
+        self.evicting = names.iter().cloned().collect();
         if state.now < self.evictions.until {
             state.wake_at(self.evictions.until)
         } else {
@@ -171,6 +199,7 @@ impl Calls {
             Lane::Nodes(NodeLane::Create(cloud)) => state.settings.clouds[cloud].max_concurrent_creates,
             Lane::Nodes(NodeLane::Destroy(cloud)) => state.settings.clouds[cloud].max_concurrent_destroys,
             Lane::Nodes(NodeLane::LookUp(_)) | Lane::Sweep(_) | Lane::Evict => 1,
+            Lane::EvictionNotices(_) | Lane::SpotPrices(_) => 1,
             Lane::Nodes(_) | Lane::Greet | Lane::Forget => CLUSTER_CALLS_PER_LANE,
         };
         self.in_flight.get(&lane).copied().unwrap_or(0) < limit

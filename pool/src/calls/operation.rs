@@ -1,6 +1,6 @@
 //! A call to a driver, as data.
 
-use nodetide_planner::Name;
+use nodetide_planner::{Money, Name, Size};
 
 use crate::node::Verb;
 use crate::{Batch, Created, DriverResult, Instance, InstanceRef, Opening};
@@ -10,6 +10,8 @@ pub enum Operation {
     Destroy { cloud: usize, names: Vec<Name>, instances: Vec<InstanceRef> },
     LookUp { cloud: usize, owner: Name, ids: Vec<Name> },
     Sweep { cloud: usize, owner: Name, cluster: Name },
+    EvictionNotices { cloud: usize, owner: Name },
+    SpotPrices { cloud: usize, sizes: Vec<Size> },
     Open(Vec<Opening>),
     Greet(Vec<Opening>),
     Drain(Vec<Name>),
@@ -24,6 +26,9 @@ pub struct Reply {
     pub created: Vec<Created>,
     pub found: Vec<Instance>,
     pub released: Vec<Name>,
+    /// Ids of instances.
+    pub noticed: Vec<Name>,
+    pub prices: Vec<(Name, Money)>,
 }
 
 pub struct Answer {
@@ -37,6 +42,8 @@ pub struct Answer {
 pub(crate) enum Lane {
     Nodes(NodeLane),
     Sweep(usize),
+    EvictionNotices(usize),
+    SpotPrices(usize),
     Greet,
     Evict,
     Forget,
@@ -72,6 +79,8 @@ impl Operation {
             Self::Destroy { cloud, .. } => Lane::Nodes(NodeLane::Destroy(*cloud)),
             Self::LookUp { cloud, .. } => Lane::Nodes(NodeLane::LookUp(*cloud)),
             Self::Sweep { cloud, .. } => Lane::Sweep(*cloud),
+            Self::EvictionNotices { cloud, .. } => Lane::EvictionNotices(*cloud),
+            Self::SpotPrices { cloud, .. } => Lane::SpotPrices(*cloud),
             Self::Open(_) => Lane::Nodes(NodeLane::Open),
             Self::Drain(_) => Lane::Nodes(NodeLane::Drain),
             Self::Release(_) => Lane::Nodes(NodeLane::Release),
@@ -86,6 +95,8 @@ impl Operation {
             Self::Create { cloud, .. }
             | Self::Destroy { cloud, .. }
             | Self::LookUp { cloud, .. }
+            | Self::EvictionNotices { cloud, .. }
+            | Self::SpotPrices { cloud, .. }
             | Self::Sweep { cloud, .. } => Some(cloud),
             _ => None,
         }
@@ -98,6 +109,8 @@ impl Operation {
             Self::LookUp { .. } => "look-up",
             Self::Open(_) | Self::Greet(_) => "open",
             Self::Sweep { .. } => "sweep",
+            Self::EvictionNotices { .. } => "the look for spot eviction notices",
+            Self::SpotPrices { .. } => "the look for spot prices",
             Self::Drain(_) => "drain",
             Self::Release(_) => "release",
             Self::Evict(_) => "evict",

@@ -9,8 +9,8 @@ use std::sync::Arc;
 use nodetide_planner::{Money, Name, NodeReason, Order, Resources, Stage, Time};
 
 pub(crate) use self::transitions::{Notice, Transition};
-use crate::availability::SizeKey;
 use crate::backoff::Backoff;
+use crate::refusals::{Attempt, SizeKey};
 use crate::{ClusterNodeState, NodeRecord, NodeState, Opening, Settings};
 
 /// After this many failures in a row a call is reported as stuck.
@@ -126,6 +126,10 @@ pub(crate) struct CloudView {
     pub is_halted: bool,
     /// It booted from an image or user data that has since changed.
     pub is_outdated: bool,
+    /// The cloud accepted it, and has since said why it cannot start it.
+    pub has_failed: bool,
+    /// It is spot, and the cloud is about to take it back.
+    pub is_being_evicted: bool,
 }
 
 /// What the cluster's listings say. [`nodetide_planner::Node`] explains the fields.
@@ -223,6 +227,10 @@ impl Node {
 
     pub fn size_key(&self) -> SizeKey {
         (self.cloud, self.record.size.clone())
+    }
+
+    pub fn attempt(&self) -> Attempt {
+        Attempt { size: self.size_key(), zone: self.record.zone.clone(), chosen: self.record.created }
     }
 
     pub fn opening(&self) -> Opening {

@@ -13,9 +13,10 @@ use nodetide_planner::{Action, Name, NodeReason, Order, Stage, Time};
 
 use super::{Life, Node, Outage, Progress, Task, Verb};
 use crate::backoff::{Backoff, FIRST_RETRY};
+use crate::spot::is_spot;
 use crate::{
-    CloudSettings, ClusterNode, ClusterNodeState, DriverError, DriverResult, Instance, InstanceState, SPEND_KEPT,
-    Settings, VERSION_TAG,
+    CloudSettings, ClusterNode, ClusterNodeState, DriverError, DriverResult, EVICTION_NOTICE, Instance, InstanceState,
+    Refusal, RefusalKind, SPEND_KEPT, Settings, VERSION_TAG,
 };
 
 /// Listings begun after `listing_lag` that must lack an unknown create before it no longer counts. It has no id to
@@ -37,6 +38,8 @@ pub(crate) enum Notice {
     InstanceGone(Time),
     CreateFailed(Name),
     BootFailed,
+    /// The cloud could not start it, or is taking it back, so others like it would fare no better.
+    Refused(Refusal),
     NeedsCloudListing(Time),
     NeedsNodeListing,
 }
@@ -247,13 +250,43 @@ impl<'a> Transition<'a> {
             self.on_accepted(instance.id.clone(), "the cloud lists it");
         }
         self.correct_bill(instance);
-        let versions =
-            self.cloud().version.as_ref().and_then(|now| Some((now, instance.tags.as_ref()?.get(VERSION_TAG)?)));
+        let versions = self
+            .cloud()
+            .version_of(&self.node.record.size)
+            .and_then(|now| Some((now, instance.tags.as_ref()?.get(VERSION_TAG)?)));
         let view = &mut self.node.in_cloud;
         (view.was_listed, view.is_missing) = (true, false);
-        view.is_halted = matches!(instance.state, InstanceState::Stopped | InstanceState::Deleting);
+        view.is_halted = view.has_failed || matches!(instance.state, InstanceState::Stopped | InstanceState::Deleting);
         view.is_outdated = versions.is_some_and(|(current, own)| current != own);
+        instance.failure.iter().for_each(|why| self.on_failed_to_start(why));
         self.repeat_destroy_if_due();
+    }
+
+    /// It counts as a refusal of its size and zone. It will never join, so it goes without waiting for `boot_timeout`.
+    pub fn on_failed_to_start(&mut self, why: &Refusal) {
+        let Node { life, record, in_cloud, in_cluster, .. } = &mut *self.node;
+        if !matches!(life, Life::Booting { .. }) || in_cluster.state.is_some() || in_cloud.has_failed {
+            return;
+        }
+        (in_cloud.has_failed, in_cloud.is_halted) = (true, true);
+        self.notices.push(Notice::Refused(why.clone()));
+        if record.order != Some(Order::Hold) && !self.settings.dry_run {
+            (record.lost, record.billed_until) = (true, self.now);
+            let reason = format_args!("the cloud could not start it: {}", why.message);
+            self.enter(Life::Destroying(Task::due(Verb::Destroy)), reason);
+        }
+    }
+
+    /// It is drained, and its jobs are requeued while they can still end in order. So their next node is bought now.
+    pub fn on_eviction_notice(&mut self) {
+        let is_news = matches!(self.node.life, Life::InService { .. }) && !self.node.in_cloud.is_being_evicted;
+        if is_news && is_spot(self.node, self.settings) {
+            self.node.in_cloud.is_being_evicted = true;
+            self.notices
+                .push(Notice::Refused(Refusal::new(RefusalKind::Capacity, "it has just evicted a node of this size")));
+            self.order(self.node.record.order.filter(|&order| order == Order::Destroy).or(Some(Order::Drain)), true);
+            self.enter(self.node.life, NodeReason::SpotEviction);
+        }
     }
 
     /// The cloud knows best when an instance began. Only its first word counts: a restarted one gets a new time.
@@ -331,6 +364,13 @@ impl<'a> Transition<'a> {
     /// `listed` is `None` if the listing, begun at `began`, lacks it.
     pub fn on_cluster_listing(&mut self, listed: Option<&ClusterNode>, began: Time) -> Sighting {
         self.node.in_cluster.state = listed.map(|listed| listed.state);
+        if listed.is_some_and(|listed| listed.reason.as_ref().is_some_and(|why| why.ends_with(EVICTION_NOTICE))) {
+            self.on_eviction_notice();
+        }
+        // A node that drained itself looks like a person's hold, and no hold can keep it.
+        if self.node.in_cloud.is_being_evicted && self.node.in_cluster.state == Some(ClusterNodeState::Held) {
+            self.node.in_cluster.state = Some(ClusterNodeState::Drained);
+        }
         let jobs = listed.map_or(0, |listed| listed.jobs);
         let alive = listed.filter(|listed| listed.state != ClusterNodeState::Down);
         let has_joined = matches!(self.node.life, Life::Booting { .. }) && (alive.is_some() || jobs > 0);

@@ -107,6 +107,7 @@ impl Pool {
         state.billing.period = settings.spend.calendar.period(state.now);
         state.settings = Settings { dry_run: state.settings.dry_run, ..settings };
         state.change_all(|_| true, |node| node.follow_reload());
+        self.calls.follow_reload();
         self.planning.reload(&state.settings);
         self.rules = Arc::new(state.settings.rules.clone());
         Ok(())

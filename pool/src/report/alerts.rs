@@ -31,7 +31,11 @@ impl Alerts {
         alerts.extend(money_alerts::of_workless_pool(state, &mut self.workless_since));
         alerts.extend(money_alerts::of_held_nodes(state));
         if let Some(error) = calls.eviction_error.as_ref().filter(|_| !to_evict(state).is_empty()) {
-            alerts.push(alert(AlertKind::DrainStuck, "evictions", format!("a forced drain is refused: {error}")));
+            alerts.push(alert(
+                AlertKind::DrainStuck,
+                "evictions",
+                format!("the jobs of a forced drain or a spot eviction cannot be requeued: {error}"),
+            ));
         }
         if let Some(failure) = state.recorder.failure() {
             let message = format!("nothing is bought until this is mended: {failure}");
@@ -113,10 +117,14 @@ fn of_unpaired_nodes(state: &State) -> Option<Alert> {
 
 fn of_sizes(state: &State) -> impl Iterator<Item = Alert> {
     let subject = |(cloud, size): &(usize, Name)| format!("{}/{size}", state.settings.rules.clouds[*cloud].name);
-    let refusals = state.availability.refusals(state.now).filter(|(_, refused)| refused.cause != BarCause::Capacity);
-    let refusals = refusals.map(move |(size, refused)| {
-        let message = format!("{} is not bought for now, as {}: {}", size.1, refused.cause, refused.message);
-        alert(AlertKind::CreateRefused, subject(size), message)
+    let refusals = state.refusals.to_report(state.now).filter(|(.., refused)| refused.cause != BarCause::Capacity);
+    let refusals = refusals.map(move |(size, zone, refused)| {
+        let (place, cause) = (zone.map(|zone| format!(" in {zone}")).unwrap_or_default(), refused.cause);
+        alert(
+            AlertKind::CreateRefused,
+            subject(size),
+            format!("{} is not bought{place} for now, as {cause}: {}", size.1, refused.message),
+        )
     });
     let breakers = state.availability.on_probation().map(move |size| {
         let message = format!(

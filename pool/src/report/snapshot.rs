@@ -10,7 +10,7 @@ use crate::node::Node;
 use crate::planning::Planning;
 use crate::running_jobs::RunningJobs;
 use crate::state::State;
-use crate::{Alert, Counters, Known, NodeCounts, NodeState, NodeView, Phase, RefusalView, Sample, Snapshot};
+use crate::{Alert, Counters, Known, NodeCounts, NodeState, NodeView, Phase, RefusalView, Sample, Shortage, Snapshot};
 
 const SAMPLE_GAP: Duration = Duration::from_secs(10);
 
@@ -34,6 +34,7 @@ pub(crate) fn take(state: &State, planning: &Planning, rules: Arc<Rules>, alerts
         jobs_waiting: jobs_waiting(plan),
         boot_time: planning.planner.boot_time(),
         refusals: refusals(state),
+        shortages: shortages(state),
         counts: counts(state),
         counters: Counters { list_nodes_errors, cloud_errors, ..state.counters },
         nodes: state.ledger.nodes().map(view).collect(),
@@ -86,8 +87,19 @@ fn jobs_waiting(plan: Option<&Plan>) -> u64 {
     waiting.chunk_by(|a, b| a.id == b.id).map(|parts| u64::from(parts[0].count)).sum()
 }
 
+fn shortages(state: &State) -> Vec<Shortage> {
+    let short = state.refusals.to_report(state.now).filter(|(.., refused)| refused.cause == BarCause::Capacity);
+    let shortages = short.map(|((cloud, size), zone, refused)| Shortage {
+        cloud: state.settings.rules.clouds[*cloud].name.clone(),
+        size: size.clone(),
+        zone: zone.cloned(),
+        message: refused.message.clone(),
+    });
+    shortages.collect()
+}
+
 fn refusals(state: &State) -> Vec<RefusalView> {
-    let refusals = state.availability.refusals(state.now).map(|((_, size), refused)| RefusalView {
+    let refusals = state.refusals.of_sizes(state.now).map(|((_, size), refused)| RefusalView {
         size: size.clone(),
         message: refused.message.clone(),
         until: refused.backoff.until,
@@ -97,7 +109,7 @@ fn refusals(state: &State) -> Vec<RefusalView> {
 
 fn node_quota(state: &State) -> u32 {
     let max_nodes = state.settings.rules.limits.max_nodes;
-    let is_at_quota = state.availability.refusals(state.now).any(|(_, refused)| refused.cause == BarCause::Quota);
+    let is_at_quota = state.refusals.of_sizes(state.now).any(|(_, refused)| refused.cause == BarCause::Quota);
     if is_at_quota { max_nodes.min(state.ledger.len() as u32) } else { max_nodes }
 }
 

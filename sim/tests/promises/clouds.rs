@@ -155,3 +155,43 @@ fn a_pool_at_rest_lists_each_cloud_at_most_thirty_times_an_hour_and_sweeps_it_on
         assert!(east.max(west) + 3 * sweeps <= 30 && sweeps == 1, "{east} {west} {sweeps}");
     }
 }
+
+#[test]
+fn at_a_spot_notice_jobs_are_evicted_at_once_and_only_from_that_node() {
+    let lab = Lab::with(|settings| {
+        settings.rules.sizes[0].spot = true;
+        settings.clouds[0].gives_eviction_notices = true;
+    });
+    (0..2).for_each(|_| lab.submit(Job { shape: Shape { spot: true, ..small_job().shape }, ..small_job() }, HOUR));
+    lab.until("the jobs ran", |lab| lab.running() == 2);
+    for node in lab.pool() {
+        lab.heal();
+        let id = lab.snapshot().nodes.iter().find(|it| it.name == node).unwrap().instance.clone().unwrap();
+        lab.inject(Call::EvictionNotices(0), Fault::Notice(id), ALWAYS);
+        assert_eq!(lab.state_of(&node), Some(ClusterNodeState::Open));
+        let evicted = |lab: &Lab| lab.calls(Call::Evict).iter().any(|call| call.names.contains(&node));
+        assert!(lab.until("its job was evicted", evicted) <= SECOND * 20);
+        assert_eq!(lab.state_of(&node), Some(ClusterNodeState::Drained));
+        // The simulated scheduler ignores it, so the repeats grow rare.
+        lab.run(MINUTE * 10);
+    }
+}
+
+#[test]
+fn a_failure_that_shows_only_in_a_later_listing_sends_the_job_to_the_next_zone() {
+    let lab = Lab::with(|settings| settings.clouds[0].zones = vec!["a".into(), "b".into()]);
+    lab.inject(Call::Create(0), Fault::FailBoot("small"), 1);
+    let fail_in_a = |instance: &mut nodetide_pool::Instance| {
+        if instance.tags.as_ref().is_some_and(|tags| tags[ZONE_TAG] == "a") {
+            instance.failure = Some(nodetide_pool::Refusal::new(RefusalKind::Capacity, "ZonalAllocationFailed").into());
+        }
+    };
+    lab.inject(Call::List(0), Fault::Show(fail_in_a), ALWAYS);
+    lab.submit_small(1, HOUR);
+    assert!(lab.until("the job started", |lab| lab.has_started(0)) < MINUTE * 3, "long before boot_timeout");
+    assert_eq!((tags(&lab, ZONE_TAG), lab.bought().len()), (vec!["b".into()], 2));
+    assert_eq!(
+        (&*lab.snapshot().shortages[0].message, lab.snapshot().counters.boot_failures),
+        ("ZonalAllocationFailed", 0)
+    );
+}

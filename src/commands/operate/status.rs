@@ -29,6 +29,7 @@ impl Console {
         self.show(&Overview { status, nodes: nodes.items, jobs: jobs.items }, |out, overview| {
             write_summary(out, &overview.status)?;
             write_list(out, "Needs attention", &troubles(&overview.status))?;
+            write_list(out, "No capacity for now", &shortages(&overview.status))?;
             write_first(out, &overview.nodes, nodes.total, write_nodes)?;
             write_first(out, &overview.jobs, jobs.total, write_jobs)
         })
@@ -103,6 +104,14 @@ fn troubles(status: &Status) -> Vec<String> {
         lines.push(format!("and {omitted} more: --json lists them"));
     }
     lines
+}
+
+fn shortages(status: &Status) -> Vec<String> {
+    let lines = status.shortages.iter().take(ROWS_SHOWN).map(|it| {
+        let place = it.zone.as_ref().map(|zone| format!(" in {zone}")).unwrap_or_default();
+        format!("{}/{}{place}: {}", it.cloud, it.size, it.message)
+    });
+    lines.collect()
 }
 
 fn write_spending(out: &mut impl Write, spending: &Spending) -> io::Result<()> {

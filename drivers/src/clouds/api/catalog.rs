@@ -1,6 +1,12 @@
 //! A size as a provider's own APIs describe it, for `nodetide catalog`.
 
-use nodetide_planner::{Money, Name};
+use std::rc::Rc;
+use std::time::Duration;
+
+use nodetide_planner::{Money, Name, Size};
+use rustc_hash::FxHashMap;
+
+use super::{Expiring, Fault, Launch};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct CatalogEntry {
@@ -55,5 +61,24 @@ impl Architecture {
             Self::X86_64 => "x86_64",
             Self::Arm64 => "arm64",
         }
+    }
+}
+
+/// For the clouds that give spot prices only as part of a long price list, and change them at most daily.
+#[derive(Default)]
+pub struct DailySpotPrices(Expiring<Rc<FxHashMap<String, Money>>>);
+
+impl DailySpotPrices {
+    pub async fn get(
+        &self,
+        launch: &Launch,
+        sizes: &[Size],
+        catalog: impl Future<Output = Result<Vec<CatalogEntry>, Fault>>,
+    ) -> Result<Vec<(Name, Money)>, Fault> {
+        let by_type = |entry: CatalogEntry| Some((entry.instance_type.to_lowercase(), entry.spot_price?));
+        let fetch =
+            async { Ok((Rc::new(catalog.await?.into_iter().filter_map(by_type).collect()), Duration::from_hours(24))) };
+        let prices = self.0.get(fetch).await?;
+        Ok(launch.with_extras(sizes, |instance_type| prices.get(&instance_type.to_lowercase()).copied()))
     }
 }

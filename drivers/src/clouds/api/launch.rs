@@ -108,6 +108,14 @@ impl Launch {
         extra.chain(batch.tags.iter().map(|(key, value)| (key.as_str(), value.as_str())))
     }
 
+    /// What each size costs an hour in all, given what a machine of each instance type costs.
+    pub fn with_extras(&self, sizes: &[Size], price: impl Fn(&str) -> Option<Money>) -> Vec<(Name, Money)> {
+        sizes
+            .iter()
+            .filter_map(|size| Some((size.name.clone(), price(instance_type(size))? + self.spec(size).extras())))
+            .collect()
+    }
+
     /// A size for each reservation, priced at what using it adds to the bill. So it is bought first.
     pub fn reserved_sizes(&self, sizes: &[Size]) -> Result<Vec<Size>, String> {
         let reserved = self.named_reservations().map(|(name, reservation)| {

@@ -17,6 +17,7 @@ mod settings;
 mod shared_script;
 mod tls;
 
+pub(crate) use catalog::DailySpotPrices;
 pub use catalog::{Architecture, CatalogEntry};
 pub use check::Finding;
 pub(crate) use check::{Quota, check_quotas, check_sizes};

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::num::NonZeroU32;
+use std::time::Duration;
 
 use nodetide_planner::{Money, Name};
 use serde::Deserialize;
@@ -35,6 +36,9 @@ macro_rules! node_settings {
 
 node_settings! {
     image: String,
+    /// In place of the one in `[scaling]`.
+    #[serde(with = "humantime_serde")]
+    boot_timeout: Duration,
     /// The boot disk, if not as large as the image says.
     disk: Gibibytes,
     /// This and the next five keys hold for the boot disk and the scratch disk.

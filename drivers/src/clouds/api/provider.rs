@@ -8,14 +8,22 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use nodetide_planner::{Money, Name, Size};
-use nodetide_pool::CloudSettings;
-use nodetide_pool::{Batch, Cloud, Created, DriverResult, Instance, InstanceRef};
+use nodetide_pool::{Batch, Cloud, CloudSettings, Created, DriverResult, Instance, InstanceRef, SizeSettings};
 
 use super::{BadKey, Call, CatalogEntry, Fault, Finding, Gibibytes, Launch, NodeSettings, pass_through};
 
 /// The keys of [`NodeSettings`] that every driver takes.
-const COMMON_NODE_KEYS: [&str; 8] =
-    ["image", "disk", "disk_type", "disk_price", "public_ip", "public_ip_price", "placement_group", "request"];
+const COMMON_NODE_KEYS: [&str; 9] = [
+    "image",
+    "boot_timeout",
+    "disk",
+    "disk_type",
+    "disk_price",
+    "public_ip",
+    "public_ip_price",
+    "placement_group",
+    "request",
+];
 const SLOWEST_RATE: f64 = 0.001;
 /// A create mostly waits for the cloud, and the rates hold it back anyway.
 const CONCURRENT_CREATES: usize = 16;
@@ -33,6 +41,11 @@ pub trait ProviderSettings: Debug + Send + Sync {
     /// The default of `listing_lag`.
     fn listing_lag(&self) -> Duration {
         CloudSettings::default().listing_lag
+    }
+
+    /// Whether its API tells of a spot eviction ahead of time. Other clouds tell only the node.
+    fn gives_eviction_notices(&self) -> bool {
+        false
     }
 
     /// Those that `[cloud.rates]` may name.
@@ -67,9 +80,6 @@ pub trait Provider: Cloud {
     /// Every type sold at this place. Spot prices are fetched only if asked for.
     async fn catalog(&self, with_spot: bool) -> DriverResult<Vec<CatalogEntry>>;
 
-    /// The end of what an instance has written to its console.
-    async fn console_log(&self, id: &str) -> DriverResult<String>;
-
     /// The disks, interfaces and addresses that carry the tag of this batch, attached or not. `None` if this
     /// cloud cannot tag them.
     async fn attachments(&self, batch: &str) -> DriverResult<Option<Vec<String>>>;
@@ -87,11 +97,17 @@ impl RealSettings {
     }
 
     /// What the daemon is told of this cloud, before the keys that every `[[cloud]]` has.
-    pub fn defaults(&self) -> CloudSettings {
+    pub fn defaults(&self, sizes: &[Size]) -> CloudSettings {
+        let of_size = |size: &Size| {
+            let spec = self.launch.spec(size);
+            (size.name.clone(), SizeSettings { version: spec.version(), family: self.own.family(spec.instance_type()) })
+        };
         CloudSettings {
             place: self.own.place(&self.launch).into(),
             zones: self.own.zones(&self.launch),
             version: Some(self.launch.user_data.version(self.launch.defaults.image.as_deref().unwrap_or_default())),
+            sizes: sizes.iter().map(of_size).collect(),
+            gives_eviction_notices: self.own.gives_eviction_notices(),
             listing_lag: self.own.listing_lag(),
             max_concurrent_creates: CONCURRENT_CREATES,
             ..CloudSettings::default()
@@ -132,6 +148,8 @@ impl RealSettings {
             BadKey::unless(is_taken, key, "this cloud's driver does not take this key")?;
         }
         BadKey::unless(keys.image.as_ref().is_none_or(|image| !image.trim().is_empty()), "image", "must not be empty")?;
+        let is_usable = |timeout| (Duration::from_secs(1)..=Duration::from_hours(24)).contains(&timeout);
+        BadKey::unless(keys.boot_timeout.is_none_or(is_usable), "boot_timeout", "must be from 1s to 24h")?;
         for (key, by_zone) in [("placement_group", &keys.placement_group), ("scale_set", &keys.scale_set)] {
             by_zone.iter().flat_map(|by_zone| by_zone.zones()).try_for_each(|zone| self.require_zone(key, zone))?;
         }
@@ -206,6 +224,18 @@ impl Cloud for RealCloud {
 
     async fn sweep(&self, owner: &str, cluster: &str) -> DriverResult<()> {
         self.provider().sweep(owner, cluster).await
+    }
+
+    async fn console(&self, instance: &InstanceRef) -> DriverResult<Option<String>> {
+        self.provider().console(instance).await
+    }
+
+    async fn eviction_notices(&self, owner: &str) -> DriverResult<Vec<Name>> {
+        self.provider().eviction_notices(owner).await
+    }
+
+    async fn spot_prices(&self, sizes: &[Size]) -> DriverResult<Vec<(Name, Money)>> {
+        self.provider().spot_prices(sizes).await
     }
 
     fn timeout(&self) -> Duration {

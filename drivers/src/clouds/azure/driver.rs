@@ -17,7 +17,7 @@ use super::image::{Image, ImageInfo};
 use super::resources::{Attachment, Machine, Status};
 use super::settings::AzureSettings;
 use super::skus::{self, Skus};
-use crate::clouds::api::{Anonymous, Api, Fault, Launch, try_each};
+use crate::clouds::api::{Anonymous, Api, DailySpotPrices, Fault, Launch, try_each};
 
 /// Power states take a listing of the whole subscription, and the cluster sees sooner that a node is down.
 const POWER_PERIOD: Duration = Duration::from_mins(20);
@@ -26,6 +26,7 @@ pub struct Azure {
     pub settings: AzureSettings,
     pub launch: Launch,
     pub arm: Arm,
+    pub spot_prices: DailySpotPrices,
     images: RefCell<FxHashMap<String, Rc<ImageInfo>>>,
     skus: OnceCell<Skus>,
     power_read: Cell<Option<Instant>>,
@@ -39,6 +40,7 @@ impl Azure {
             settings: settings.clone(),
             launch: launch.clone(),
             arm: Arm::new(settings, launch)?,
+            spot_prices: DailySpotPrices::default(),
             images: RefCell::default(),
             skus: OnceCell::new(),
             power_read: Cell::new(None),

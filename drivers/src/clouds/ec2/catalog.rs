@@ -104,8 +104,9 @@ impl Ec2 {
     pub(super) async fn priced_types(&self, with_spot: bool) -> Result<Vec<CatalogEntry>, Fault> {
         let offerings = self.offerings().await?;
         let types = self.pages::<InstanceType>(DESCRIBE, Query::new("DescribeInstanceTypes").with("MaxResults", 100));
-        let spot =
-            async { if with_spot { self.spot_prices(&offerings.zones(), &[]).await } else { Ok(Prices::default()) } };
+        let spot = async {
+            if with_spot { self.spot_price_history(&offerings.zones(), &[]).await } else { Ok(Prices::default()) }
+        };
         let (types, prices, spot) = tokio::try_join!(types, self.on_demand_prices(), spot)?;
         let priced = types.iter().filter_map(|kind| {
             let entry = offerings.entry(kind, &self.launch.spec_of_type(&kind.instance_type))?;
@@ -137,7 +138,7 @@ impl Ec2 {
     }
 
     /// In the dearest of `zones`. An empty list stands for all zones, or all types.
-    pub(super) async fn spot_prices(&self, zones: &[Name], types: &[&str]) -> Result<Prices, Fault> {
+    pub(super) async fn spot_price_history(&self, zones: &[Name], types: &[&str]) -> Result<Prices, Fault> {
         let query = Query::new("DescribeSpotPriceHistory")
             .with("StartTime", format_args!("{:.0}", jiff::Timestamp::now()))
             .list("InstanceType", types)

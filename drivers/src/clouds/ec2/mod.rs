@@ -16,13 +16,14 @@ mod quotas;
 mod run_instances;
 mod settings;
 mod signing;
+mod spot;
 mod teardown;
 
 use std::rc::Rc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use nodetide_planner::{Name, Size};
+use nodetide_planner::{Money, Name, Size};
 use nodetide_pool::{Batch, Cloud, Created, DriverResult, Instance, InstanceRef};
 
 use self::driver::Ec2;
@@ -43,6 +44,10 @@ impl ProviderSettings for Ec2Settings {
     /// How long AWS advises waiting for a new id to show.
     fn listing_lag(&self) -> Duration {
         Duration::from_mins(5)
+    }
+
+    fn gives_eviction_notices(&self) -> bool {
+        true
     }
 
     fn calls(&self) -> &'static [Call] {
@@ -95,6 +100,19 @@ impl Cloud for Ec2 {
         Ok(self.delete_strays(owner, cluster).await?)
     }
 
+    async fn console(&self, instance: &InstanceRef) -> DriverResult<Option<String>> {
+        Ok(Some(self.console_output(&instance.id).await?))
+    }
+
+    async fn eviction_notices(&self, owner: &str) -> DriverResult<Vec<Name>> {
+        Ok(self.marked_for_termination(owner).await?)
+    }
+
+    async fn spot_prices(&self, sizes: &[Size]) -> DriverResult<Vec<(Name, Money)>> {
+        let prices = self.spot_prices_of(sizes).await?;
+        Ok(self.launch.with_extras(sizes, |instance_type| prices.get(instance_type).copied()))
+    }
+
     fn timeout(&self) -> Duration {
         self.launch.common.timeout
     }
@@ -108,10 +126,6 @@ impl Provider for Ec2 {
 
     async fn catalog(&self, with_spot: bool) -> DriverResult<Vec<CatalogEntry>> {
         Ok(self.priced_types(with_spot).await?)
-    }
-
-    async fn console_log(&self, id: &str) -> DriverResult<String> {
-        Ok(self.console_output(id).await?)
     }
 
     async fn attachments(&self, batch: &str) -> DriverResult<Option<Vec<String>>> {

@@ -11,7 +11,7 @@ use serde_json::Value;
 use super::compute::{Compute, Disk, Machine, READ, last_part};
 use super::labels;
 use super::settings::GceSettings;
-use crate::clouds::api::{Fault, Launch, Progress, try_each};
+use crate::clouds::api::{DailySpotPrices, Fault, Launch, Progress, try_each};
 
 /// A disk younger than this may belong to an instance that is still being made.
 const YOUNGEST_STRAY: jiff::SignedDuration = jiff::SignedDuration::from_mins(30);
@@ -21,6 +21,7 @@ pub struct Gce {
     pub settings: GceSettings,
     pub launch: Launch,
     pub compute: Compute,
+    pub spot_prices: DailySpotPrices,
     /// The operation that is deleting each instance, until the instance is seen to be gone.
     deletes: RefCell<FxHashMap<Name, Url>>,
 }
@@ -38,7 +39,13 @@ pub fn linked(parent: &str, given: &str) -> String {
 impl Gce {
     pub fn new(settings: &GceSettings, launch: &Launch) -> Result<Self, Fault> {
         let compute = Compute::new(settings, launch)?;
-        Ok(Self { settings: settings.clone(), launch: launch.clone(), compute, deletes: RefCell::default() })
+        Ok(Self {
+            settings: settings.clone(),
+            launch: launch.clone(),
+            compute,
+            spot_prices: DailySpotPrices::default(),
+            deletes: RefCell::default(),
+        })
     }
 
     pub fn subnet(&self) -> String {

@@ -17,7 +17,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use nodetide_planner::{Name, Size};
+use nodetide_planner::{Money, Name, Size};
 use nodetide_pool::{BATCH_TAG, Batch, Cloud, Created, DriverResult, Instance, InstanceRef};
 
 use self::compute::Disk;
@@ -84,6 +84,14 @@ impl Cloud for Gce {
         Ok(self.delete_strays(owner, cluster).await?)
     }
 
+    async fn console(&self, instance: &InstanceRef) -> DriverResult<Option<String>> {
+        Ok(Some(self.serial_port(&instance.id).await?))
+    }
+
+    async fn spot_prices(&self, sizes: &[Size]) -> DriverResult<Vec<(Name, Money)>> {
+        Ok(self.spot_prices.get(&self.launch, sizes, self.priced_types(true)).await?)
+    }
+
     fn timeout(&self) -> Duration {
         self.launch.common.timeout
     }
@@ -97,10 +105,6 @@ impl Provider for Gce {
 
     async fn catalog(&self, with_spot: bool) -> DriverResult<Vec<CatalogEntry>> {
         Ok(self.priced_types(with_spot).await?)
-    }
-
-    async fn console_log(&self, id: &str) -> DriverResult<String> {
-        Ok(self.serial_port(id).await?)
     }
 
     async fn attachments(&self, batch: &str) -> DriverResult<Option<Vec<String>>> {

@@ -71,6 +71,10 @@ impl Cloud for OpenStack {
         Ok(try_each(instances, |instance| self.delete(&instance.id)).await.map(drop)?)
     }
 
+    async fn console(&self, instance: &InstanceRef) -> DriverResult<Option<String>> {
+        Ok(Some(self.console_output(&instance.id).await?))
+    }
+
     fn timeout(&self) -> Duration {
         self.launch.common.timeout
     }
@@ -84,10 +88,6 @@ impl Provider for OpenStack {
 
     async fn catalog(&self, _: bool) -> DriverResult<Vec<CatalogEntry>> {
         Ok(self.flavor_entries().await?)
-    }
-
-    async fn console_log(&self, id: &str) -> DriverResult<String> {
-        Ok(self.console_output(id).await?)
     }
 
     async fn attachments(&self, _: &str) -> DriverResult<Option<Vec<String>>> {

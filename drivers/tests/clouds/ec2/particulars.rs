@@ -215,7 +215,10 @@ async fn the_cause_of_a_failed_start_is_passed_on_whenever_it_shows() {
     let found = cloud.look_up(OWNER, &ids).await.unwrap().remove(0);
     assert_eq!((found.state, found.failure.unwrap().kind), (InstanceState::Deleting, RefusalKind::Quota));
     assert_eq!(cloud.look_up(OWNER, &ids).await, Ok(vec![]));
-    assert_eq!(cloud.console_log(&ids[0]).await.unwrap(), "cloud-init: no munge key");
+    assert_eq!(
+        cloud.console(&InstanceRef { id: found.id, name: found.name }).await.unwrap().unwrap(),
+        "cloud-init: no munge key"
+    );
 }
 
 #[tokio::test]

@@ -262,3 +262,13 @@ async fn a_thousand_nodes_fit_in_one_minutes_quota() {
         request_a_thousand::<Google>(user_data, 1500, 25.0).await;
     }
 }
+
+#[tokio::test]
+async fn spot_prices_include_the_disks_and_are_fetched_once_a_day() {
+    let fake = Fake::start().await;
+    let cloud = fake.provider(json!({ "disk": "20GiB", "disk_price": 0.073 }), json!({}));
+    let expected = Ok(vec![("n2-standard-2".into(), "0.031".parse().unwrap())]);
+    assert_eq!(cloud.spot_prices(&[Google::size()]).await, expected);
+    fake.world().log.clear();
+    assert_eq!((cloud.spot_prices(&[Google::size()]).await, fake.world().log.len()), (expected, 0));
+}

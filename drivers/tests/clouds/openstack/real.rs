@@ -140,7 +140,7 @@ async fn scenario(site: Site<'_>) {
     let on_volumes = site.driver(PASSWORD, json!({ "image": IMAGE, "disk": "1GiB" }));
     let size = Size { capacity: Resources { scratch_mib: 1024, ..Resources::new(1, 400, 0) }, ..flavor("m1.tiny") };
     let on_local_disk = create(&*cloud, &batch("b8", 1, &size)).await;
-    assert!(cloud.console_log(&on_local_disk[0].id).await.unwrap().contains("FAKE CONSOLE"));
+    assert!(cloud.console(&on_local_disk[0]).await.unwrap().unwrap().contains("FAKE CONSOLE"));
     destroy_all(&*cloud, &on_local_disk).await;
     let made = create(&*on_volumes, &batch("b6", 1, &size)).await;
     an_unreachable_cell_never_reads_as_gone(&*on_volumes, &made[0], site.folder).await;

@@ -8,6 +8,7 @@ use nodetide_planner::{Resources, Size};
 use nodetide_pool::{Batch, CLUSTER_TAG, Created, InstanceRef, RefusalKind, Scope};
 use serde_json::json;
 
+use super::at_rest::{self, Call};
 use super::{Dialect, Fake};
 use crate::conformance::cases::eventually;
 use crate::conformance::{Subject, Trouble};
@@ -89,7 +90,7 @@ pub async fn a_slow_failure_keeps_its_cause<D: Dialect>(fake: Fake<D>, words: &s
 
 pub async fn the_console_log_is_read<D: Dialect>(fake: Fake<D>) {
     let made = create(&*fake.plain(), &fake.batch("b1", 1)).await;
-    assert!(fake.plain().console_log(&made[0].id).await.unwrap().contains("no munge key"));
+    assert!(fake.plain().console(&made[0]).await.unwrap().unwrap().contains("no munge key"));
 }
 
 pub async fn any_text_can_name_the_cluster<D: Dialect>(fake: Fake<D>) {
@@ -100,18 +101,25 @@ pub async fn any_text_can_name_the_cluster<D: Dialect>(fake: Fake<D>) {
     assert_eq!(fake.plain().list(OWNER).await.unwrap()[0].tags.as_ref(), Some(&batch.tags));
 }
 
-/// The daemon lists a pool at rest 24 times an hour, and sweeps once.
+/// The real daemon, with its default settings, says which calls it makes in an hour. Here the driver makes them.
 pub async fn a_pool_at_rest_takes_at_most_thirty_calls_an_hour<D: Dialect>(fake: Fake<D>) {
-    let cloud = fake.plain();
-    create(&*cloud, &fake.batch("b1", 1)).await;
+    let (settings, size) = (fake.settings(json!({}), json!({}), ""), Size { spot: false, ..D::size() });
+    let cloud_settings = settings.defaults(std::slice::from_ref(&size));
+    let calls = std::thread::spawn(|| at_rest::calls_in_an_hour(cloud_settings, size)).join().unwrap();
+    let cloud = settings.connect().unwrap();
+    let ids = [create(&*cloud, &fake.batch("b1", 1)).await.remove(0).id];
     fake.world().log.clear();
-    for _ in 0..24 {
-        cloud.list(OWNER).await.unwrap();
+    for call in &calls {
+        match call {
+            Call::List => drop(cloud.list(OWNER).await.unwrap()),
+            Call::LookUp => drop(cloud.look_up(OWNER, &ids).await.unwrap()),
+            Call::Sweep => cloud.sweep(OWNER, CLUSTER).await.unwrap(),
+        }
     }
-    cloud.sweep(OWNER, CLUSTER).await.unwrap();
-    let calls = fake.world().log.len();
-    assert!((24..=30).contains(&calls));
-    println!("measured: {}: 24 listings and a sweep take {calls} calls", D::NAME);
+    // Azure's power states are read every 20 minutes, and this hour passes in a moment.
+    let requests = fake.world().log.len() + if D::NAME == "azure" { 2 } else { 0 };
+    assert!(calls.contains(&Call::List) && requests <= 30, "{requests} requests for {calls:?}");
+    println!("measured: {}: a pool at rest takes {requests} requests an hour", D::NAME);
 }
 
 /// No request may come before a bucket of `burst`, refilled `per_second`, has a token for it.
@@ -160,7 +168,7 @@ pub async fn exercise<D: Dialect>(fake: &Fake<D>, cloud: &dyn Provider) {
     let mut made = create(cloud, &Batch { together: true, ..fake.batch("b1", 10) }).await;
     made.extend(create(cloud, &fake.batch("b2", 1)).await);
     create(cloud, &fake.batch("b2", 1)).await;
-    cloud.console_log(&made[0].id).await.unwrap();
+    cloud.console(&made[0]).await.unwrap().unwrap();
     fake.stop(&made[0].id);
     fake.plant_stray(&fake.batch("b0", 1).tags);
     cloud.sweep(OWNER, CLUSTER).await.unwrap();

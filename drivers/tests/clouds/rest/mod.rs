@@ -1,5 +1,6 @@
 //! A stateful fake of a cloud with a JSON API. A [`Dialect`] makes it Google's, Azure's or OpenStack's.
 
+mod at_rest;
 #[macro_use]
 pub mod cases;
 mod wire;

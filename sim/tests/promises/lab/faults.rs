@@ -22,6 +22,7 @@ pub enum Call {
     Create(usize),
     Destroy(usize),
     Sweep(usize),
+    EvictionNotices(usize),
     Queue,
     Nodes,
     Open,
@@ -70,6 +71,8 @@ pub enum Fault {
     Quota(usize),
     /// In this zone, a create is refused for all beyond this many instances.
     RoomInZone(&'static str, usize),
+    /// The cloud is about to take back the spot instance with this id.
+    Notice(Name),
     /// Nodes of this size never join.
     FailBoot(&'static str),
 }

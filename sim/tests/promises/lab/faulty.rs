@@ -88,6 +88,10 @@ impl Cloud for FaultyCloud {
                 Some(Fault::Lag(lag)) => instances.retain(|instance| instance.created + *lag <= outside.clock.now()),
                 _ => {}
             }
+            // One that never started may go without a drain.
+            for failed in instances.iter().filter(|instance| instance.failure.is_some()) {
+                outside.oracle.borrow_mut().note_forced(&failed.name);
+            }
             Ok(instances)
         };
         let began = outside.clock.now();
@@ -148,6 +152,12 @@ impl Cloud for FaultyCloud {
             Ok(())
         };
         outside.call(Call::Destroy(*cloud), &names, destroy).await
+    }
+
+    async fn eviction_notices(&self, _: &str) -> DriverResult<Vec<Name>> {
+        let noticed =
+            async |fault: Option<&Fault>| Ok(if let Some(Fault::Notice(id)) = fault { Some(id.clone()) } else { None });
+        Ok(Vec::from_iter(self.0.call(Call::EvictionNotices(self.1), &[], noticed).await?))
     }
 
     async fn sweep(&self, _: &str, _: &str) -> DriverResult<()> {

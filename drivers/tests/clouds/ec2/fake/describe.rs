@@ -64,6 +64,7 @@ impl State {
         };
         let (set, items) = match form.get("Action") {
             "DescribeInstances" => ("reservationSet", self.reservations(&filters)),
+            "DescribeSpotInstanceRequests" => ("spotInstanceRequestSet", self.spot_requests(&filters)),
             "DescribeVolumes" => ("volumeSet", attachments("vol")),
             "DescribeNetworkInterfaces" => ("networkInterfaceSet", attachments("eni")),
             "DescribeImages" => ("imagesSet", vec![image(form.get("ImageId.1"))?]),
@@ -76,6 +77,15 @@ impl State {
         let to = items.len().min(from + self.page_size.unwrap_or(form.get("MaxResults").parse().unwrap_or(1000)));
         let next = if to < items.len() { format!("<nextToken>{to}</nextToken>") } else { String::new() };
         Ok(format!("<{set}>\n{}</{set}>{next}", items[from.min(to)..to].concat()))
+    }
+
+    fn spot_requests(&self, filters: &BTreeMap<&str, Vec<&str>>) -> Vec<String> {
+        let requests = self.living().filter_map(|it| {
+            let code = if it.is_marked { "marked-for-termination" } else { "fulfilled" };
+            passes(filters, &it.order.tags_for("spot-instances-request"), &[("status-code", code)])
+                .then(|| format!("<item><instanceId>{}</instanceId><status><code>{code}</code></status></item>", it.id))
+        });
+        requests.collect()
     }
 
     fn reservations(&self, filters: &BTreeMap<&str, Vec<&str>>) -> Vec<String> {

@@ -33,6 +33,8 @@ pub struct Machine {
     pub launched: jiff::Timestamp,
     pub is_lagging: bool,
     pub is_protected: bool,
+    /// It is spot, and has had its two minutes' notice.
+    pub is_marked: bool,
 }
 
 /// A volume or a network interface.

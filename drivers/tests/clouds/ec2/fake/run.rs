@@ -86,6 +86,7 @@ impl State {
             launched: now,
             is_lagging: self.troubles.lags,
             is_protected: false,
+            is_marked: false,
         });
     }
 }
