@@ -1,15 +1,17 @@
 //! How commands reach a running daemon.
 
 use std::io::{self, ErrorKind};
+use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::{Result, anyhow, bail};
+use anyhow::{Result, anyhow, bail, ensure};
 use nodetide_actors::Steer;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
-use reqwest::{Method, RequestBuilder, Response};
+use reqwest::{ClientBuilder, Method, RequestBuilder, Response, Url};
 use serde::de::DeserializeOwned;
 
+use super::limits::MOST_ROWS;
 use super::socket::SocketName;
 use super::{EventPage, EventRow, Explanation, JobRow, JobState, NodeRow, Outcome, Page, Spend, Status};
 
@@ -17,22 +19,48 @@ const READ_TIMEOUT: Duration = Duration::from_secs(30);
 
 pub struct Client {
     http: reqwest::Client,
-    state_dir: PathBuf,
-    _socket: SocketName,
+    place: Place,
+}
+
+enum Place {
+    Socket {
+        state_dir: PathBuf,
+        _name: SocketName,
+    },
+    /// For everyone but the daemon's own user. Without a token it can only read.
+    Tcp {
+        url: Url,
+        token: Option<String>,
+    },
 }
 
 impl Client {
     pub fn new(state_dir: &Path) -> Result<Self> {
-        let socket = SocketName::within(state_dir).map_err(|error| unreachable(state_dir, &error))?;
-        // Reading the system's certificates would take longer than the rest of a command, and fail without any.
-        let http =
-            reqwest::Client::builder().no_proxy().tls_certs_only([]).unix_socket(socket.path.as_path()).build()?;
-        Ok(Self { http, state_dir: state_dir.to_owned(), _socket: socket })
+        let name = SocketName::within(state_dir).map_err(|error| unreachable(state_dir, &error))?;
+        let http = builder(false).unix_socket(name.path.as_path()).build()?;
+        Ok(Self { http, place: Place::Socket { state_dir: state_dir.to_owned(), _name: name } })
+    }
+
+    pub fn over_tcp(url: Url, token: Option<String>) -> Result<Self> {
+        ensure!(matches!(url.scheme(), "http" | "https"), "the daemon's URL must begin with http:// or https://");
+        Ok(Self { http: builder(url.scheme() == "https").build()?, place: Place::Tcp { url, token } })
+    }
+
+    /// Whether the socket in this folder is another user's.
+    pub fn is_shut_out(state_dir: &Path) -> bool {
+        let connected = SocketName::within(state_dir).and_then(|name| UnixStream::connect(&name.path));
+        connected.is_err_and(|error| error.kind() == ErrorKind::PermissionDenied)
     }
 
     /// It has no timeout. Pass it to [`send`](Self::send).
     pub fn request(&self, method: Method, path: &str) -> RequestBuilder {
-        self.http.request(method, format!("http://localhost{path}"))
+        match &self.place {
+            Place::Socket { .. } => self.http.request(method, format!("http://localhost{path}")),
+            Place::Tcp { url, token } => {
+                let request = self.http.request(method, format!("{}{path}", url.as_str().trim_end_matches('/')));
+                token.iter().fold(request, RequestBuilder::bearer_auth)
+            }
+        }
     }
 
     /// A reply that is not a success becomes an error with its text.
@@ -57,12 +85,12 @@ impl Client {
     }
 
     pub async fn nodes(&self, limit: u32) -> Result<Page<NodeRow>> {
-        self.receive(self.get("nodes").query(&[("limit", limit)])).await
+        self.rows(limit, || self.get("nodes")).await
     }
 
     /// With no `state`, the waiting jobs and then the running.
     pub async fn jobs(&self, state: Option<JobState>, limit: u32) -> Result<Page<JobRow>> {
-        self.receive(self.get("jobs").query(&[("state", state)]).query(&[("limit", limit)])).await
+        self.rows(limit, || self.get("jobs").query(&[("state", state)])).await
     }
 
     pub async fn explanation(&self, id: &str) -> Result<Explanation> {
@@ -112,6 +140,19 @@ impl Client {
         self.request(Method::GET, &format!("/api/v1/{path}"))
     }
 
+    /// The first `limit` rows of a list. Over TCP that can take several pages.
+    async fn rows<T: DeserializeOwned>(&self, limit: u32, list: impl Fn() -> RequestBuilder) -> Result<Page<T>> {
+        let most = if matches!(self.place, Place::Tcp { .. }) { MOST_ROWS } else { u32::MAX };
+        let mut rows = Page { items: Vec::new(), total: 0, next_offset: Some(0) };
+        while let Some(offset) = rows.next_offset.map(|offset| offset as u32).filter(|&offset| offset < limit) {
+            let paging = [("offset", offset), ("limit", most.min(limit - offset))];
+            let page: Page<T> = self.receive(list().query(&paging)).await?;
+            rows.items.extend(page.items);
+            (rows.total, rows.next_offset) = (page.total, page.next_offset);
+        }
+        Ok(rows)
+    }
+
     async fn receive<T: DeserializeOwned>(&self, request: RequestBuilder) -> Result<T> {
         self.send(request.timeout(READ_TIMEOUT)).await?.json().await.map_err(|error| self.explain(error))
     }
@@ -119,11 +160,22 @@ impl Client {
     fn explain(&self, error: reqwest::Error) -> anyhow::Error {
         let is_connect = error.is_connect();
         let error = anyhow::Error::new(error.without_url());
-        match error.root_cause().downcast_ref() {
-            Some(cause) if is_connect => unreachable(&self.state_dir, cause),
-            _ => anyhow!("the daemon in {} did not answer: {}", self.state_dir.display(), error.root_cause()),
+        match (&self.place, error.root_cause().downcast_ref()) {
+            (Place::Socket { state_dir, .. }, Some(cause)) if is_connect => unreachable(state_dir, cause),
+            (Place::Socket { state_dir, .. }, _) => {
+                anyhow!("the daemon in {} did not answer: {}", state_dir.display(), error.root_cause())
+            }
+            (Place::Tcp { url, .. }, _) => {
+                anyhow!("the daemon at {} did not answer: {}", url.origin().ascii_serialization(), error.root_cause())
+            }
         }
     }
+}
+
+fn builder(uses_tls: bool) -> ClientBuilder {
+    let builder = reqwest::Client::builder().no_proxy();
+    // Reading the system's certificates would take longer than the rest of a command, and fail without any.
+    if uses_tls { builder } else { builder.tls_certs_only([]) }
 }
 
 fn unreachable(state_dir: &Path, cause: &io::Error) -> anyhow::Error {

@@ -106,6 +106,19 @@ impl Config {
             .build(|table, document| origin.state_dir(document.read::<OnlyStateDir>("", table)?.state_dir.as_deref()))
     }
 
+    /// Likewise reads only `[http]`.
+    pub fn listen_address_of(file: &Path) -> Result<Option<SocketAddr>> {
+        #[derive(Deserialize)]
+        struct OnlyHttp {
+            #[serde(default)]
+            http: HttpTable,
+        }
+        let origin = Origin::read(Some(file))?;
+        origin
+            .document()?
+            .build(|table, document| Ok(http(&document.read::<OnlyHttp>("", table)?.http, &origin, document).listen))
+    }
+
     /// The real cloud called `name`, or the only one. Its sizes are not read, since its catalog may not exist yet.
     pub fn real_cloud_of(file: &Path, name: Option<&str>) -> Result<RealSettings> {
         let origin = Origin::read(Some(file))?;

@@ -12,7 +12,7 @@ use anyhow::Result;
 use nodetide_actors::Steer;
 use serde::Serialize;
 
-use super::reach::Reach;
+use super::reach::ReachAsAnyUser;
 use crate::http::Client;
 use crate::service;
 use crate::terminal::EscapedJson;
@@ -78,7 +78,7 @@ pub enum Command {
 #[derive(clap::Args)]
 pub struct Options {
     #[command(flatten)]
-    reach: Reach,
+    reach: ReachAsAnyUser,
     /// Print JSON
     #[arg(long, global = true)]
     json: bool,
