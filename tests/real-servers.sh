@@ -9,7 +9,7 @@ cd "$(dirname "$0")/.."
 [ "$(id -u)" = 0 ] || { echo "real-servers.sh: run this as root" >&2; exit 1; }
 export DEBIAN_FRONTEND=noninteractive
 
-slurm=(slurmctld slurmd slurmdbd slurm-client munge iproute2 procps hostname)
+slurm=(slurmctld slurmd slurmdbd slurm-client munge iproute2 procps hostname e2fsprogs)
 packages=("${slurm[@]}" mariadb-server curl python3-venv jq mpich libmpich-dev chromium nginx-light prometheus parallel ${SLURM_SUITE:+debootstrap})
 
 is_installed() { [ "$(dpkg-query -W -f '${db:Status-Status}' "$1" 2>/dev/null)" = installed ]; }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use nodetide_planner::{Money, Name, Queue, Resources};
 
-use crate::{Changes, DriverError, DriverResult};
+use crate::{Changes, DriverError, DriverResult, Snapshot};
 
 /// How the [reason](ClusterNode::reason) ends when a spot node has drained itself, because its cloud told only the node
 /// that it will be evicted.
@@ -53,6 +53,10 @@ pub trait Cluster {
     async fn evict(&self, _names: &[Name]) -> DriverResult<()> {
         Err(DriverError::new("this scheduler cannot evict jobs"))
     }
+
+    /// Shows the pool's reasons where the scheduler's users look, at the driver's own pace. It is called once, and may
+    /// run for as long as the daemon does. `latest` is cheap.
+    async fn publish_reasons(&self, _latest: &dyn Fn() -> Arc<Snapshot>) {}
 
     /// What each configured size, in their order, really offers to jobs, if the scheduler knows better than the config.
     /// Read with each listing: the same `Arc` says that nothing changed.

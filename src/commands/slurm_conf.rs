@@ -25,12 +25,16 @@ pub struct Args {
     /// Room to leave in MaxNodeCount for the cluster's own nodes
     #[arg(long, value_name = "NODES", default_value_t = 1024)]
     other_nodes: u32,
+    /// Another of Slurm's settings for these partitions, such as DefMemPerCPU=1900; may be repeated
+    #[arg(long, value_name = "KEY=VALUE")]
+    set: Vec<String>,
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let Args { config, partition, default, widest_job, other_nodes } = args;
+    let Args { config, partition, default, widest_job, other_nodes, set } = args;
     let rules = Config::load(Some(&config))?.settings.rules;
-    let lines = slurm_conf(&rules, &ConfOptions { partition, is_default: default, widest_job, other_nodes })?;
+    let options = ConfOptions { partition, is_default: default, widest_job, other_nodes, partition_settings: set };
+    let lines = slurm_conf(&rules, &options)?;
     io::stdout().write_all(lines.as_bytes())?;
     Ok(ExitCode::SUCCESS)
 }

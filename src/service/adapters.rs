@@ -10,6 +10,7 @@ use nodetide_local::Access;
 use nodetide_planner::{Name, Queue, Resources};
 use nodetide_pool::{
     Batch, Changes, Cloud, Cluster, ClusterNode, Created, DriverError, DriverResult, Instance, InstanceRef, Opening,
+    Snapshot,
 };
 
 fn read_only() -> DriverError {
@@ -123,6 +124,12 @@ impl Cluster for ConfiguredCluster {
 
     async fn evict(&self, names: &[Name]) -> DriverResult<()> {
         self.writable()?.evict(names).await
+    }
+
+    async fn publish_reasons(&self, latest: &dyn Fn() -> Arc<Snapshot>) {
+        if let Ok(driver) = self.writable() {
+            driver.publish_reasons(latest).await;
+        }
     }
 
     fn capacities(&self) -> Option<Arc<[Resources]>> {

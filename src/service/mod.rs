@@ -183,6 +183,8 @@ impl Service {
             let snapshots = handle.snapshots();
             tokio::task::spawn_local(async move { cluster.follow(snapshots).await });
         }
+        let (cluster, snapshots) = (self.drivers.cluster.clone(), handle.snapshots());
+        tokio::task::spawn_local(async move { cluster.publish_reasons(&|| snapshots.borrow().clone()).await });
         second_signal
     }
 }

@@ -57,7 +57,7 @@ pub fn cluster(document: &Document<'_>, table: Table, folder: &Path) -> Result<(
             let by_partition =
                 "Slurm's jobs opt in by partition: for all to do so, make the spot partition the default";
             require(!table.spot, "cluster.spot", by_partition)?;
-            ClusterDriver::Slurm(SlurmSettings { bin_dir: slurm.bin_dir.map(|dir| folder.join(dir)), ..slurm })
+            ClusterDriver::Slurm(slurm.within(folder))
         }
     };
     require(table.id.as_deref() != Some(""), "cluster.id", "must not be empty")?;

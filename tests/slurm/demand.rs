@@ -6,7 +6,8 @@ use std::fs;
 use nodetide_planner::{Job, Resources};
 use nodetide_pool::{Cluster, ClusterNodeState};
 
-use crate::lab::{ACCOUNTING, Folder, Lab, STATIC_NODE, block_on, record, source};
+use crate::lab::{ACCOUNTING, BEGIN, Folder, Lab, STATIC_NODE, block_on, record, source};
+use crate::support::wait_until;
 
 const REQUESTS: &str = include_str!("requests.txt");
 const LIMITS: &str = include_str!("limits.txt");
@@ -129,4 +130,53 @@ fn recordings_of_each_version_are_understood() {
         assert_waiting(&requests, REQUESTS);
         assert_limits_scene(&limits);
     }
+}
+
+#[test]
+#[ignore = "needs root and Slurm"]
+fn an_array_whose_waiting_tasks_differ_is_read_task_by_task() {
+    let lab = Lab::start("");
+    // With a new driver each time, as after a restart.
+    let wanted = || {
+        let queue = block_on(lab.driver().queue()).unwrap();
+        let free = queue.waiting.iter().filter(|job| job.held.is_none());
+        free.map(|job| format!("{} x {}", job.count, job.id)).collect::<Vec<_>>()
+    };
+    lab.submit("--hold -a 1-20", "true");
+    lab.sh("scontrol release 1_20");
+    assert_eq!(wanted(), ["1 x 1_20"]);
+    lab.sh("scontrol release 1; scontrol hold 1_[1-3]");
+    assert_eq!(wanted(), ["16 x 1", "1 x 1_20"]);
+    lab.sh("scancel 1");
+
+    lab.boot_open("n", "small");
+    let array = lab.submit("-a 1-20%3", &format!("{BEGIN}; sleep 900"));
+    lab.wait_for_begun(2);
+    lab.sh(&format!("scontrol update nodename=n state=drain reason=full; scontrol requeue {array}_1"));
+    wait_until("the task to wait", || lab.job(&format!("{array}_1"), "State") == "PENDING");
+    assert_eq!(wanted(), [format!("2 x {array}")]);
+
+    // Now no record is left that shows the throttle.
+    lab.sh(&format!("for task in $(seq 3 20); do scontrol update jobid={array}_$task nice=1; done"));
+    assert_eq!(wanted().len(), 2);
+}
+
+#[test]
+#[ignore = "needs root and Slurm"]
+fn each_form_of_request_keeps_its_class_when_it_starts() {
+    let lab = Lab::start("");
+    let forms =
+        ["--exclusive -c2 -A vision", "-c2 --mem-per-cpu=1G", "-c3 --mem=1G -t 5", "-N2 -n4", "-G1 --cpus-per-gpu=2"];
+    for options in forms {
+        lab.submit(options, "sleep 900");
+    }
+    let driver = lab.driver();
+    let class = |job: &Job| (job.id.clone(), job.shape.need, job.shape.nodes, job.limit, job.account.clone());
+    let waiting: Vec<_> = block_on(driver.queue()).unwrap().waiting.iter().map(class).collect();
+    assert_eq!(waiting[0].4.as_deref(), Some("vision"));
+    let nodes = [("a", "gpu"), ("b", "small"), ("c", "m7g.large"), ("d", "m7g.large")];
+    block_on(driver.open(&nodes.map(|(name, size)| lab.boot(name, size)))).unwrap();
+    wait_until("all to run", || lab.sh("squeue -h -t pending").is_empty());
+    let running: Vec<_> = block_on(driver.queue()).unwrap().running.iter().map(|it| class(&it.job)).collect();
+    assert_eq!(running, waiting);
 }

@@ -4,11 +4,8 @@ use std::time::{Duration, Instant};
 
 use nodetide_planner::Money;
 
-use crate::lab::{BEGIN, Lab, STATIC_NODE};
+use crate::lab::{BEGIN, Lab, STATIC_NODE, UNTIL_GO};
 use crate::support::{Daemon, Signal, assert_has, succeeds, wait_until};
-
-/// Runs until the test creates the file `go`.
-const UNTIL_GO: &str = "until [ -e go ]; do sleep 0.2; done";
 
 #[track_caller]
 fn assert_all_completed_in_one_run(lab: &Lab, jobs: usize) {
@@ -44,10 +41,11 @@ fn forty_mixed_jobs_complete_under_the_caps_and_the_pool_returns_to_zero() {
 #[test]
 #[ignore = "needs root and Slurm"]
 fn slurm_starts_each_kind_of_job_on_what_was_bought_for_it() {
-    let cases: [(&str, &[&str]); 10] = [
+    let cases: [(&str, &[&str]); 11] = [
         ("-C instancetype=m7g.large", &["m7g.large"]),
         ("-p cloud,cloud-spot", &["fleeting"]),
         ("--mem=0 -a 1-4%2", &["small", "small"]),
+        ("--exclusive --mem-per-cpu=3G", &["m7g.large"]),
         ("--tmp=1G", &["m7g.large"]),
         ("-n20", &["m7g.large", "m7g.large"]),
         ("-N2-4", &["small", "small"]),
@@ -91,15 +89,15 @@ fn a_dry_run_says_what_it_would_buy_and_buys_nothing() {
 #[ignore = "needs root and Slurm"]
 fn a_jobs_nodes_stay_closed_until_all_are_up() {
     let lab = Lab::start("");
-    lab.sh(&format!(
-        r#"printf '#!/bin/sh\ncd %s; mkdir first || {UNTIL_GO}\n' $PWD | install /dev/stdin ../image/nodetide-health-check"#
-    ));
+    lab.install("image/nodetide-health-check", &format!("cd {}/work; mkdir first || {UNTIL_GO}", lab.display()));
     let wide = lab.submit("-N2 --exclusive", "srun hostname");
     let daemon = lab.daemon(&["LIMITS__MAX_NODES=2"]);
     daemon.wait_for_status("one node to join", |status| status["nodes_booting"] == 1 && lab.bought().len() == 2);
     let narrow = lab.submit("", "true");
     wait_until("Slurm to try it", || lab.job(&narrow, "Reason") != "None");
     assert_eq!(lab.job(&narrow, "State"), "PENDING");
+    let reason = format!("nodetide: starting: it waits for the other nodes of job {wide}");
+    wait_until("the first node's reason", || lab.sh("sinfo -h -R -o %E") == reason);
     lab.sh("touch go");
     lab.wait_for_empty_queue();
     assert!(lab.job(&wide, "StartTime") <= lab.job(&narrow, "StartTime"));
@@ -156,9 +154,7 @@ fn the_job_of_an_instance_that_the_cloud_took_runs_again() {
     let _daemon = lab.daemon(&["POLLING__CLOUD=1s"]);
     let job = lab.submit("", &format!(r#"{BEGIN}; [ -n "$SLURM_RESTART_COUNT" ] || sleep 900"#));
     lab.wait_for_begun(1);
-    let name = lab.wait_for_first_instance();
-    let destroy = format!(r#"echo '{{"instances": [{{"name": "{name}"}}]}}' | ./cloud.sh destroy"#);
-    succeeds(std::process::Command::new("sh").args(["-c", &destroy]).current_dir(&**lab));
+    lab.reclaim(&lab.wait_for_first_instance());
     lab.wait_for_job(&job, "COMPLETED");
     lab.wait_for_empty_pool();
 }

@@ -14,7 +14,7 @@ use tempfile::TempDir;
 
 use crate::support::{Daemon, nodetide, succeeds, wait_for, wait_until};
 
-/// What docs/slurm.md asks of slurm.conf, beside the output of `slurm-conf`.
+/// What docs/slurm.md gives for a new cluster's slurm.conf, beside the output of `slurm-conf`.
 pub const SETTINGS: &str = "
 SelectType=select/cons_tres
 SelectTypeParameters=CR_Core_Memory
@@ -38,6 +38,9 @@ PartitionName=both Nodes=own,nodetide
 ";
 
 pub const BEGIN: &str = "touch begun-$SLURM_JOB_ID";
+
+/// Runs until the test creates the file `go`.
+pub const UNTIL_GO: &str = "until [ -e go ]; do sleep 0.2; done";
 
 pub fn source(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
@@ -74,6 +77,14 @@ impl Folder {
         fs::write(self.join("nodetide.toml"), text.replacen(old, new, 1)).unwrap();
     }
 
+    /// Leaves `[scaling]` and `[polling]` as a user has them, and makes a boot take some seconds.
+    pub fn use_defaults(&self) {
+        let text = fs::read_to_string(self.join("nodetide.toml")).unwrap();
+        self.edit_config(&text[text.find("[scaling]").unwrap()..text.find("[cluster]").unwrap()], "");
+        self.edit_config("listing_lag = \"1s\"\n", "");
+        fs::write(self.join("hardware"), "boot_seconds=4").unwrap();
+    }
+
     pub fn sizes(&self) -> Vec<Size> {
         Config::load(Some(&self.join("nodetide.toml"))).unwrap().settings.rules.sizes
     }
@@ -96,7 +107,17 @@ pub struct Lab(Folder);
 impl Lab {
     /// With the usual settings, what `slurm-conf --default` writes, and then `more`.
     pub fn start(more: &str) -> Self {
+        Self::start_in(Folder::new(), more)
+    }
+
+    /// With the default policy and polling.
+    pub fn start_as_users_do(more: &str) -> Self {
         let folder = Folder::new();
+        folder.use_defaults();
+        Self::start_in(folder, more)
+    }
+
+    pub fn start_in(folder: Folder, more: &str) -> Self {
         let ours = succeeds(&mut folder.nodetide(&["slurm-conf", "--default"]));
         Self::start_with(folder, &[SETTINGS, &ours, more].concat())
     }
@@ -118,6 +139,38 @@ impl Lab {
     #[track_caller]
     pub fn sh(&self, script: &str) -> String {
         self.control("run", &["bash", "-ec", script]).trim().to_owned()
+    }
+
+    /// Writes a shell script into the lab's folder, such as `image/nodetide-health-check`, and returns its path.
+    pub fn install(&self, name: &str, script: &str) -> String {
+        // By another process: a script that this one has open for writing cannot be run.
+        let install = r#"printf '#!/bin/sh\n%s\n' "$1" | install /dev/stdin "$0""#;
+        succeeds(Command::new("sh").args(["-c", install]).arg(self.join(name)).arg(script));
+        self.join(name).display().to_string()
+    }
+
+    /// Adds a line to slurm.conf. Nodes that have already booted do not get it.
+    pub fn configure(&self, line: &str) {
+        self.sh(&format!("echo '{line}' >>$SLURM_CONF; scontrol reconfigure"));
+    }
+
+    /// For the machines that boot from now on: see lab.sh.
+    pub fn set_hardware(&self, script: &str) {
+        fs::write(self.join("hardware"), script).unwrap();
+    }
+
+    pub fn is_22_05(&self) -> bool {
+        self.sh("scontrol --version").contains(" 22.05")
+    }
+
+    pub fn read(&self, name: &str) -> String {
+        fs::read_to_string(self.join(name)).unwrap_or_default()
+    }
+
+    /// The cloud takes an instance away.
+    pub fn reclaim(&self, name: &str) {
+        let destroy = format!(r#"echo '{{"instances": [{{"name": "{name}"}}]}}' | ./cloud.sh destroy"#);
+        succeeds(Command::new("sh").args(["-c", &destroy]).current_dir(&*self.0));
     }
 
     /// Returns the job's id.

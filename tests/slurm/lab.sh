@@ -1,5 +1,5 @@
 #!/bin/bash
-# A throw-away Slurm cluster on one machine. Needs root and the packages that tests/real-servers.sh installs.
+# A throw-away Slurm cluster on one machine. Needs root, cc and the packages that tests/real-servers.sh installs.
 #
 #   lab.sh start   DIR CONF          munged and slurmctld; the file CONF ends slurm.conf, with nodes and partitions
 #   lab.sh boot    DIR NAME SCRIPT   start a machine that runs SCRIPT, as an instance runs its user data
@@ -12,6 +12,10 @@
 #
 # The lab has its own network, PID, mount and host-name namespaces and no route out. Each machine has another set,
 # joined to the controller's by a veth pair. /sys is mounted afresh, so no cgroup is seen or made.
+#
+# Each machine has the CPUs and a little more than the memory that its script states, four stand-ins for GPUs, and a
+# disk that outlasts a reboot. DIR/image is on its PATH. If DIR/hardware exists, the machine runs it as it is switched
+# on: it may set `topology`, `memory_mib`, `gpus` and `boot_seconds`, and add disks.
 #
 # If CONF names slurmdbd, that is started too. With LAB_ROOT=FOLDER, `start` uses the Slurm in that root file system,
 # from which only DIR is in sight.
@@ -79,14 +83,17 @@ ProctrackType=proctrack/linuxproc
 TaskPlugin=task/none
 MpiDefault=none
 MailProg=/bin/true
-SlurmdParameters=config_overrides
+RebootProgram=$dir/image/reboot
 CONF
     if [ -n "${LAB_ROOT:-}" ]; then echo CgroupPlugin=disabled; else echo CgroupPlugin=cgroup/v1; fi >"$dir/cgroup.conf"
     printf '127.0.0.1 localhost\n10.77.0.1 ctl\n' >"$dir/hosts"
     echo 1 >"$dir/serial"
     (umask 077; head -c 128 /dev/urandom >"$dir/munge.key")
     printf '#!/bin/sh\nexec cat "%s"\n' "$dir/munge.key" >"$dir/image/nodetide-munge-key"
-    chmod +x "$dir/image/nodetide-munge-key"
+    printf '#!/bin/sh\necho >/run/reboot\n' >"$dir/image/reboot"
+    chmod +x "$dir"/image/{nodetide-munge-key,reboot}
+    install "$(dirname "$0")/systemctl.sh" "$dir/image/systemctl"
+    cc -shared -fPIC -o "$dir/hardware.so" "$(dirname "$0")/hardware.c"
 }
 
 change_root() {
@@ -137,17 +144,38 @@ start_controller() {
     await sh -c 'scontrol ping | grep -q UP'
 }
 
-# What a fresh instance has: empty state, its own slurm.conf, and GPUs (stand-ins: the null device).
-prepare_machine() {
+# What a machine writes to these folders goes to its own disk, and never to the host's.
+mount_disk() {
+    local disk=$dir/disks/$1 folder
+    for folder in /etc /var/lib /var/log; do
+        mkdir -p "$disk$folder" "$disk/work$folder"
+        mount -t overlay -o "lowerdir=$folder,upperdir=$disk$folder,workdir=$disk/work$folder" overlay "$folder"
+    done
+    cp "$dir/hosts" /etc/hosts
+    mkdir -p /etc/slurm /etc/systemd/system "$disk/spool"
+    cp "$dir"/*.conf /etc/slurm
+    mount --bind "$disk/spool" /run/slurmd
+}
+
+# The machine sees none of the host's disks. Its GPUs are the null device.
+switch_on() {
+    local name=$1 script=$2 topology memory_mib gpus=4 boot_seconds=0 index
+    stated() { sed -n "s/^$1='\(.*\)'$/\1/p" "$script" | grep . || echo "$2"; }
+    topology="pack:1 core:$(stated cpus 32) pu:1" memory_mib=$(($(stated memory_mib 8000) + 100))
     mount -t proc proc /proc
-    for folder in /run /etc/munge /var/lib/munge /var/log/munge; do mount -t tmpfs -o mode=755 tmpfs "$folder"; done
-    chown munge: /etc/munge /var/lib/munge /var/log/munge
-    mkdir /run/etc /run/dev /run/slurmd
-    cp "$SLURM_CONF" "$dir/cgroup.conf" /run/etc
+    mount -t tmpfs -o mode=755 tmpfs /run
+    mkdir -p /run/dev /run/slurmd /run/systemd/system
+    mkfifo /run/reboot
+    mount_disk "$name"
     cp -a /dev/{null,zero,random,urandom,tty,fd,stdin,stdout,stderr} /run/dev
-    for index in 0 1 2 3; do mknod "/run/dev/nvidia$index" c 1 3; done
     mount --bind /run/dev /dev
-    export SLURM_CONF=/run/etc/slurm.conf PATH=$dir/image:$PATH
+    # shellcheck source=/dev/null
+    [ ! -e "$dir/hardware" ] || . "$dir/hardware"
+    for ((index = 0; index < gpus; index++)); do mknod "/dev/nvidia$index" c 1 3; done
+    export HWLOC_SYNTHETIC=$topology LAB_MEMORY_MIB=$memory_mib LD_PRELOAD=$dir/hardware.so PATH=$dir/image:$PATH
+    unset SLURM_CONF
+    hostname "ip-$RANDOM"
+    sleep "$boot_seconds"
 }
 
 # As the first process, this also reaps orphans.
@@ -156,7 +184,7 @@ live() { sleep 3600; }
 case $verb in
 start)
     gone "$dir/lab.pid" >/dev/null || die "a lab is running in $dir"
-    mkdir -p "$dir"/{log,machines,image,work}
+    mkdir -p "$dir"/{log,machines,disks,image,work}
     chmod 755 "$dir"
     chmod 1777 "$dir/work"
     install -m 755 "$0" "$self"
@@ -175,6 +203,7 @@ _controller)
     mount -t sysfs sysfs /sys
     mount -t tmpfs -o mode=755 tmpfs /run
     mount --bind "$dir/hosts" /etc/hosts
+    mount -t tmpfs tmpfs "$dir/disks"
     # In memory, so that a busy disk cannot hold up the saving of it.
     mkdir /run/state
     echo "$dir" >/run/slurm-lab
@@ -197,19 +226,31 @@ boot | static)
     ip link add "v$serial" master br0 up type veth peer name eth0 netns "$pid"
     ;;
 _machine)
-    address=$1 name=$2 script=${3:-}
-    prepare_machine
-    await ip addr add "$address/16" dev eth0
+    await ip addr add "$1/16" dev eth0
     ip link set lo up
     ip link set eth0 up
-    if [ -n "$script" ]; then
-        sh "$script"
-    else
+    shift
+    # A reboot ends every process, undoes every mount and resets the uptime. User data runs only the first time.
+    for boot in first later later later later; do
+        uptime=$(cut -d. -f1 /proc/uptime)
+        unshare --pid --mount --time --boottime "-$uptime" --fork --kill-child "$self" _system "$dir" "$boot" "$@"
+        # Slurm knows a boot's time only to the second or two, and must see that it came after the order.
+        sleep 3
+    done
+    ;;
+_system)
+    boot=$1 name=$2 script=${3:-}
+    switch_on "$name" "${script:-/dev/null}"
+    if [ -z "$script" ]; then
         hostname "$name"
         start_munge
         slurmd -b
+    elif [ "$boot" = first ]; then
+        sh "$script"
+    else
+        systemctl default
     fi
-    live
+    read -r </run/reboot
     ;;
 unplug) inside || enter "$self" unplug "$dir" "$@"; finish "$dir/machines/$1" ;;
 halt) inside || enter "$self" halt "$dir" "$@"; finish "$dir/ctl.pid" "$1" ;;

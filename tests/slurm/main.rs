@@ -3,10 +3,17 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+#[path = "../clusters/conformance.rs"]
+mod conformance;
+
+mod boot;
 mod conf;
+mod conforming;
 mod dashboard;
 mod demand;
 mod elastic;
 mod history;
 mod lab;
+mod mishaps;
 mod nodes;
+mod users;

@@ -15,7 +15,7 @@ fi
 output=$(mktemp -p "$dir")
 "$dir/lab.sh" run "$dir" "$tool" "$@" >"$output"
 cat "$output"
-case "$*" in update* | delete*) file=/dev/null ;; esac
+case "$*" in update* | delete* | requeue*) file=/dev/null ;; esac
 # Past times move far back, so that they are past on any clock.
 sed -E "s/$mark/<END>/; s,$dir,/lab,g; s/\b[12][0-9]{9}\b/1000000000/g; s/ OS=Linux [^=]* / OS=Linux 6.1 #1 SMP /" "$output" |
     tr '\037' '\t' >"$file"

@@ -7,10 +7,10 @@ use std::iter::successors;
 use nodetide_planner::Name;
 use rustc_hash::FxHashMap;
 
-use super::ledger::Claim;
 use super::partition::Partition;
 use super::request::Request;
 use super::text::{Record, items};
+use super::usage::Claim;
 
 /// Who must stay within a limit.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

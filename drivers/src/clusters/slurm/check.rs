@@ -3,19 +3,20 @@
 use nodetide_planner::Size;
 
 use super::node::Node;
-use super::site::{Site, SiteListing};
+use super::setup::{Setup, SetupListing};
 use super::text::{Config, Record, items};
 
 const WRITE_CONF: &str = "put the output of `nodetide slurm-conf` into slurm.conf and restart slurmctld";
 /// How many sizes a finding names.
 const NAMES_SHOWN: usize = 5;
 
-pub fn findings(listing: &SiteListing, sizes: &[Size], max_nodes: u32) -> Vec<String> {
-    let site = Site::new(listing, sizes);
+pub fn findings(listing: &SetupListing, sizes: &[Size], max_nodes: u32) -> Vec<String> {
+    let setup = Setup::new(listing, sizes);
     let mut findings = settings(&listing.config, sizes);
+    findings.extend(topology(&listing.config, &setup));
     findings.extend(node_count(listing, max_nodes));
-    findings.extend(unknown_sizes(&listing.nodes, &site));
-    findings.extend(mixed_partitions(&site));
+    findings.extend(unknown_sizes(&listing.nodes, &setup));
+    findings.extend(mixed_partitions(&setup));
     findings
 }
 
@@ -59,11 +60,6 @@ fn settings(config: &Config, sizes: &[Size]) -> Vec<String> {
                 && !is_set("SuspendExcNodes"),
             "Slurm's power saving would take over nodetide's nodes, so name their partitions in SuspendExcParts",
         ),
-        (
-            "TopologyPlugin",
-            matches!(config.get("TopologyPlugin"), "topology/tree" | "topology/block"),
-            "new nodes are under no switch, so jobs of several nodes could not use them; remove TopologyPlugin",
-        ),
     ];
     let shown = |key| Some(config.get(key)).filter(|value| !value.is_empty()).unwrap_or("not set");
     rules
@@ -73,7 +69,30 @@ fn settings(config: &Config, sizes: &[Size]) -> Vec<String> {
         .collect()
 }
 
-fn node_count(listing: &SiteListing, max_nodes: u32) -> Option<String> {
+/// New nodes are under no switch, so Slurm would refuse their jobs and could not pass messages to them.
+fn topology(config: &Config, setup: &Setup) -> Vec<String> {
+    let has_parameter = |wanted: &str| items(config.get("TopologyParam")).any(|own| own.eq_ignore_ascii_case(wanted));
+    let mut ours = setup.partitions.iter().filter(|partition| partition.joined_by.contains(&true)).peekable();
+    let is_set_apart = ours.peek().is_some() && ours.all(|partition| partition.has_own_topology);
+    let own_topology = "from Slurm 25.05 on, give nodetide's partitions a flat Topology of their own";
+    let placing = match config.get("TopologyPlugin") {
+        _ if is_set_apart => None,
+        "topology/tree" if !has_parameter("TopoOptional") => Some(format!(
+            "TopologyPlugin is topology/tree, and new nodes are under no switch: \
+             add TopoOptional to TopologyParam or, {own_topology}"
+        )),
+        "topology/block" => Some(format!(
+            "TopologyPlugin is topology/block, and new nodes are in no block: remove it or, {own_topology}"
+        )),
+        _ => None,
+    };
+    let routing = (has_parameter("RouteTree") || config.get("RoutePlugin") == "route/topology").then(|| {
+        "messages follow the topology, which lacks new nodes: remove RouteTree or RoutePlugin=route/topology".to_owned()
+    });
+    placing.into_iter().chain(routing).collect()
+}
+
+fn node_count(listing: &SetupListing, max_nodes: u32) -> Option<String> {
     let declared = listing.nodes.iter().filter(|node| !node.is_dynamic() || node.is_placeholder()).count() as u64;
     let (most, needed) = (listing.config.get("MaxNodeCount").parse().unwrap_or(0u64), declared + u64::from(max_nodes));
     (most < needed).then(|| {
@@ -81,15 +100,15 @@ fn node_count(listing: &SiteListing, max_nodes: u32) -> Option<String> {
     })
 }
 
-fn unknown_sizes(nodes: &[Node], site: &Site) -> Vec<String> {
+fn unknown_sizes(nodes: &[Node], setup: &Setup) -> Vec<String> {
     let stands_for = |node: &Node, size: &Size| {
         node.is_placeholder()
             && node.capacity.holds(size.capacity)
             && size.features.iter().all(|own| node.features.contains(own))
     };
-    let undeclared = site.sizes.iter().filter(|size| !nodes.iter().any(|node| stands_for(node, size)));
-    let joins = |index: usize| site.partitions.iter().any(|partition| partition.joined_by[index]);
-    let homeless = site.sizes.iter().enumerate().filter(|&(index, _)| !joins(index)).map(|(_, size)| size);
+    let undeclared = setup.sizes.iter().filter(|size| !nodes.iter().any(|node| stands_for(node, size)));
+    let joins = |index: usize| setup.partitions.iter().any(|partition| partition.joined_by[index]);
+    let homeless = setup.sizes.iter().enumerate().filter(|&(index, _)| !joins(index)).map(|(_, size)| size);
     let findings = [
         some_of(undeclared).map(|sizes| {
             format!("no State=FUTURE node stands for {sizes}, so sbatch refuses their jobs: {WRITE_CONF}")
@@ -99,9 +118,9 @@ fn unknown_sizes(nodes: &[Node], site: &Site) -> Vec<String> {
     findings.into_iter().flatten().collect()
 }
 
-fn mixed_partitions(site: &Site) -> impl Iterator<Item = String> {
-    site.partitions.iter().filter(|partition| !partition.is_spot).filter_map(|partition| {
-        let members = site.sizes.iter().zip(&partition.joined_by).filter(|(size, joins)| size.spot && **joins);
+fn mixed_partitions(setup: &Setup) -> impl Iterator<Item = String> {
+    setup.partitions.iter().filter(|partition| !partition.is_spot).filter_map(|partition| {
+        let members = setup.sizes.iter().zip(&partition.joined_by).filter(|(size, joins)| size.spot && **joins);
         Some(format!(
             "PartitionName={} mixes spot nodes ({}) with others, so jobs that did not opt in could land on them: \
              give it Nodes=nodetide in place of Nodes=ALL, and keep Nodes=nodetide-spot to a partition of its own",

@@ -18,18 +18,31 @@ pub struct ConfOptions {
     pub widest_job: u32,
     /// Room in `MaxNodeCount` for the nodes that are not ours.
     pub other_nodes: u32,
+    /// More of Slurm's settings for each partition, as `KEY=VALUE`.
+    pub partition_settings: Vec<String>,
 }
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub enum ConfError {
     #[error("{0:?} cannot be a name or feature in slurm.conf: use only letters, digits and . _ - + = /")]
     BadName(String),
+    #[error("{0:?} is not a setting of a partition: write KEY=VALUE without spaces, such as DefMemPerCPU=1900")]
+    BadSetting(String),
     #[error("Slurm would have to know {0} nodes, and can know {MOST_NODES}: lower --widest-job, or keep fewer sizes")]
     TooManyNodes(u64),
 }
 
+/// A Slurm partition of our nodes, which join it through a node set.
+struct Partition<'a> {
+    name: String,
+    /// Its nodes have this feature, and its node set has this name.
+    feature: &'a str,
+    sizes: Vec<&'a Size>,
+}
+
 pub fn slurm_conf(rules: &Rules, options: &ConfOptions) -> Result<String, ConfError> {
     plain(&options.partition)?;
+    options.partition_settings.iter().try_for_each(|text| setting(text))?;
     let mut lines = Vec::new();
     let mut nodes = u64::from(options.other_nodes) + u64::from(rules.limits.max_nodes);
     for (index, size) in rules.sizes.iter().enumerate() {
@@ -40,19 +53,43 @@ pub fn slurm_conf(rules: &Rules, options: &ConfOptions) -> Result<String, ConfEr
     if nodes > MOST_NODES {
         return Err(ConfError::TooManyNodes(nodes));
     }
-    let mut is_default = options.is_default;
-    for (pool, suffix) in [(ON_DEMAND_FEATURE, ""), (SPOT_FEATURE, "-spot")] {
-        if rules.sizes.iter().any(|size| features::pool_feature(size) == pool) {
-            let default = if std::mem::take(&mut is_default) { " Default=YES" } else { "" };
-            lines.push(format!("NodeSet={pool} Feature={pool}"));
-            lines.push(format!("PartitionName={}{suffix} Nodes={pool}{default}", options.partition));
-        }
+    for (index, partition) in partitions(rules, options).enumerate() {
+        lines.extend(partition.lines(rules, options, options.is_default && index == 0));
     }
     Ok(format!(
         "# From `nodetide slurm-conf`. When the sizes or caps change, write it again and restart slurmctld.\n\
          MaxNodeCount={nodes}\n{}\n",
         lines.join("\n")
     ))
+}
+
+fn partitions<'a>(rules: &'a Rules, options: &ConfOptions) -> impl Iterator<Item = Partition<'a>> {
+    let partition = |(feature, suffix)| Partition {
+        name: format!("{}{suffix}", options.partition),
+        feature,
+        sizes: rules.sizes.iter().filter(|size| features::pool_feature(size) == feature).collect(),
+    };
+    [(ON_DEMAND_FEATURE, ""), (SPOT_FEATURE, "-spot")].map(partition).into_iter().filter(|it| !it.sizes.is_empty())
+}
+
+impl Partition<'_> {
+    /// The placeholders of several sizes add up to more nodes than the caps allow, so the partition says the limit.
+    fn widest_job(&self, rules: &Rules, options: &ConfOptions) -> u64 {
+        let cheapest = self.sizes.iter().map(|size| size.price).min().unwrap_or_default();
+        let limits =
+            [rules.limits.max_nodes.into(), options.widest_job.into(), rules.limits.max_total_price.buys(cheapest)];
+        limits.into_iter().fold(self.sizes.iter().map(|size| most_at_once(rules, size)).sum(), u64::min).max(1)
+    }
+
+    fn lines(&self, rules: &Rules, options: &ConfOptions, is_default: bool) -> [String; 2] {
+        let Self { name, feature, .. } = self;
+        let mut words = vec![format!("PartitionName={name} Nodes={feature}")];
+        let sets_max_nodes = options.partition_settings.iter().any(|text| text.to_lowercase().starts_with("maxnodes="));
+        words.extend((!sets_max_nodes).then(|| format!("MaxNodes={}", self.widest_job(rules, options))));
+        words.extend(is_default.then(|| "Default=YES".to_owned()));
+        words.extend_from_slice(&options.partition_settings);
+        [format!("NodeSet={feature} Feature={feature}"), words.join(" ")]
+    }
 }
 
 /// A wider job could never start, and is better refused when it is submitted.
@@ -77,6 +114,11 @@ fn hardware(size: &Size) -> Result<String, ConfError> {
         capacity.scratch_mib,
         features.join(",")
     ))
+}
+
+fn setting(text: &str) -> Result<(), ConfError> {
+    let is_plain = |(key, value): (&str, &str)| plain(key).is_ok() && plain(&value.replace([',', ':'], "-")).is_ok();
+    if text.split_once('=').is_some_and(is_plain) { Ok(()) } else { Err(ConfError::BadSetting(text.to_owned())) }
 }
 
 fn plain(name: &str) -> Result<(), ConfError> {

@@ -7,7 +7,7 @@ const OPERATORS: &str = "&,|()[]*";
 const MOST_OPERATORS: usize = 256;
 
 #[derive(Debug, Default, PartialEq, Eq)]
-pub struct Wish {
+pub struct FeatureRequest {
     /// Of every node.
     pub each: Option<Constraint>,
     /// `[a|b]`: all the nodes meet the same one of these.
@@ -16,7 +16,7 @@ pub struct Wish {
     pub counted: Vec<(Constraint, u32)>,
 }
 
-impl Wish {
+impl FeatureRequest {
     /// `feature` says what a feature's name stands for.
     pub fn parse(text: &str, feature: &dyn Fn(&str) -> Constraint) -> Option<Self> {
         if text.is_empty() {
@@ -25,9 +25,9 @@ impl Wish {
         if text.matches(|letter| OPERATORS.contains(letter)).count() > MOST_OPERATORS {
             return None;
         }
-        let mut parser = Parser { rest: text, feature, wish: Self::default() };
-        parser.wish.each = parser.sequence()?;
-        parser.rest.is_empty().then_some(parser.wish)
+        let mut parser = Parser { rest: text, feature, wanted: Self::default() };
+        parser.wanted.each = parser.sequence()?;
+        parser.rest.is_empty().then_some(parser.wanted)
     }
 }
 
@@ -48,7 +48,7 @@ pub fn any(parts: impl IntoIterator<Item = Constraint>) -> Constraint {
 struct Parser<'a> {
     rest: &'a str,
     feature: &'a dyn Fn(&str) -> Constraint,
-    wish: Wish,
+    wanted: FeatureRequest,
 }
 
 impl<'a> Parser<'a> {
@@ -72,7 +72,7 @@ impl<'a> Parser<'a> {
         } else if self.take('[') {
             let inner = self.group(']')?;
             if let Some(Constraint::Any(choices)) = &inner {
-                self.wish.alike.clone_from(choices);
+                self.wanted.alike.clone_from(choices);
             }
             inner
         } else {
@@ -82,7 +82,7 @@ impl<'a> Parser<'a> {
             return Some(inner);
         }
         let count = self.word()?.parse().ok().filter(|&count| count > 0)?;
-        self.wish.counted.push((inner?, count));
+        self.wanted.counted.push((inner?, count));
         Some(None)
     }
 
@@ -109,15 +109,15 @@ mod tests {
 
     use super::*;
 
-    fn parse(text: &str) -> Option<Wish> {
-        Wish::parse(text, &|name| Constraint::Has(name.into()))
+    fn parse(text: &str) -> Option<FeatureRequest> {
+        FeatureRequest::parse(text, &|name| Constraint::Has(name.into()))
     }
 
     #[test]
     fn counts_and_matching_choices_are_set_apart() {
-        let wish = parse("ssd&[(a|b)*1&c*2]").unwrap();
-        let counted: Vec<_> = wish.counted.iter().map(|(part, count)| format!("{count} {part}")).collect();
-        assert_eq!(wish.each.unwrap().to_string(), "ssd");
+        let wanted = parse("ssd&[(a|b)*1&c*2]").unwrap();
+        let counted: Vec<_> = wanted.counted.iter().map(|(part, count)| format!("{count} {part}")).collect();
+        assert_eq!(wanted.each.unwrap().to_string(), "ssd");
         assert_eq!(counted, ["1 a or b", "2 c"]);
         assert_eq!(parse("[a|(b&c)]").unwrap().alike.len(), 2);
     }

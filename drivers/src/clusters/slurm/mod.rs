@@ -1,77 +1,76 @@
 //! Slurm, through `squeue` and `scontrol`. Our nodes are dynamic ones: each instance joins with `slurmd -Z`.
 //!
-//! A listing of the queue goes from `rows` through `request` and `demand` to `queue`. `site` holds what changes
-//! seldom, and `reader` keeps it between listings. `steering` makes every change.
+//! A listing of the queue goes from `rows` and `arrays` through `request` and `needs` to `queue`. `setup` holds what
+//! changes seldom, and `reader` keeps it between listings. `steering` changes nodes, `requeue` moves jobs off them, and
+//! `reasons` and `comments` tell users why they wait.
 
 mod accounting;
+mod arrays;
 mod check;
+mod comments;
 mod conf;
 mod constraint;
-mod demand;
 mod features;
 #[cfg(test)]
 #[path = "../../../fuzz/slurm.rs"]
 mod fuzz;
+mod hooks;
 mod hostlist;
-mod ledger;
+mod needs;
 mod node;
 mod partition;
 mod queue;
 mod reader;
+mod reasons;
 mod request;
+mod requeue;
 mod rows;
-mod site;
+mod settings;
+mod setup;
 mod steering;
 #[cfg(test)]
 mod tests;
 mod text;
 mod tools;
+mod usage;
 
-use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::{Duration, UNIX_EPOCH};
+use std::time::Duration;
 
 use async_trait::async_trait;
+use futures_util::future::join3;
 use nodetide_planner::{Name, Queue, Size};
-use nodetide_pool::{Cluster, ClusterNode, DriverError, DriverResult, Opening};
-use serde::Deserialize;
+use nodetide_pool::{Cluster, ClusterNode, DriverError, DriverResult, Opening, Snapshot};
+use rustc_hash::FxHashMap;
+use tokio::time::sleep;
 
+use comments::Comments;
 pub use conf::{ConfError, ConfOptions, slurm_conf};
+use hooks::Hooks;
 use reader::Reader;
-use site::SiteListing;
-use steering::{CLEAN_UP_WAIT, Steering};
+use reasons::JobReasons;
+pub use settings::SlurmSettings;
+use setup::SetupListing;
+use steering::Steering;
 use text::Config;
 use tools::Tools;
 
-/// The keys of `[cluster]`. The tools find slurm.conf as they do in a shell.
-#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct SlurmSettings {
-    /// Where `squeue` and `scontrol` are, if not on the `PATH`.
-    pub bin_dir: Option<PathBuf>,
-    /// For one run of either.
-    #[serde(with = "humantime_serde")]
-    pub timeout: Duration,
-}
-
-impl Default for SlurmSettings {
-    fn default() -> Self {
-        Self { bin_dir: None, timeout: Duration::from_secs(30) }
-    }
-}
+/// Between rounds of writing comments and drain reasons.
+const ROUND: Duration = Duration::from_secs(2);
+const HOOK_RETRY: Duration = Duration::from_secs(15);
 
 pub struct SlurmCluster {
     reader: Reader,
     steering: Steering,
-    timeout: Duration,
+    settings: SlurmSettings,
 }
 
 impl SlurmCluster {
     pub fn new(settings: SlurmSettings, sizes: &[Size]) -> Self {
         Self {
             reader: Reader::new(Tools::new(&settings), sizes),
-            steering: Steering::default(),
-            timeout: settings.timeout,
+            steering: Steering::new(Hooks::new(&settings)),
+            settings,
         }
     }
 
@@ -83,11 +82,44 @@ impl SlurmCluster {
     /// Each setting of the running Slurm that would stop nodetide working with up to `max_nodes`, with its fix.
     pub async fn check(&self, max_nodes: u32) -> DriverResult<Vec<String>> {
         let tools = &self.reader.tools;
-        let listing = SiteListing::read(tools).await?;
+        let listing = SetupListing::read(tools).await?;
         let users = tools.show(&["assoc_mgr", "flags=users"]).await?;
         let mut findings = check::findings(&listing, &self.reader.sizes(), max_nodes);
         findings.extend(check::privileges(&listing.config, &users, rustix::process::getuid().as_raw()));
         Ok(findings)
+    }
+
+    async fn comment_on_jobs(&self, latest: &dyn Fn() -> Arc<Snapshot>) {
+        if !self.settings.job_comments {
+            return;
+        }
+        let mut comments = Comments::default();
+        loop {
+            sleep(ROUND).await;
+            let (jobs, snapshot) = (self.reader.commentable(), latest());
+            if !jobs.is_empty() {
+                let reasons = JobReasons::new(&snapshot, &jobs);
+                comments.write(&self.reader.tools, &jobs, |job| reasons.comment(job)).await;
+            }
+        }
+    }
+
+    async fn restate_drains(&self, latest: &dyn Fn() -> Arc<Snapshot>) {
+        loop {
+            sleep(ROUND).await;
+            let mut reasons: FxHashMap<_, _> = reasons::of_drains(&latest());
+            reasons.retain(|name, reason| self.reader.is_drained_for_another_reason(name, reason));
+            if let Err(error) = self.steering.restate(&self.reader, &reasons).await {
+                tracing::debug!("the reasons of drains were not written: {error}");
+            }
+        }
+    }
+
+    async fn retry_hooks(&self) {
+        loop {
+            sleep(HOOK_RETRY).await;
+            self.steering.hooks.retry().await;
+        }
     }
 }
 
@@ -113,7 +145,7 @@ impl Cluster for SlurmCluster {
     }
 
     async fn greet(&self, nodes: &[Opening]) -> DriverResult<()> {
-        self.steering.weigh(&self.reader, nodes).await.map(drop)
+        self.steering.welcome(&self.reader, nodes).await.map(drop)
     }
 
     async fn drain(&self, names: &[Name]) -> DriverResult<()> {
@@ -128,11 +160,15 @@ impl Cluster for SlurmCluster {
         self.steering.forget(&self.reader, names).await
     }
 
-    fn timeout(&self) -> Duration {
-        self.timeout + CLEAN_UP_WAIT
+    async fn evict(&self, names: &[Name]) -> DriverResult<()> {
+        requeue::evict(&self.reader, names).await
     }
-}
 
-fn epoch_seconds() -> u64 {
-    UNIX_EPOCH.elapsed().unwrap_or_default().as_secs()
+    async fn publish_reasons(&self, latest: &dyn Fn() -> Arc<Snapshot>) {
+        join3(self.comment_on_jobs(latest), self.restate_drains(latest), self.retry_hooks()).await;
+    }
+
+    fn timeout(&self) -> Duration {
+        self.settings.timeout + requeue::CLEAN_UP_WAIT
+    }
 }

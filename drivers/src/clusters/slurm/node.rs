@@ -3,17 +3,17 @@
 use nodetide_planner::{Name, Resources};
 use nodetide_pool::{ClusterNodeState, DriverError, DriverResult};
 
-use super::features::{PARTITION_FEATURE, UNMANAGED_FEATURE, prefixed};
+use super::features::{ON_DEMAND_FEATURE, PARTITION_FEATURE, SPOT_FEATURE, UNMANAGED_FEATURE, prefixed};
 use super::request::gres_feature;
-use super::text::{Gres, Record};
-
-/// How the reason of each drain of ours begins.
-pub const OUR_MARK: &str = "nodetide:";
+use super::text::{Gres, OUR_MARK, Record};
+use crate::wording::fit_to_show;
 
 const SILENCE_REASON: &str = "not responding";
+/// Slurm adds this to whatever reason the reboot had.
+const FAILED_REBOOT_REASON: &str = "reboot timed out";
 
 /// How the reasons begin that Slurm and its usual health checker give, in lower case. Any other is a person's.
-const FAULT_REASONS: [&str; 16] = [
+const FAULT_REASONS: [&str; 15] = [
     "batch job complete failure",
     "duplicate jobid",
     "epilog error",
@@ -28,7 +28,6 @@ const FAULT_REASONS: [&str; 16] = [
     "node silently failed and came back",
     "node unexpectedly rebooted",
     "prolog error",
-    "reboot timed out",
     "slurmdspooldir is full",
 ];
 
@@ -38,8 +37,9 @@ pub struct Node {
     /// Its base state and flags, joined by `+`.
     flags: Name,
     pub is_silent: bool,
-    /// In lower case.
-    reason: String,
+    pub address: Name,
+    /// Without who gave it and when.
+    pub reason: String,
     /// When the reason was given, in seconds since the epoch.
     pub reason_since: Option<u64>,
     /// When its slurmd started, likewise, or zero.
@@ -76,12 +76,15 @@ impl Node {
         let before_notes =
             [" Comment=", " Extra="].iter().fold(record.0, |line, key| line.split(key).next().unwrap_or(line));
         let reason = Record(before_notes).rest("Reason").unwrap_or_default();
+        let stamped = reason.trim().strip_suffix(']').and_then(|reason| reason.rsplit_once(" ["));
+        let (reason, stamp) = stamped.unwrap_or((reason.trim(), ""));
         Some(Self {
+            address: record.get("NodeAddr").into(),
             name: record.get("NodeName").into(),
             flags: record.rest("State").map(|_| record.get("State"))?.into(),
             is_silent: record.get("State").contains("NOT_RESPONDING"),
-            reason: reason.trim().to_lowercase(),
-            reason_since: reason.rsplit_once('@').and_then(|(_, time)| time.trim_end().strip_suffix(']')?.parse().ok()),
+            reason: reason.to_owned(),
+            reason_since: stamp.rsplit_once('@').and_then(|(_, time)| time.parse().ok()),
             up_since: record.number("SlurmdStartTime").unwrap_or(0),
             capacity: Resources {
                 scratch_mib: record.number("TmpDisk")?,
@@ -113,6 +116,22 @@ impl Node {
         self.has_flag(&["DYNAMIC_NORM"])
     }
 
+    /// A placeholder, or a node that joined with our boot script.
+    pub fn is_ours(&self) -> bool {
+        self.is_placeholder() || self.features.iter().any(|own| own == ON_DEMAND_FEATURE || own == SPOT_FEATURE)
+    }
+
+    /// Why jobs cannot use it although it is up. `scontrol reconfigure` does both of these to dynamic nodes on 22.05.
+    pub fn damage(&self) -> Option<&'static str> {
+        if !self.is_ours() {
+            None
+        } else if self.partitions.is_empty() {
+            Some("Slurm has it in no partition")
+        } else {
+            (self.has_flag(&["ALLOCATED"]) && !self.shows_work()).then_some("Slurm counts a job on it that has ended")
+        }
+    }
+
     /// No job can start on it.
     pub fn is_closed(&self) -> bool {
         self.has_flag(&["DRAIN", "DOWN"])
@@ -122,18 +141,45 @@ impl Node {
         self.has_flag(&["DRAIN"]) && self.reason.starts_with(OUR_MARK)
     }
 
-    /// A suspended job may not show here.
+    pub fn has_allocation(&self) -> bool {
+        self.allocated != Resources::NONE
+    }
+
+    /// Resources are in use, or a job is cleaning up. A suspended job may not show here.
     pub fn shows_work(&self) -> bool {
-        self.allocated != Resources::NONE || self.has_flag(&["ALLOCATED", "MIXED", "COMPLETING"])
+        self.has_allocation() || self.has_flag(&["COMPLETING"])
+    }
+
+    /// By Slurm's count of its jobs, which can be too high: see [`damage`](Self::damage).
+    pub fn counts_as_busy(&self) -> bool {
+        self.has_flag(&["ALLOCATED", "MIXED", "COMPLETING"])
+    }
+
+    /// Slurm's or a person's words for why it is out of service.
+    pub fn trouble(&self) -> Option<Name> {
+        let words = match self.state() {
+            ClusterNodeState::Open | ClusterNodeState::Drained => return None,
+            _ if !self.reason.is_empty() && !self.reason.starts_with(OUR_MARK) => &self.reason,
+            // 22.05 records no reason for a node that is drained already, as ours are when they join.
+            _ if self.has_flag(&["INVALID_REG"]) => "it has less hardware than it declared; slurmctld's log says what",
+            ClusterNodeState::Faulty if let Some(damage) = self.damage() => damage,
+            _ if self.has_flag(&["REBOOT_REQUESTED", "REBOOT_ISSUED"]) => "it is being rebooted",
+            _ if self.is_silent => "Not responding",
+            _ => self.flags.as_str(),
+        };
+        Some(fit_to_show(words, &[]).into())
     }
 
     pub fn state(&self) -> ClusterNodeState {
-        let is_fault =
-            self.has_flag(&["INVALID_REG"]) || FAULT_REASONS.iter().any(|start| self.reason.starts_with(start));
+        let reason = self.reason.to_lowercase();
+        let has_failed_reboot = reason.ends_with(FAILED_REBOOT_REASON) && self.is_closed();
+        let is_fault = self.has_flag(&["INVALID_REG"]) || FAULT_REASONS.iter().any(|start| reason.starts_with(start));
         // A person must give a reason. A node that joins closed has none.
-        let is_ours = self.reason.is_empty() || self.reason.starts_with(OUR_MARK);
-        let is_a_persons = !is_ours && !is_fault && !self.reason.starts_with(SILENCE_REASON);
-        if (is_a_persons && self.is_closed()) || self.has_flag(&["FAIL", "REBOOT_REQUESTED", "REBOOT_ISSUED"]) {
+        let is_ours = reason.is_empty() || reason.starts_with(OUR_MARK);
+        let is_a_persons = !is_ours && !is_fault && !reason.starts_with(SILENCE_REASON);
+        if has_failed_reboot {
+            ClusterNodeState::Faulty
+        } else if (is_a_persons && self.is_closed()) || self.has_flag(&["FAIL", "REBOOT_REQUESTED", "REBOOT_ISSUED"]) {
             ClusterNodeState::Held
         } else if self.is_silent {
             ClusterNodeState::Down
@@ -141,6 +187,8 @@ impl Node {
             ClusterNodeState::Faulty
         } else if self.has_flag(&["DOWN", "UNKNOWN"]) {
             ClusterNodeState::Down
+        } else if self.damage().is_some() {
+            ClusterNodeState::Faulty
         } else if self.is_closed() {
             ClusterNodeState::Drained
         } else {

@@ -5,7 +5,7 @@ use std::time::Duration;
 use nodetide_planner::{Name, Size};
 use rustc_hash::FxHashSet;
 
-use super::features::{self, ON_DEMAND_FEATURE, SPOT_FEATURE};
+use super::features;
 use super::node::Node;
 use super::request::Request;
 use super::text::{self, Config, Record};
@@ -15,6 +15,8 @@ pub struct Partition {
     pub name: Name,
     /// For each size, whether its nodes would join.
     pub joined_by: Vec<bool>,
+    /// It holds a node that is not ours.
+    pub has_others: bool,
     /// No node that is not ours lies outside it.
     pub has_all_others: bool,
     /// Of our sizes it holds only spot ones, so choosing it is how a job opts in to them.
@@ -24,6 +26,8 @@ pub struct Partition {
     pub qos: Name,
     pub counts_memory: bool,
     pub min_nodes: u32,
+    /// Since 25.05 it can name a topology other than the cluster's.
+    pub has_own_topology: bool,
     starts_jobs: bool,
     max_time: Option<Duration>,
     max_nodes: Option<u32>,
@@ -36,15 +40,14 @@ impl Partition {
         let (inside, outside): (Vec<_>, Vec<_>) = nodes.iter().partition(|node| node.partitions.contains(&name));
         let joined_by = joined_by(record, &inside, &outside, sizes);
         let has_size = |spot| sizes.iter().zip(&joined_by).any(|(size, &joins)| joins && size.spot == spot);
-        let is_ours = |node: &&Node| {
-            node.is_placeholder() || node.features.iter().any(|own| own == ON_DEMAND_FEATURE || own == SPOT_FEATURE)
-        };
         let selection = match record.get("SelectTypeParameters") {
             "" | "NONE" => config.get("SelectTypeParameters"),
             own => own,
         };
         Self {
-            has_all_others: outside.iter().all(is_ours),
+            has_others: !inside.iter().all(|node| node.is_ours()),
+            has_all_others: outside.iter().all(|node| node.is_ours()),
+            has_own_topology: !record.get("Topology").is_empty(),
             is_spot: has_size(true) && !has_size(false),
             tier: record.number("PriorityTier").unwrap_or(1),
             qos: record.get("QoS").into(),
@@ -82,11 +85,17 @@ impl Partition {
     }
 }
 
-/// A new node joins a partition through `Nodes=ALL` or through a node set's feature. Slurm shows neither, but the
-/// placeholders give it away: that feature is one that they have inside the partition and no node has outside it.
+/// A new node joins a partition through `Nodes=ALL` or through a node set's feature. Slurm does not show that feature,
+/// but the placeholders give it away: it is one that they have inside the partition and no node has outside it.
 fn joined_by(record: Record, inside: &[&Node], outside: &[&Node], sizes: &[Size]) -> Vec<bool> {
-    if outside.is_empty() || record.get("NodeSets").is_empty() {
-        return vec![outside.is_empty(); sizes.len()];
+    // A dynamic node that is outside proves nothing: 22.05 drops some from their partitions when it is reconfigured.
+    let outside: Vec<_> = outside.iter().filter(|node| node.is_placeholder() || !node.is_dynamic()).collect();
+    // 22.05 shows `Nodes=ALL` as a list of names, which is also how it shows a list of all the cluster's own nodes.
+    let holds_all = outside.is_empty() && inside.iter().any(|node| node.is_ours());
+    match record.get("NodeSets") {
+        "ALL" => return vec![true; sizes.len()],
+        sets if holds_all || sets.is_empty() => return vec![holds_all; sizes.len()],
+        _ => {}
     }
     let mut keys: FxHashSet<_> =
         inside.iter().filter(|node| node.is_placeholder()).flat_map(|node| &node.features).collect();

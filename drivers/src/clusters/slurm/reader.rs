@@ -8,22 +8,25 @@ use std::time::Duration;
 
 use futures_util::future::join_all;
 use nodetide_planner::{Name, Queue, Size};
-use nodetide_pool::{ClusterNode, DriverResult};
+use nodetide_pool::{ClusterNode, ClusterNodeState, DriverResult};
 use rustc_hash::{FxHashMap, FxHashSet};
 use tokio::time::Instant;
 
-use super::demand::Demand;
+use super::arrays::{self, Throttles};
+use super::comments::Commentable;
+use super::needs::Needs;
 use super::node::Node;
+use super::queue;
 use super::request::{Details, Request};
 use super::rows::{Row, RowFormat};
-use super::site::{Site, SiteListing};
+use super::setup::{Setup, SetupListing};
+use super::text::epoch_seconds;
 use super::tools::Tools;
-use super::{epoch_seconds, queue};
 
-/// The site is read again after this long, or later if reading it took more than a hundredth of that.
-const SITE_LIFE: Duration = Duration::from_secs(5);
-const SITE_LIFE_PER_COST: u32 = 100;
-const LONGEST_SITE_LIFE: Duration = Duration::from_mins(2);
+/// The setup is read again after this long, or later if reading it took more than a hundredth of that.
+const SETUP_LIFE: Duration = Duration::from_secs(5);
+const SETUP_LIFE_PER_COST: u32 = 100;
+const LONGEST_SETUP_LIFE: Duration = Duration::from_mins(2);
 const LOOK_UPS_PER_LISTING: usize = 32;
 /// Slurm shows an undrained node as not responding until it has answered, which takes about a second.
 const ANSWER_TIME: Duration = Duration::from_secs(15);
@@ -31,29 +34,35 @@ const ANSWER_TIME: Duration = Duration::from_secs(15);
 pub struct Reader {
     pub tools: Tools,
     pub format: RowFormat,
+    throttles: Throttles,
     sizes: RefCell<Vec<Size>>,
     /// With the time until which it is trusted.
-    site: RefCell<Option<(Rc<Site>, Instant)>>,
+    setup: RefCell<Option<(Rc<Setup>, Instant)>>,
     /// By the text of the request, for the jobs last listed.
     requests: RefCell<FxHashMap<Box<str>, Known>>,
     last: RefCell<Last>,
     undrained: RefCell<FxHashMap<Name, Instant>>,
+    /// Of the nodes that were last listed as drained by us.
+    drain_reasons: RefCell<FxHashMap<Name, String>>,
 }
 
 struct Known {
     request: Option<Request>,
     details: Option<Details>,
-    /// With the site that it was worked out for.
-    demand: Option<(Rc<Demand>, Rc<Site>)>,
+    /// With the setup that it was worked out for.
+    needs: Option<(Rc<Needs>, Rc<Setup>)>,
 }
 
-/// What the last listing of the queue says about nodes.
+/// What is kept of the last listing of the queue.
 #[derive(Default)]
 struct Last {
     queue: Arc<Queue>,
     jobs_on: FxHashMap<Name, u32>,
     with_suspended_jobs: FxHashSet<Name>,
-    named: FxHashSet<Name>,
+    /// These two have the name of one such job.
+    with_completing_jobs: FxHashMap<Name, Name>,
+    named: FxHashMap<Name, Name>,
+    commentable: Rc<[Commentable]>,
 }
 
 impl Reader {
@@ -61,11 +70,13 @@ impl Reader {
         Self {
             tools,
             format: RowFormat::new(fastrand::u64(..)),
+            throttles: Throttles::default(),
             sizes: sizes.to_vec().into(),
-            site: RefCell::default(),
+            setup: RefCell::default(),
             requests: RefCell::default(),
             last: RefCell::default(),
             undrained: RefCell::default(),
+            drain_reasons: RefCell::default(),
         }
     }
 
@@ -75,7 +86,16 @@ impl Reader {
 
     pub fn set_sizes(&self, sizes: &[Size]) {
         self.sizes.replace(sizes.to_vec());
-        self.site.take();
+        self.setup.take();
+    }
+
+    pub fn commentable(&self) -> Rc<[Commentable]> {
+        self.last.borrow().commentable.clone()
+    }
+
+    /// For [`RowFormat::rows`].
+    pub async fn squeue(&self, options: &[&str]) -> DriverResult<String> {
+        self.tools.squeue(&self.format.columns, options).await
     }
 
     pub async fn slurm_nodes(&self) -> DriverResult<Vec<Node>> {
@@ -84,7 +104,13 @@ impl Reader {
         let mut undrained = self.undrained.borrow_mut();
         undrained.retain(|_, since| since.elapsed() < ANSWER_TIME);
         nodes.iter_mut().filter(|node| undrained.contains_key(&node.name)).for_each(|node| node.is_silent = false);
+        let drained = nodes.iter().filter(|node| node.state() == ClusterNodeState::Drained);
+        self.drain_reasons.replace(drained.map(|node| (node.name.clone(), node.reason.clone())).collect());
         Ok(nodes)
+    }
+
+    pub fn is_drained_for_another_reason(&self, node: &Name, reason: &str) -> bool {
+        self.drain_reasons.borrow().get(node).is_some_and(|listed| listed != reason)
     }
 
     /// For nodes about to be undrained.
@@ -97,40 +123,55 @@ impl Reader {
         if nodes.is_empty() {
             return Ok(Vec::new());
         }
-        let site = self.site().await?;
+        let setup = self.setup().await?;
         let last = self.last.borrow();
         let describe = |node: &Node| {
-            let has_work = node.shows_work() || last.with_suspended_jobs.contains(&node.name);
+            let name = &node.name;
+            let listed_jobs = last.jobs_on.get(name).copied();
+            let is_in_use = node.has_allocation()
+                || last.with_suspended_jobs.contains(name)
+                || (node.counts_as_busy() && listed_jobs.is_some());
+            let has_work = is_in_use || node.shows_work();
+            let jobs = if has_work { listed_jobs.unwrap_or(1) } else { 0 };
+            let (named_by, reservation) = (last.named.get(name), setup.reservations.nodes.get(name));
+            let completing = last.with_completing_jobs.get(name).filter(|_| has_work);
+            let kept_by = (completing.map(|job| format!("job {job} is still completing")))
+                .or_else(|| named_by.map(|job| format!("job {job} names it")))
+                .or_else(|| reservation.map(|reservation| format!("reservation {reservation} holds it")));
             ClusterNode {
-                name: node.name.clone(),
-                state: node.state(),
-                jobs: if has_work { last.jobs_on.get(&node.name).copied().unwrap_or(1) } else { 0 },
-                jobs_have_ended: false,
-                is_marked_ours: false,
-                free: node.free(),
+                jobs_have_ended: completing.is_some() && !is_in_use,
                 features: Some(node.features_as_unmanaged().collect()),
-                named: last.named.contains(&node.name) || site.reservations.nodes.contains(&node.name),
-                allocatable: None,
-                instance: None,
-                reason: None,
+                named: named_by.or(reservation).is_some(),
+                allocatable: Some(node.capacity),
+                reason: node.trouble().or(kept_by.map(Name::from)),
+                ..ClusterNode::new(name.clone(), node.state(), jobs, node.free())
             }
         };
         Ok(nodes.iter().map(describe).collect())
     }
 
     pub async fn queue(&self) -> DriverResult<Arc<Queue>> {
-        let output = self.tools.squeue(&self.format.columns).await?;
-        let rows = self.format.rows(&output)?;
-        let demands = self.demands(&rows).await?;
-        let jobs: Vec<_> = rows.iter().map(|row| (row, &*demands[row.request])).collect();
-        let previous = self.last.borrow().queue.clone();
-        let queue = queue::build(&jobs, &previous, epoch_seconds());
+        let (output, by_task);
+        output = self.squeue(&[]).await?;
+        let mut rows = self.format.rows(&output)?;
+        let throttles = self.throttles.read(&self.tools, &rows).await;
+        let merged = arrays::merged(&rows, &throttles);
+        if !merged.is_empty() {
+            let ids = Vec::from_iter(merged.iter().copied()).join(",");
+            by_task = self.squeue(&["--array", "--jobs", &ids]).await?;
+            rows.retain(|row| !merged.contains(row.array));
+            rows.extend(arrays::by_record(self.format.rows(&by_task)?));
+        }
+        let all_needs = self.all_needs(&rows).await?;
+        let jobs: Vec<_> = rows.iter().map(|row| (row, &*all_needs[row.request])).collect();
+        let (previous, now) = (self.last.borrow().queue.clone(), epoch_seconds());
+        let queue = queue::build(&jobs, &throttles, &previous, now);
         let queue = if queue == *previous { previous } else { Arc::new(queue) };
-        self.last.replace(Last::new(queue.clone(), &rows));
+        self.last.replace(Last::new(queue.clone(), &rows, Commentable::among(&jobs, now)));
         Ok(queue)
     }
 
-    async fn demands<'a>(&self, rows: &[Row<'a>]) -> DriverResult<FxHashMap<&'a str, Rc<Demand>>> {
+    async fn all_needs<'a>(&self, rows: &[Row<'a>]) -> DriverResult<FxHashMap<&'a str, Rc<Needs>>> {
         // For each request a job that has it, waiting if any is.
         let mut examples = FxHashMap::default();
         for row in rows {
@@ -141,16 +182,16 @@ impl Reader {
         if examples.is_empty() {
             return Ok(FxHashMap::default());
         }
-        let site = self.site().await?;
+        let setup = self.setup().await?;
         let waiting =
-            examples.values().filter(|row| row.is_waiting()).map(|&row| (row, self.demand(row.request, &site)));
-        let mut doubtful: Vec<_> = waiting.filter(|(_, demand)| demand.is_guess || demand.is_unchecked).collect();
-        doubtful.sort_by_key(|(row, demand)| Reverse((demand.is_guess, row.priority)));
+            examples.values().filter(|row| row.is_waiting()).map(|&row| (row, self.needs(row.request, &setup)));
+        let mut doubtful: Vec<_> = waiting.filter(|(_, needs)| needs.is_guess || needs.is_unchecked).collect();
+        doubtful.sort_by_key(|(row, needs)| Reverse((needs.is_guess, row.priority)));
         join_all(doubtful.iter().take(LOOK_UPS_PER_LISTING).map(|(row, _)| self.look_up(row))).await;
-        Ok(examples.into_keys().map(|request| (request, self.demand(request, &site))).collect())
+        Ok(examples.into_keys().map(|request| (request, self.needs(request, &setup))).collect())
     }
 
-    /// The site is read at once for a job that brings up a new name: it may be a new partition or reservation, and a
+    /// The setup is read at once for a job that brings up a new name: it may be a new partition or reservation, and a
     /// QOS shows its limits per user only while it has jobs.
     fn learn_requests(&self, examples: &FxHashMap<&str, &Row>) {
         let mut requests = self.requests.borrow_mut();
@@ -162,22 +203,22 @@ impl Reader {
             };
             let seen: FxHashSet<_> = requests.values().flat_map(|known| &known.request).flat_map(names).collect();
             if new.iter().flat_map(|(_, request)| request).flat_map(names).any(|name| !seen.contains(&name)) {
-                self.site.take();
+                self.setup.take();
             }
         }
         requests.retain(|text, _| examples.contains_key(&**text));
         requests.extend(
-            new.into_iter().map(|(text, request)| (text.into(), Known { request, details: None, demand: None })),
+            new.into_iter().map(|(text, request)| (text.into(), Known { request, details: None, needs: None })),
         );
     }
 
-    fn demand(&self, text: &str, site: &Rc<Site>) -> Rc<Demand> {
+    fn needs(&self, text: &str, setup: &Rc<Setup>) -> Rc<Needs> {
         let mut requests = self.requests.borrow_mut();
-        let Some(Known { request: Some(request), details, demand }) = requests.get_mut(text) else {
-            return Rc::new(Demand::unreadable());
+        let Some(Known { request: Some(request), details, needs }) = requests.get_mut(text) else {
+            return Rc::new(Needs::unreadable());
         };
-        demand.take_if(|(_, used)| !Rc::ptr_eq(used, site));
-        demand.get_or_insert_with(|| (Rc::new(Demand::new(request, *details, site)), site.clone())).0.clone()
+        needs.take_if(|(_, used)| !Rc::ptr_eq(used, setup));
+        needs.get_or_insert_with(|| (Rc::new(Needs::new(request, *details, setup)), setup.clone())).0.clone()
     }
 
     /// A failure is no failure of the listing: the job may just have ended, and if not it is asked about again.
@@ -186,27 +227,27 @@ impl Reader {
         let mut requests = self.requests.borrow_mut();
         if let Some((known, details)) = requests.get_mut(row.request).zip(Details::parse(&output)) {
             known.request.iter_mut().for_each(|request| request.add_hidden_gpus(details));
-            (known.details, known.demand) = (Some(details), None);
+            (known.details, known.needs) = (Some(details), None);
         }
     }
 
-    async fn site(&self) -> DriverResult<Rc<Site>> {
+    async fn setup(&self) -> DriverResult<Rc<Setup>> {
         let began = Instant::now();
-        let last = self.site.borrow().clone();
-        if let Some((site, _)) = last.as_ref().filter(|(_, until)| began < *until) {
-            return Ok(site.clone());
+        let last = self.setup.borrow().clone();
+        if let Some((setup, _)) = last.as_ref().filter(|(_, until)| began < *until) {
+            return Ok(setup.clone());
         }
-        let listing = SiteListing::read(&self.tools).await?;
-        let site = Site::new(&listing, &self.sizes.borrow());
-        let site = last.map(|(last, _)| last).filter(|last| **last == site).unwrap_or_else(|| Rc::new(site));
-        let life = (began.elapsed() * SITE_LIFE_PER_COST).clamp(SITE_LIFE, LONGEST_SITE_LIFE);
-        self.site.replace(Some((site.clone(), began + life)));
-        Ok(site)
+        let listing = SetupListing::read(&self.tools).await?;
+        let setup = Setup::new(&listing, &self.sizes.borrow());
+        let setup = last.map(|(last, _)| last).filter(|last| **last == setup).unwrap_or_else(|| Rc::new(setup));
+        let life = (began.elapsed() * SETUP_LIFE_PER_COST).clamp(SETUP_LIFE, LONGEST_SETUP_LIFE);
+        self.setup.replace(Some((setup.clone(), began + life)));
+        Ok(setup)
     }
 }
 
 impl Last {
-    fn new(queue: Arc<Queue>, rows: &[Row]) -> Self {
+    fn new(queue: Arc<Queue>, rows: &[Row], commentable: Rc<[Commentable]>) -> Self {
         let mut jobs_on = FxHashMap::default();
         for node in queue.running.iter().flat_map(|running| &running.on) {
             *jobs_on.entry(node.clone()).or_default() += 1;
@@ -215,7 +256,16 @@ impl Last {
             queue,
             jobs_on,
             with_suspended_jobs: rows.iter().filter(|row| row.is_suspended()).flat_map(Row::nodes).cloned().collect(),
-            named: rows.iter().flat_map(Row::named_nodes).cloned().collect(),
+            with_completing_jobs: by_node(rows.iter().filter(|row| row.is_completing()), Row::nodes),
+            named: by_node(rows.iter(), Row::named_nodes),
+            commentable,
         }
     }
+}
+
+fn by_node<'r, 'a: 'r>(
+    rows: impl Iterator<Item = &'r Row<'a>>,
+    nodes: impl Fn(&'r Row<'a>) -> &'r [Name],
+) -> FxHashMap<Name, Name> {
+    rows.flat_map(|row| nodes(row).iter().map(|node| (node.clone(), row.name()))).collect()
 }

@@ -6,8 +6,7 @@ use std::time::Duration;
 use nodetide_planner::{GPU_TYPE_FEATURE, Name, Resources};
 
 use super::features::GRES_FEATURE;
-use super::rows::SEPARATOR;
-use super::text::{self, Gres, Record, items, value};
+use super::text::{self, Gres, Record, SEPARATOR, items, value};
 
 /// The account is last because it can be any text.
 pub const REQUEST_COLUMNS: [&str; 26] = [
@@ -174,6 +173,11 @@ impl Request {
         }
         let explains = |trackable| self.total("mem") == self.total(trackable).saturating_mul(self.memory_mib.into());
         (explains("cpu") != explains("node")).then(|| explains("cpu"))
+    }
+
+    /// False if it is exclusive, and its memory, taken for each CPU of such a node, is more than the node has.
+    pub fn fits_alone_if_per_cpu(&self, node: Resources) -> bool {
+        !self.exclusive || self.memory_mib.saturating_mul(node.cpus()) <= node.memory_mib
     }
 
     /// On each node, when it is spread evenly over `nodes`.

@@ -3,19 +3,20 @@
 //! Job names are never asked for, but users write other fields too. So each row ends with a random mark that they
 //! cannot know, and whatever a row holds can spoil only that row.
 
+use std::borrow::Cow;
+
 use nodetide_planner::Name;
 use nodetide_pool::{DriverError, DriverResult};
 
 use super::hostlist;
 use super::request::REQUEST_COLUMNS;
-use super::text::value;
+use super::text::{SEPARATOR, value};
 use crate::limits::ITEMS;
 use crate::wording::fit_to_show;
 
-pub const SEPARATOR: char = '\x1f';
 const WAITING: &str = "PD";
 
-const OWN_COLUMNS: [&str; 12] = [
+const OWN_COLUMNS: [&str; 13] = [
     "JobID",
     "StateCompact",
     "NodeList",
@@ -28,6 +29,22 @@ const OWN_COLUMNS: [&str; 12] = [
     "StartTime",
     "Dependency",
     "Reason",
+    "admin_comment",
+];
+
+/// How they begin.
+const BLOCKING_REASONS: [&str; 11] = [
+    "Account",
+    "Assoc",
+    "BurstBuffer",
+    "Cleaning",
+    "FrontEndDown",
+    "Invalid",
+    "Licenses",
+    "Max",
+    "QOS",
+    "ReservationDeleted",
+    "SystemFailure",
 ];
 
 pub struct Row<'a> {
@@ -39,7 +56,7 @@ pub struct Row<'a> {
     pub pinned_to: &'a str,
     pub array: &'a str,
     /// Empty unless it is an array's. The tasks that were never tried share one row.
-    pub tasks: &'a str,
+    pub tasks: Cow<'a, str>,
     /// Empty unless it is a part of a heterogeneous job.
     pub whole: &'a str,
     pub priority: u32,
@@ -48,6 +65,7 @@ pub struct Row<'a> {
     pub started: Option<u64>,
     pub dependency: &'a str,
     pub reason: &'a str,
+    pub admin_comment: &'a str,
     /// The columns that like jobs have in common, unparsed.
     pub request: &'a str,
 }
@@ -68,13 +86,14 @@ impl<'a> Row<'a> {
             nodes: nodes.ok_or_else(unreadable)?,
             pinned_to,
             array: next(),
-            tasks: next(),
+            tasks: next().into(),
             whole: next(),
             priority: next().parse().unwrap_or(0),
             eligible: next().parse().ok(),
             started: next().parse().ok(),
             dependency: next(),
             reason: next(),
+            admin_comment: next(),
             request: next(),
         })
     }
@@ -97,9 +116,35 @@ impl<'a> Row<'a> {
         if !self.whole.is_empty() {
             self.whole.into()
         } else if self.tasks.parse::<u32>().is_ok() {
-            [self.array, "_", self.tasks].into_iter().collect()
+            [self.array, "_", &self.tasks].into_iter().collect()
         } else {
             self.id.into()
+        }
+    }
+
+    /// How `scontrol` is told of this row alone. The id of an array's row would stand for the whole array.
+    pub fn selector(&self) -> String {
+        match self.tasks.split('%').next() {
+            None | Some("") => self.id.to_owned(),
+            Some(task) if task.parse::<u32>().is_ok() => format!("{}_{task}", self.array),
+            Some(tasks) => format!("{}_[{tasks}]", self.array),
+        }
+    }
+
+    /// Slurm itself names a cause that no new node would cure. It does so late, so what can be is also worked out.
+    pub fn has_blocking_reason(&self) -> bool {
+        BLOCKING_REASONS.iter().any(|start| self.reason.starts_with(start))
+    }
+
+    /// Why it waits of its own accord: it is held, depends on others or begins later. `now` is since the epoch.
+    pub fn own_hold(&self, now: u64) -> Option<String> {
+        if self.priority == 0 {
+            Some(format!("it is held ({})", self.reason.escape_debug()))
+        } else if !self.dependency.is_empty() {
+            Some(format!("it depends on {}", self.dependency.escape_debug()))
+        } else {
+            let is_early = self.eligible.map_or(self.reason == "BeginTime", |time| time > now);
+            is_early.then(|| "its begin time has not come".to_owned())
         }
     }
 

@@ -8,44 +8,49 @@ use futures_util::future::try_join;
 use nodetide_planner::{Money, Name, counted};
 use nodetide_pool::{ClusterNodeState, DriverError, DriverResult, Opening};
 use rustc_hash::{FxHashMap, FxHashSet};
-use tokio::time::{Instant, sleep};
+use tokio::time::sleep;
 
-use super::epoch_seconds;
-use super::node::{Node, OUR_MARK};
+use super::hooks::Hooks;
+use super::node::Node;
 use super::reader::Reader;
 use super::request::Request;
+use super::requeue;
 use super::rows::Row;
-use super::site::Reservations;
+use super::setup::Reservations;
+use super::text::{OUR_MARK, epoch_seconds};
 
 /// The controller saves its state at most this long after a change.
 const SAVE_DELAY: Duration = Duration::from_secs(7);
-/// How long a requeued job's surviving nodes get to clean up. After that it serves Slurm's own delay.
-pub const CLEAN_UP_WAIT: Duration = Duration::from_secs(45);
-/// Keeps one argument well below the kernel's limit.
-const NAMES_PER_COMMAND: usize = 1500;
 
-#[derive(Default)]
 pub struct Steering {
     /// Of the nodes that we opened. Newer Slurms forget a weight when they are reconfigured.
     weights: RefCell<FxHashMap<Name, u32>>,
+    pub hooks: Hooks,
 }
 
 impl Steering {
+    pub fn new(hooks: Hooks) -> Self {
+        Self { weights: RefCell::default(), hooks }
+    }
+
     pub async fn open(&self, reader: &Reader, openings: &[Opening]) -> DriverResult<()> {
-        let nodes = self.weigh(reader, openings).await?;
+        let nodes = self.welcome(reader, openings).await?;
         let asked = among(&nodes, openings.iter().map(|opening| &opening.name));
-        let closed = |with_work| {
-            names_of(&asked, |node| node.state() == ClusterNodeState::Drained && node.shows_work() == with_work)
-        };
+        let closed =
+            |busy| names_of(&asked, |node| node.state() == ClusterNodeState::Drained && node.counts_as_busy() == busy);
         // `undrain` and `resume` make a node register again first, which costs its job a round of the scheduler.
         change(reader, "update", &closed(false), &["state=idle"]).await?;
         reader.expect_silence(&closed(true));
         change(reader, "update", &closed(true), &["state=undrain"]).await
     }
 
-    /// Returns every node, as it was just before. Any change of a node wakes the scheduler, which its arrival does not.
-    pub async fn weigh(&self, reader: &Reader, openings: &[Opening]) -> DriverResult<Vec<Node>> {
-        let nodes = reader.slurm_nodes().await?;
+    /// Tells the site's hook of new nodes and sets their weights. Any change of a node wakes the scheduler, which its
+    /// arrival does not. Returns every node, as it was just before.
+    pub async fn welcome(&self, reader: &Reader, openings: &[Opening]) -> DriverResult<Vec<Node>> {
+        let mut nodes = reader.slurm_nodes().await?;
+        if self.hooks.join(&among(&nodes, openings.iter().map(|opening| &opening.name))).await {
+            nodes = reader.slurm_nodes().await?;
+        }
         self.weights.borrow_mut().extend(openings.iter().map(|opening| (opening.name.clone(), weight(opening.price))));
         let mut by_weight: BTreeMap<u32, Vec<&Name>> = BTreeMap::new();
         for node in &nodes {
@@ -60,66 +65,101 @@ impl Steering {
     }
 
     pub async fn drain(&self, reader: &Reader, names: &[Name]) -> DriverResult<()> {
-        let nodes = reader.slurm_nodes().await?;
-        // A new reason would wipe out a person's, or the fault's.
-        let unmarked = names_of(&among(&nodes, names), |node| {
-            !matches!(node.state(), ClusterNodeState::Held | ClusterNodeState::Faulty)
-        });
-        change(reader, "update", &unmarked, &["state=drain", &format!("reason={OUR_MARK} retiring")]).await
+        drain(reader, &among(&reader.slurm_nodes().await?, names)).await
     }
 
     /// Slurm deletes nodes that hold suspended jobs or that jobs and reservations name, with results from a stranded
     /// job to a dead controller. So all that is looked at first.
     pub async fn release(&self, reader: &Reader, names: &[Name]) -> DriverResult<Vec<Name>> {
         let mut nodes = reader.slurm_nodes().await?;
-        let unsaved = until_drains_are_saved(&among(&nodes, names));
+        // These were never drained, and Slurm may yet mend them and start a job there.
+        let mut strays = among(&nodes, names);
+        strays.retain(|node| node.damage().is_some() && !node.is_closed());
+        drain(reader, &strays).await?;
+        let unsaved = if strays.is_empty() { until_drains_are_saved(&among(&nodes, names)) } else { SAVE_DELAY };
         if !unsaved.is_zero() {
             sleep(unsaved).await;
             nodes = reader.slurm_nodes().await?;
         }
-        let (jobs, reservations) =
-            try_join(reader.tools.squeue(&reader.format.columns), reader.tools.show(&["reservations"])).await?;
+        let (jobs, reservations) = try_join(reader.squeue(&[]), reader.tools.show(&["reservations"])).await?;
         let rows = reader.format.rows(&jobs)?;
-        let mut wanted = Reservations::parse(&reservations).nodes;
+        let mut wanted: FxHashSet<_> = Reservations::parse(&reservations).nodes.into_keys().collect();
         wanted.extend(rows.iter().flat_map(|row| row.nodes().iter().chain(row.named_nodes())).cloned());
         let (free, kept): (Vec<_>, Vec<_>) = among(&nodes, names).into_iter().partition(|node| {
             let is_closed = node.is_closed() && node.state() != ClusterNodeState::Held;
             is_closed && !node.shows_work() && !wanted.contains(&node.name)
         });
+        // Slurm deletes no node that it counts as busy, however wrongly. It does once the node is down.
+        let miscounted = names_of(&free, |node| node.is_dynamic() && node.counts_as_busy());
+        change(reader, "update", &miscounted, &["state=down", &format!("reason={OUR_MARK} retiring")]).await?;
         // The instance need not wait for a record that cannot go yet: `forget` sees to that.
         delete(reader, &free, &rows).await?;
         let kept: FxHashSet<_> = kept.iter().map(|node| &node.name).collect();
         Ok(names.iter().filter(|name| !kept.contains(name)).cloned().collect())
     }
 
-    /// Whatever the daemon believes, a job may be there: a killed controller can bring a deleted node back.
     pub async fn forget(&self, reader: &Reader, names: &[Name]) -> DriverResult<()> {
         for name in names {
             self.weights.borrow_mut().remove(name);
         }
         let nodes = reader.slurm_nodes().await?;
         let dead: Vec<_> = among(&nodes, names).into_iter().filter(|node| node.is_dynamic()).collect();
-        if dead.is_empty() {
+        if !dead.is_empty() {
+            remove_dead(reader, &dead).await?;
+        }
+        self.hooks.leave(names).await;
+        Ok(())
+    }
+
+    /// Gives nodes that we drained, or that joined drained, new reasons.
+    pub async fn restate(&self, reader: &Reader, reasons: &FxHashMap<Name, String>) -> DriverResult<()> {
+        if reasons.is_empty() {
             return Ok(());
         }
-        let dead_names = names_of(&dead, |_| true);
-        let before = reader.tools.squeue(&reader.format.columns).await?;
-        let lost: FxHashSet<&Name> = dead_names.iter().copied().collect();
-        let is_hit = |row: &&Row| row.nodes().iter().any(|node| lost.contains(node));
-        let hit = reader.format.rows(&before)?.iter().filter(is_hit).map(|row| row.id).collect();
-        // Down requeues its jobs, but a late answer from the node would undo it. The drain stays.
-        for state in ["state=drain", "state=down"] {
-            change(reader, "update", &dead_names, &[state, &format!("reason={OUR_MARK} its instance is gone")]).await?;
+        let nodes = reader.slurm_nodes().await?;
+        let mut by_reason: BTreeMap<&String, Vec<&Name>> = BTreeMap::new();
+        for node in nodes.iter().filter(|node| node.state() == ClusterNodeState::Drained) {
+            if let Some(reason) = reasons.get(&node.name).filter(|&reason| *reason != node.reason) {
+                by_reason.entry(reason).or_default().push(&node.name);
+            }
         }
-        hurry(reader, hit).await?;
-        let after = reader.tools.squeue(&reader.format.columns).await?;
-        match delete(reader, &dead, &reader.format.rows(&after)?).await? {
-            0 => Ok(()),
-            left => Err(DriverError::new(format!(
-                "Slurm must keep {} until a job of several nodes has cleaned up",
-                counted(left, "node")
-            ))),
+        for (reason, names) in by_reason {
+            change(reader, "update", &names, &[&format!("reason={reason}")]).await?;
         }
+        Ok(())
+    }
+}
+
+async fn drain(reader: &Reader, nodes: &[&Node]) -> DriverResult<()> {
+    // A new reason would wipe out a person's, or the fault's.
+    let unmarked = names_of(nodes, |node| match node.state() {
+        ClusterNodeState::Held => false,
+        ClusterNodeState::Faulty => !node.is_closed(),
+        _ => true,
+    });
+    change(reader, "update", &unmarked, &["state=drain", &format!("reason={OUR_MARK} retiring")]).await
+}
+
+/// Whatever the daemon believes, a job may be there: a killed controller can bring a deleted node back.
+async fn remove_dead(reader: &Reader, dead: &[&Node]) -> DriverResult<()> {
+    let names = names_of(dead, |_| true);
+    let gone = names.iter().copied().collect();
+    let before = reader.squeue(&[]).await?;
+    let jobs = requeue::jobs_on(&reader.format.rows(&before)?, &gone);
+    // Down requeues its jobs, but a late answer from the node would undo it. The drain stays.
+    for state in ["state=drain", "state=down"] {
+        change(reader, "update", &names, &[state, &format!("reason={OUR_MARK} its instance is gone")]).await?;
+    }
+    requeue::clear_requeue_delay(reader, jobs).await?;
+    let after = reader.squeue(&[]).await?;
+    let rows = reader.format.rows(&after)?;
+    requeue::unpin(reader, &rows, &gone).await;
+    match delete(reader, dead, &rows).await? {
+        0 => Ok(()),
+        left => Err(DriverError::new(format!(
+            "Slurm must keep {} until a job of several nodes has cleaned up",
+            counted(left, "node")
+        ))),
     }
 }
 
@@ -152,26 +192,6 @@ fn until_drains_are_saved(nodes: &[&Node]) -> Duration {
     })
 }
 
-/// Slurm makes a requeued job wait two minutes from when its last node has cleaned up. This lifts that.
-async fn hurry(reader: &Reader, mut left: FxHashSet<&str>) -> DriverResult<()> {
-    let deadline = Instant::now() + CLEAN_UP_WAIT;
-    while !left.is_empty() && Instant::now() < deadline {
-        // Also puts a second between the old run and the new, by which its nodes tell their credentials apart.
-        sleep(Duration::from_secs(1)).await;
-        let output = reader.tools.squeue(&reader.format.columns).await?;
-        let rows = reader.format.rows(&output)?;
-        let rows: Vec<_> = rows.iter().filter(|row| left.contains(row.id)).collect();
-        // By name, since an array task's own id can stand for the whole array.
-        let ready: Vec<_> = rows.iter().filter(|row| row.is_waiting()).map(|row| row.name()).collect();
-        for ready in ready.chunks(NAMES_PER_COMMAND) {
-            reader.tools.change(&["update", &format!("jobid={}", ready.join(",")), "starttime=now"]).await?;
-        }
-        let completing: FxHashSet<&str> = rows.iter().filter(|row| row.is_completing()).map(|row| row.id).collect();
-        left.retain(|id| completing.contains(id));
-    }
-    Ok(())
-}
-
 fn among<'a, 'n>(nodes: &'a [Node], names: impl IntoIterator<Item = &'n Name>) -> Vec<&'a Node> {
     let names: FxHashSet<_> = names.into_iter().collect();
     nodes.iter().filter(|node| names.contains(&node.name)).collect()
@@ -182,9 +202,5 @@ fn names_of<'a>(nodes: &[&'a Node], is_wanted: impl Fn(&Node) -> bool) -> Vec<&'
 }
 
 async fn change(reader: &Reader, verb: &str, names: &[&Name], settings: &[&str]) -> DriverResult<()> {
-    for names in names.chunks(NAMES_PER_COMMAND) {
-        let list = format!("nodename={}", names.iter().map(|name| name.as_str()).collect::<Vec<_>>().join(","));
-        reader.tools.change(&[&[verb, &list], settings].concat()).await?;
-    }
-    Ok(())
+    reader.tools.change_each(verb, "nodename=", names, settings).await
 }

@@ -7,8 +7,9 @@ use proptest::prelude::*;
 use super::accounting::Accounting;
 use super::node::Node;
 use super::request::{REQUEST_COLUMNS, Request};
-use super::rows::{RowFormat, SEPARATOR};
-use super::site::Reservations;
+use super::rows::RowFormat;
+use super::setup::Reservations;
+use super::text::SEPARATOR;
 
 fn node(state: &str, tail: &str) -> Node {
     let line = format!(
@@ -31,6 +32,12 @@ fn a_nodes_state_follows_from_its_flags_and_whose_reason_it_has() {
         ("IDLE+DRAIN", "Reason=Kill task failed [root@5]", Faulty),
         ("IDLE+DRAIN+INVALID_REG", "Reason=gres/gpu count reported lower than configured (0 < 2) [slurm@5]", Faulty),
         ("DOWN", "Reason=Node unexpectedly rebooted [slurm@5]", Faulty),
+        ("DOWN+DRAIN+REBOOT_ISSUED", "Reason=Reboot ASAP : reboot issued [root@5]", Held),
+        ("DOWN+DRAIN+NOT_RESPONDING", "Reason=Reboot ASAP : reboot issued : reboot timed out [root@5]", Faulty),
+        ("DOWN+NOT_RESPONDING", "Reason=new kernel : reboot issued : reboot timed out [ann@5]", Faulty),
+        ("IDLE+DYNAMIC_NORM", "AvailableFeatures=nodetide", Faulty),
+        ("IDLE+DYNAMIC_NORM", "AvailableFeatures=nodetide Partitions=cloud", Open),
+        ("ALLOCATED+DYNAMIC_NORM", "AvailableFeatures=nodetide Partitions=cloud", Faulty),
         ("ALLOCATED+NOT_RESPONDING", "", Down),
         ("DOWN+DYNAMIC_NORM", "Reason=Not responding [slurm@5]", Down),
     ];
@@ -42,7 +49,9 @@ fn a_nodes_state_follows_from_its_flags_and_whose_reason_it_has() {
 #[test]
 fn a_reserved_node_has_no_room_and_a_completing_one_has_work() {
     assert_eq!(node("IDLE", "").free(), Resources { scratch_mib: 7, ..Resources::new(4, 800, 2) });
-    assert_eq!(node("IDLE+RESERVED", "").free(), Resources::NONE);
+    let reserved = node("IDLE+RESERVED", "");
+    assert_eq!((reserved.free(), reserved.capacity), (Resources::NONE, node("IDLE", "").free()));
+    assert!(!node("ALLOCATED", "").shows_work(), "no CPU is allocated");
     assert!(node("IDLE+COMPLETING+DRAIN", "").shows_work());
 }
 

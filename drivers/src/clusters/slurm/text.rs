@@ -1,11 +1,21 @@
 //! The small notations in Slurm's output: records, amounts, durations and array task lists.
 
 use std::str::FromStr;
-use std::time::Duration;
+use std::time::{Duration, UNIX_EPOCH};
 
 use nodetide_planner::Name;
 
 use crate::limits;
+
+/// Between the columns that we ask `squeue` for.
+pub const SEPARATOR: char = '\x1f';
+/// How every reason and comment of ours begins.
+pub const OUR_MARK: &str = "nodetide:";
+
+/// The time now, as the tools are told to print times.
+pub fn epoch_seconds() -> u64 {
+    UNIX_EPOCH.elapsed().unwrap_or_default().as_secs()
+}
 
 /// A line of `Key=value` pairs. Free text comes late in a line, so the first mention of a key is the true one.
 #[derive(Clone, Copy)]

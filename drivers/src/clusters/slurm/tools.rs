@@ -9,12 +9,15 @@ use std::time::Duration;
 use nodetide_pool::{DriverError, DriverResult};
 use tokio::process::Command;
 
-use super::SlurmSettings;
+use super::settings::SlurmSettings;
 use crate::process;
 use crate::wording::fit_to_show;
 
 /// Variables that would filter a listing, change its form or send it to another cluster.
 const UNWANTED_VARIABLES: [&str; 5] = ["SQUEUE_", "SCONTROL_", "SLURM_CLUSTERS", "SLURM_JSON", "SLURM_YAML"];
+
+/// Keeps one argument well below the kernel's limit.
+const NAMES_PER_COMMAND: usize = 1500;
 
 pub struct Tools {
     bin_dir: PathBuf,
@@ -26,10 +29,10 @@ impl Tools {
         Self { bin_dir: settings.bin_dir.clone().unwrap_or_default(), timeout: settings.timeout }
     }
 
-    /// Every job that waits or holds resources. The format goes by the environment, where other users cannot read it.
-    pub async fn squeue(&self, format: &str) -> DriverResult<String> {
+    /// The jobs that wait or hold resources. The format goes by the environment, where other users cannot read it.
+    pub async fn squeue(&self, format: &str, options: &[&str]) -> DriverResult<String> {
         let mut command = self.command("squeue", &["--all", "--local", "--noconvert", "--sort=i"]);
-        self.output(command.env("SQUEUE_FORMAT2", format), "squeue").await
+        self.output(command.args(options).env("SQUEUE_FORMAT2", format), "squeue").await
     }
 
     /// A line for each record, with those of hidden partitions.
@@ -38,9 +41,20 @@ impl Tools {
         self.output(command.args(what), &format!("scontrol show {}", what[0])).await
     }
 
-    /// `words` begin with the verb.
-    pub async fn change(&self, words: &[&str]) -> DriverResult<()> {
-        self.output(&mut self.command("scontrol", words), &format!("scontrol {}", words[0])).await.map(drop)
+    /// Runs `scontrol VERB KEY=NAME,NAME... SETTINGS` for all of `names`, if there are any. `key` ends with its `=`.
+    pub async fn change_each(
+        &self,
+        verb: &str,
+        key: &str,
+        names: &[impl AsRef<str>],
+        settings: &[&str],
+    ) -> DriverResult<()> {
+        for names in names.chunks(NAMES_PER_COMMAND) {
+            let list = format!("{key}{}", names.iter().map(AsRef::as_ref).collect::<Vec<_>>().join(","));
+            let mut command = self.command("scontrol", &[verb, &list]);
+            self.output(command.args(settings), &format!("scontrol {verb}")).await?;
+        }
+        Ok(())
     }
 
     fn command(&self, program: &str, arguments: &[&str]) -> Command {

@@ -24,12 +24,12 @@ impl Claim {
 }
 
 #[derive(Default)]
-pub struct Ledger {
+pub struct LimitUsage {
     used: FxHashMap<Name, u64>,
     nodes_counted: FxHashSet<(Name, Name)>,
 }
 
-impl Ledger {
+impl LimitUsage {
     pub fn count_running(&mut self, claims: &[Claim], on: &[Name]) {
         for claim in claims {
             let amount = if claim.counts_nodes {

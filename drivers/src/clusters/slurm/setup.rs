@@ -13,7 +13,7 @@ use super::text::{Config, Record, items};
 use super::tools::Tools;
 
 /// What `scontrol` printed.
-pub struct SiteListing {
+pub struct SetupListing {
     pub config: Config,
     pub partitions: String,
     /// With the placeholders.
@@ -24,7 +24,7 @@ pub struct SiteListing {
     pub accounting: String,
 }
 
-impl SiteListing {
+impl SetupListing {
     pub async fn read(tools: &Tools) -> DriverResult<Self> {
         let (config, partitions, nodes, reservations, licenses) = try_join5(
             tools.show(&["config"]),
@@ -42,7 +42,7 @@ impl SiteListing {
 }
 
 #[derive(Debug, PartialEq, Eq)]
-pub struct Site {
+pub struct Setup {
     pub sizes: Vec<Size>,
     pub partitions: Vec<Partition>,
     pub reservations: Reservations,
@@ -50,8 +50,8 @@ pub struct Site {
     pub accounting: Accounting,
 }
 
-impl Site {
-    pub fn new(listing: &SiteListing, sizes: &[Size]) -> Self {
+impl Setup {
+    pub fn new(listing: &SetupListing, sizes: &[Size]) -> Self {
         let license = |record: Record| Some((record.get("LicenseName").into(), record.number("Total")?));
         let partitions = Record::all(&listing.partitions, "PartitionName");
         Self {
@@ -68,8 +68,8 @@ impl Site {
 
 #[derive(Debug, Default, PartialEq, Eq)]
 pub struct Reservations {
-    /// The nodes that some reservation, present or future, counts on.
-    pub nodes: FxHashSet<Name>,
+    /// The nodes that some reservation, present or future, counts on, each with the name of one.
+    pub nodes: FxHashMap<Name, Name>,
     /// Those in force whose jobs may also run on other nodes.
     pub flexible: FxHashSet<Name>,
 }
@@ -81,7 +81,8 @@ impl Reservations {
             let has_flag = |wanted: &[&str]| items(record.get("Flags")).any(|flag| wanted.contains(&flag));
             // Next month's maintenance needs no node kept, and paid for, until then.
             if !has_flag(&["MAINT"]) {
-                reservations.nodes.extend(hostlist::expand(record.get("Nodes")).unwrap_or_default());
+                let nodes = hostlist::expand(record.get("Nodes")).unwrap_or_default();
+                reservations.nodes.extend(nodes.into_iter().map(|node| (node, record.get("ReservationName").into())));
             }
             if record.get("State") == "ACTIVE" && has_flag(&["FLEX", "ANY_NODES"]) {
                 reservations.flexible.insert(record.get("ReservationName").into());

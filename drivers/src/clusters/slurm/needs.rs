@@ -5,25 +5,30 @@ use std::time::Duration;
 
 use nodetide_planner::{Constraint, Name, Resources, Shape, Size};
 
-use super::constraint::{Wish, all};
-use super::features::{self, ON_DEMAND_FEATURE, PARTITION_FEATURE, SPOT_FEATURE, prefixed, sizes_or_others};
-use super::ledger::Claim;
+use super::constraint::{FeatureRequest, all};
+use super::features::{
+    self, ON_DEMAND_FEATURE, PARTITION_FEATURE, SPOT_FEATURE, UNMANAGED_FEATURE, prefixed, sizes_or_others,
+};
 use super::partition::Partition;
 use super::request::{Details, Request};
-use super::site::Site;
+use super::setup::Setup;
+use super::usage::Claim;
 use crate::limits;
 
 /// All that follows from a request, so jobs with the same request share one.
 #[derive(Clone, Debug)]
-pub struct Demand {
+pub struct Needs {
     /// More than one if the constraint has counts.
     pub parts: Vec<Shape>,
     pub limit: Option<Duration>,
     pub user: Option<Name>,
+    pub account: Option<Name>,
     pub tier: u16,
     pub claims: Vec<Claim>,
     /// Some size could run it.
     pub is_buyable: bool,
+    /// No size could, but its partitions have other nodes, and Slurm took it for those.
+    pub is_for_own_nodes: bool,
     /// Why Slurm would start no such job on a new node.
     pub held: Option<Name>,
     /// It rests on a guess that [`Details`] would settle.
@@ -32,27 +37,29 @@ pub struct Demand {
     pub is_unchecked: bool,
 }
 
-impl Demand {
+impl Needs {
     pub fn unreadable() -> Self {
         Self {
             parts: vec![Shape::new(Resources::NONE, 1)],
             limit: None,
             user: None,
+            account: None,
             tier: 0,
             claims: Vec::new(),
             is_buyable: false,
+            is_for_own_nodes: false,
             held: Some("nodetide cannot read its request".into()),
             is_guess: false,
             is_unchecked: false,
         }
     }
 
-    pub fn new(request: &Request, details: Option<Details>, site: &Site) -> Self {
-        let partitions: Vec<_> = site.partitions.iter().filter(|own| request.partitions.contains(&own.name)).collect();
-        let Some(wish) = Wish::parse(&request.constraint, &|name| feature(name, &site.sizes)) else {
+    pub fn new(request: &Request, details: Option<Details>, setup: &Setup) -> Self {
+        let partitions: Vec<_> = setup.partitions.iter().filter(|own| request.partitions.contains(&own.name)).collect();
+        let Some(wanted) = FeatureRequest::parse(&request.constraint, &|name| feature(name, &setup.sizes)) else {
             return Self::unreadable();
         };
-        let fitter = Fitter::new(request, details, wish, &site.sizes);
+        let fitter = Fitter::new(request, details, wanted, &setup.sizes);
         if fitter.min_nodes() > limits::NODES {
             return Self::unreadable();
         }
@@ -63,7 +70,7 @@ impl Demand {
         let usable: Vec<_> = partitions.iter().copied().filter(|&partition| refusal(partition).is_none()).collect();
         let held = if usable.is_empty() {
             Some(partitions.first().and_then(|&first| refusal(first)).unwrap_or("its partition is unknown".into()))
-        } else if request.reservation.is_empty() || site.reservations.flexible.contains(&request.reservation) {
+        } else if request.reservation.is_empty() || setup.reservations.flexible.contains(&request.reservation) {
             None
         } else {
             Some(format!("it runs only on the nodes of reservation {}", request.reservation).into())
@@ -72,14 +79,16 @@ impl Demand {
             parts: fitter.parts(nodes, if usable.is_empty() { &partitions } else { &usable }),
             limit: request.limit,
             user: Some(request.user.clone()),
+            account: Some(request.account.clone()).filter(|account| !account.is_empty()),
             tier: usable.iter().map(|partition| partition.tier).max().unwrap_or(0),
-            claims: claims(request, site, &usable, nodes),
+            claims: claims(request, setup, &usable, nodes),
             is_buyable: fitted.is_some(),
+            is_for_own_nodes: fitted.is_none() && partitions.iter().any(|partition| partition.has_others),
             held,
             is_guess: details.is_none() && fitter.is_guess(nodes),
             is_unchecked: details.is_none()
                 && request.may_hide_gpus()
-                && site.sizes.iter().any(|size| size.capacity.gpus > 0),
+                && setup.sizes.iter().any(|size| size.capacity.gpus > 0),
         }
     }
 }
@@ -95,11 +104,11 @@ fn feature(name: &str, sizes: &[Size]) -> Constraint {
 }
 
 /// A limit stops a job only if it binds it in every partition that it could use.
-fn claims(request: &Request, site: &Site, partitions: &[&Partition], nodes: u32) -> Vec<Claim> {
-    let in_each = partitions.iter().map(|partition| site.accounting.claims(request, partition, nodes));
+fn claims(request: &Request, setup: &Setup, partitions: &[&Partition], nodes: u32) -> Vec<Claim> {
+    let in_each = partitions.iter().map(|partition| setup.accounting.claims(request, partition, nodes));
     let common = in_each.reduce(|common, own| common.into_iter().filter(|claim| own.contains(claim)).collect());
     let licenses = request.licenses.iter().filter(|(_, count)| *count > 0).filter_map(|(name, count)| {
-        Some(Claim::pooled(format!("the count of licence {name}"), *site.licenses.get(name)?, *count))
+        Some(Claim::pooled(format!("the count of licence {name}"), *setup.licenses.get(name)?, *count))
     });
     common.into_iter().flatten().chain(licenses).collect()
 }
@@ -108,23 +117,32 @@ fn claims(request: &Request, site: &Site, partitions: &[&Partition], nodes: u32)
 struct Fitter<'a> {
     request: &'a Request,
     details: Option<Details>,
-    wish: Wish,
+    wanted: FeatureRequest,
     sizes: &'a [Size],
 }
 
 impl<'a> Fitter<'a> {
-    fn new(request: &'a Request, details: Option<Details>, mut wish: Wish, sizes: &'a [Size]) -> Self {
-        wish.each = all(wish.each.into_iter().chain(request.gres_features().iter().cloned().map(Constraint::Has)));
-        Self { request, details, wish, sizes }
+    fn new(request: &'a Request, details: Option<Details>, mut wanted: FeatureRequest, sizes: &'a [Size]) -> Self {
+        wanted.each = all(wanted.each.into_iter().chain(request.gres_features().iter().cloned().map(Constraint::Has)));
+        Self { request, details, wanted, sizes }
+    }
+
+    fn memory_is_per_cpu(&self) -> bool {
+        let told = self.details.map(|details| details.memory_is_per_cpu);
+        told.or(self.request.memory_is_per_cpu()).unwrap_or(false)
     }
 
     fn need(&self, nodes: u32) -> Resources {
-        let told = self.details.map(|details| details.memory_is_per_cpu);
-        self.request.need(nodes, told.or(self.request.memory_is_per_cpu()).unwrap_or(false))
+        self.request.need(nodes, self.memory_is_per_cpu())
+    }
+
+    /// An exclusive job gets all of a node's CPUs, and Slurm wants its memory per CPU for each of them.
+    fn has_memory_for_all_cpus(&self, size: &Size) -> bool {
+        !self.memory_is_per_cpu() || self.request.fits_alone_if_per_cpu(size.capacity)
     }
 
     fn counted_nodes(&self) -> u32 {
-        self.wish.counted.iter().map(|&(_, count)| count).fold(0, u32::saturating_add)
+        self.wanted.counted.iter().map(|&(_, count)| count).fold(0, u32::saturating_add)
     }
 
     fn min_nodes(&self) -> u32 {
@@ -133,7 +151,8 @@ impl<'a> Fitter<'a> {
 
     fn is_guess(&self, nodes: u32) -> bool {
         let request = self.request;
-        let memory_matters = request.need(nodes, true) != request.need(nodes, false);
+        let memory_matters = request.need(nodes, true) != request.need(nodes, false)
+            || self.sizes.iter().any(|size| !request.fits_alone_if_per_cpu(size.capacity));
         nodes > request.max_nodes.max(self.min_nodes()) || (memory_matters && request.memory_is_per_cpu().is_none())
     }
 
@@ -143,8 +162,9 @@ impl<'a> Fitter<'a> {
         let members = self.sizes.iter().zip(&partition.joined_by).filter(|(_, joins)| **joins).map(|(size, _)| size);
         members.filter(move |size| {
             size.capacity.holds(need)
+                && self.has_memory_for_all_cpus(size)
                 && (partition.is_spot || !size.spot)
-                && self.wish.each.iter().all(|each| meets(size, each))
+                && self.wanted.each.iter().all(|each| meets(size, each))
         })
     }
 
@@ -167,14 +187,15 @@ impl<'a> Fitter<'a> {
     fn parts(&self, nodes: u32, partitions: &[&Partition]) -> Vec<Shape> {
         let spot = partitions.iter().any(|partition| partition.is_spot);
         let takes_all_memory = self.request.names_no_memory() && partitions.iter().any(|own| own.counts_memory);
-        let common = [self.wish.each.clone(), self.alike(nodes, partitions), self.place(partitions, spot)];
+        let common =
+            [self.wanted.each.clone(), self.alike(nodes, partitions), self.place(partitions, spot), self.memory_rule()];
         let part = |own: Option<&Constraint>, count| Shape {
             constraint: all(own.into_iter().chain(common.iter().flatten()).cloned()).map(Arc::new),
             spot,
             exclusive: self.request.exclusive || takes_all_memory,
             ..Shape::new(self.need(nodes), count)
         };
-        let counted = self.wish.counted.iter().map(|(own, count)| part(Some(own), *count));
+        let counted = self.wanted.counted.iter().map(|(own, count)| part(Some(own), *count));
         let rest = nodes - self.counted_nodes();
         counted.chain((rest > 0).then(|| part(None, rest))).collect()
     }
@@ -183,7 +204,13 @@ impl<'a> Fitter<'a> {
     fn alike(&self, nodes: u32, partitions: &[&Partition]) -> Option<Constraint> {
         let sizes = partitions.iter().flat_map(|partition| self.fitting(partition, nodes));
         let cheapest = sizes.filter(|_| nodes > 1).min_by_key(|size| size.price)?;
-        self.wish.alike.iter().find(|choice| meets(cheapest, choice)).cloned()
+        self.wanted.alike.iter().find(|choice| meets(cheapest, choice)).cloned()
+    }
+
+    fn memory_rule(&self) -> Option<Constraint> {
+        let has_enough = |index: usize| self.has_memory_for_all_cpus(&self.sizes[index]);
+        let is_needed = !(0..self.sizes.len()).all(has_enough);
+        is_needed.then(|| sizes_or_others(self.sizes, has_enough, vec![UNMANAGED_FEATURE.into()]))
     }
 
     /// Keeps the job within its partitions. None is needed if they hold everything that it could otherwise use.
