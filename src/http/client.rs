@@ -143,12 +143,12 @@ impl Client {
     /// The first `limit` rows of a list. Over TCP that can take several pages.
     async fn rows<T: DeserializeOwned>(&self, limit: u32, list: impl Fn() -> RequestBuilder) -> Result<Page<T>> {
         let most = if matches!(self.place, Place::Tcp { .. }) { MOST_ROWS } else { u32::MAX };
-        let mut rows = Page { items: Vec::new(), total: 0, next_offset: Some(0) };
+        let page = |offset: u32| self.receive(list().query(&[("offset", offset), ("limit", most.min(limit - offset))]));
+        let mut rows: Page<T> = page(0).await?;
         while let Some(offset) = rows.next_offset.map(|offset| offset as u32).filter(|&offset| offset < limit) {
-            let paging = [("offset", offset), ("limit", most.min(limit - offset))];
-            let page: Page<T> = self.receive(list().query(&paging)).await?;
-            rows.items.extend(page.items);
-            (rows.total, rows.next_offset) = (page.total, page.next_offset);
+            let next: Page<T> = page(offset).await?;
+            rows.items.extend(next.items);
+            rows.next_offset = next.next_offset;
         }
         Ok(rows)
     }
