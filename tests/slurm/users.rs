@@ -26,10 +26,14 @@ fn squeue_shows_why_a_job_waits_and_nobodys_comment_is_overwritten() {
     assert!(comment.contains("it should start at about") || comment.contains("longer than usual"), "{comment}");
     let noted = lab.submit("--exclusive --hold", "true");
     lab.sh(&format!("scontrol update jobid={noted} admincomment=ticket-7; scontrol release {noted}"));
+    // 24.11 would lower this one's count of tasks.
+    let fragile = lab.submit("--gpus=2 --ntasks-per-gpu=2", "true");
     let [held, on_premises, array] =
         ["--hold", "-p campus", "--exclusive -a 1-5"].map(|options| lab.submit(options, "true"));
     wait_for_comment(&lab, &array, "nodetide: ");
     assert_eq!([noted, held, on_premises].map(|job| lab.job(&job, "admin_comment")), ["ticket-7", "(null)", "(null)"]);
+
+    assert_eq!([lab.job(&fragile, "admin_comment"), lab.job(&fragile, "NumTasks")], ["(null)", "4"]);
 
     lab.sh("touch ../boot");
     lab.wait_for_job(&booting, "RUNNING");

@@ -58,8 +58,7 @@ impl Throttles {
 
     /// After a failure the next listing asks again.
     async fn look_up(&self, tools: &Tools, row: &Row<'_>) {
-        let task = row.tasks.split([',', '-', '%']).next().unwrap_or_default();
-        let output = tools.show(&["job", &format!("{}_{task}", row.array)]).await.unwrap_or_default();
+        let output = tools.show(&["job", &row.first_job()]).await.unwrap_or_default();
         if let Some((before_name, _)) = output.split_once(" JobName=") {
             let throttle = Record(before_name).number("ArrayTaskThrottle").filter(|&most| most > 0);
             self.0.borrow_mut().insert(row.array.into(), (throttle, Instant::now()));

@@ -28,6 +28,8 @@ const LONGEST_SELECTOR: usize = 4096;
 pub struct Commentable {
     pub name: Name,
     selector: String,
+    /// The job to ask Slurm about first, if a comment might harm it.
+    to_check: Option<String>,
     pub has_comment: bool,
     /// Otherwise it has started, or Slurm's own reason says it all, and our comment should go.
     deserves_comment: bool,
@@ -48,6 +50,7 @@ impl Commentable {
         let all = all.map(|((row, _), deserves_comment): ((&Row, &Needs), _)| Self {
             name: row.name(),
             selector: row.selector(),
+            to_check: (row.is_waiting() && row.may_have_tasks_per_gpu()).then(|| row.first_job()),
             has_comment: !row.admin_comment.is_empty(),
             deserves_comment,
         });
@@ -84,7 +87,13 @@ impl Comments {
             is_due.then_some((job, comment))
         });
         let mut by_text: BTreeMap<String, Vec<_>> = BTreeMap::new();
-        for (job, comment) in due.take(JOBS_PER_ROUND) {
+        for (job, comment) in due.take(JOBS_PER_ROUND).collect::<Vec<_>>() {
+            if let Some(id) = &job.to_check
+                && !tools.is_safe_to_update(id).await
+            {
+                self.0.insert(job.name.clone(), (comment, Instant::now()));
+                continue;
+            }
             by_text.entry(comment.text.clone()).or_default().push((job, comment));
         }
         for (text, jobs) in by_text {

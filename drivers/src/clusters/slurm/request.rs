@@ -151,6 +151,10 @@ impl Request {
         self.memory_mib == 0 && self.gpus.memory_mib_each == 0
     }
 
+    pub fn has_several_tasks(&self) -> bool {
+        self.tasks > 1
+    }
+
     /// `--ntasks` with `--ntasks-per-gpu` asks for GPUs without `squeue` showing any.
     pub fn may_hide_gpus(&self) -> bool {
         self.tasks > 1 && self.need(1, false).gpus == 0

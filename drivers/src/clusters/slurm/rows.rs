@@ -9,7 +9,7 @@ use nodetide_planner::Name;
 use nodetide_pool::{DriverError, DriverResult};
 
 use super::hostlist;
-use super::request::REQUEST_COLUMNS;
+use super::request::{REQUEST_COLUMNS, Request};
 use super::text::{SEPARATOR, value};
 use crate::limits::ITEMS;
 use crate::wording::fit_to_show;
@@ -129,6 +129,19 @@ impl<'a> Row<'a> {
             Some(task) if task.parse::<u32>().is_ok() => format!("{}_{task}", self.array),
             Some(tasks) => format!("{}_[{tasks}]", self.array),
         }
+    }
+
+    /// The id of the job, or of the first of its tasks.
+    pub fn first_job(&self) -> String {
+        match self.tasks.split([',', '-', '%']).next() {
+            None | Some("") => self.id.to_owned(),
+            Some(task) => format!("{}_{task}", self.array),
+        }
+    }
+
+    /// If so, ask `Tools::is_safe_to_update` before changing it.
+    pub fn may_have_tasks_per_gpu(&self) -> bool {
+        Request::parse(self.request).is_none_or(|request| request.has_several_tasks())
     }
 
     /// Slurm itself names a cause that no new node would cure. It does so late, so what can be is also worked out.

@@ -41,6 +41,14 @@ impl Tools {
         self.output(command.args(what), &format!("scontrol show {}", what[0])).await
     }
 
+    /// On 24.11 any `scontrol update` of a waiting job with `--ntasks-per-gpu` also lowers its count of tasks.
+    /// `squeue` does not show that option.
+    pub async fn is_safe_to_update(&self, job: &str) -> bool {
+        self.show(&["job", job]).await.is_ok_and(|output| {
+            !output.split(" NtasksPerTRES=").skip(1).any(|rest| rest.starts_with(|first| matches!(first, '1'..='9')))
+        })
+    }
+
     /// Runs `scontrol VERB KEY=NAME,NAME... SETTINGS` for all of `names`, if there are any. `key` ends with its `=`.
     pub async fn change_each(
         &self,
