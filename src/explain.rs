@@ -5,7 +5,7 @@ use std::time::Duration;
 use nodetide_planner::{
     BarCause, Cap, Job, JobReason, Money, NodeReason, Order, Pause, Resources, Running, Time, counted,
 };
-use nodetide_pool::{NodeState, NodeView, Snapshot};
+use nodetide_pool::{BrakeView, NodeState, NodeView, Snapshot};
 
 /// `id` is a node's name, its instance's id or a job's id.
 pub fn explain(snapshot: &Snapshot, id: &str, now: Time) -> Option<String> {
@@ -56,6 +56,10 @@ impl View<'_> {
             JobReason::NoSizeMatches { .. } => "Give a size those features, or ask for others".to_owned(),
             JobReason::OnlySpotFits => "Opt the job in to spot, or add a size that is not spot".to_owned(),
             JobReason::BeyondCap { .. } => "Only a higher cap, or a smaller job, would change that".to_owned(),
+            JobReason::SizesBarred { size, cause: BarCause::BootsFail } => {
+                let rules = &self.snapshot.rules;
+                return self.brake(|brake| sizes().any(|own| own.name == *size && brake.stops_size(own, rules)));
+            }
             JobReason::SizesBarred { size, cause } => self.refusal(size, *cause),
             JobReason::AwaitsCheaperSize { size } => self.refusal(size, BarCause::Capacity),
             JobReason::AwaitsTeardown { cap } | JobReason::Blocked { cap } | JobReason::MakingRoom { cap } => {
@@ -64,10 +68,7 @@ impl View<'_> {
             JobReason::Behind { job: ahead } => {
                 format!("A higher priority than job {ahead}'s would put it first; `nodetide explain` tells of that job")
             }
-            JobReason::Stalled => format!(
-                "The scheduler left the node unused for stall_timeout = {}: ask it why",
-                spoken(self.snapshot.rules.scaling.stall_timeout)
-            ),
+            JobReason::Stalled | JobReason::Braked => return self.brake(|brake| brake.stops_job(job)),
             JobReason::Paused { pause: Pause::Budget } => format!("{}{}", self.budget()?, self.offer(job)),
             JobReason::Paused { pause } => return self.pause(*pause),
         })
@@ -107,11 +108,21 @@ impl View<'_> {
                     spoken(refusal.until - self.now)
                 )
             }
-            None if cause == BarCause::BootsFail => {
-                "One node is tried now and then until one joins: check the image and the user data".to_owned()
-            }
             None => "It is tried again when that passes; another size that fits would be bought at once".to_owned(),
         }
+    }
+
+    fn brake(&self, applies: impl Fn(&&BrakeView) -> bool) -> Option<String> {
+        let brake = self.snapshot.brakes.iter().find(applies)?;
+        let probe = match brake.next_probe {
+            _ if brake.is_probing => "One node is being tried now".to_owned(),
+            Some(due) => format!("One node is tried in {}", spoken(due - self.now)),
+            None => "No node is tried while that one is held in the scheduler".to_owned(),
+        };
+        Some(format!(
+            "The brake is on {}: {}. {probe}; once the cause is mended, `nodetide retry` takes the brake off",
+            brake.subject, brake.evidence
+        ))
     }
 
     fn use_of(&self, cap: &Cap) -> String {
@@ -147,11 +158,19 @@ impl View<'_> {
     }
 
     fn budget(&self) -> Option<String> {
-        let (spending, budget) = (&self.snapshot.spending, self.snapshot.spending.budget?);
+        let (spending, budget) = (&self.snapshot.spending, self.snapshot.spending.budget.as_ref()?);
         let held = spending.committed + budget.reserved;
-        let job = match budget.longest_limit.is_zero() {
-            true => "its boot and teardown".to_owned(),
-            false => format!("a job of {}, the longest limit in sight", spoken(budget.longest_limit)),
+        let (length, per) = (spoken(budget.longest_limit), spending.per);
+        let why = if budget.lists_running_jobs { "has no time limit" } else { "runs where no running jobs are listed" };
+        let job = match &budget.longest_job {
+            Some(job) if job.is_endless => format!(
+                "job {}, which {why} and so counts as running through this {per} and the next; \
+                 limits.budget.longest_job would count it as shorter",
+                job.id
+            ),
+            Some(job) if job.has_limit => format!("job {}, whose limit is {length}", job.id),
+            _ if budget.longest_limit.is_zero() => "its boot and teardown".to_owned(),
+            _ => format!("a job of {length}, which is limits.budget.longest_job"),
         };
         Some(format!(
             "Of {} this {}, {:.2} is spent, {held:.2} is set aside for the nodes there are, and {:.2} is left. A node \
@@ -188,7 +207,8 @@ impl View<'_> {
             "Node {name} ({size} in {cloud}, {price} an hour, about {cost:.2} in its {}) is {state}: {reason}",
             spoken(age)
         );
-        sentences(first, self.prospect(node))
+        let trouble = node.trouble.as_ref().map(|trouble| format!("{first} ({trouble})"));
+        sentences(trouble.unwrap_or(first), self.prospect(node))
     }
 
     fn prospect(&self, node: &NodeView) -> Option<String> {

@@ -53,6 +53,7 @@ async fn call(operation: &Operation, Drivers { cluster, clouds }: &Drivers) -> D
         Operation::Create { cloud, batch } => reply.created = clouds[*cloud].create(batch).await?,
         Operation::Destroy { cloud, instances, .. } => clouds[*cloud].destroy(instances).await?,
         Operation::LookUp { cloud, owner, ids } => reply.found = clouds[*cloud].look_up(owner, ids).await?,
+        Operation::Inspect { cloud, instance, .. } => reply.console = clouds[*cloud].console(instance).await?,
         Operation::Sweep { cloud, owner, cluster } => clouds[*cloud].sweep(owner, cluster).await?,
         Operation::EvictionNotices { cloud, owner } => reply.noticed = clouds[*cloud].eviction_notices(owner).await?,
         Operation::SpotPrices { cloud, sizes } => reply.prices = clouds[*cloud].spot_prices(sizes).await?,

@@ -52,6 +52,7 @@ fn forbids(rules: &Rules, world: &World<'_>, node: &Node, action: Action) -> Opt
         (Action::Open, Stage::Closing | Stage::Closed) | (Action::Drain, Stage::Open) => None,
         (Action::Withdraw, Stage::Requested) => None,
         (Action::Destroy, Stage::Closed | Stage::Faulty) => (node.jobs > 0).then_some("it has work"),
+        (Action::Destroy, Stage::Booting { .. } | Stage::Down { .. }) if node.stopped => None,
         (Action::Destroy, Stage::Booting { since }) => {
             (listed - since < rules.boot_timeout(node)).then_some("it may still join")
         }

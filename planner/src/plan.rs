@@ -19,6 +19,8 @@ pub struct Plan {
     pub held_back: u32,
     /// More would be bought if the budget allowed.
     pub is_budget_limiting: bool,
+    /// Idle nodes of ours, each with a job that has not started there within `stall_timeout`.
+    pub ignored: Vec<(Name, Name)>,
     /// When to plan again even if nothing has changed.
     pub revisit: Time,
     /// A decision waits for a listing of the cluster's nodes begun at or after this.

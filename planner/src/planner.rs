@@ -84,7 +84,7 @@ impl Planner {
     }
 
     pub fn observe_queue(&mut self, queue: Arc<Queue>, now: Time) {
-        self.memory.observe_queue(&queue, now);
+        self.memory.observe_queue(&queue);
         if self.market.forget_shapes_beyond(queue.waiting.len()) || *self.demand.queue == Queue::default() {
             self.forecast = Forecast::default();
         }

@@ -56,6 +56,10 @@ pub enum JobReason {
     Behind { job: Name },
     #[error("it did not start on a node that sat idle for it, so buying for it has stopped and is retried rarely")]
     Stalled,
+    #[error(
+        "the nodes that were bought for it, or for jobs like it, did no useful work, so buying for it is retried rarely"
+    )]
+    Braked,
     #[error("buying is paused: {pause}")]
     Paused { pause: Pause },
 }
@@ -129,10 +133,18 @@ pub enum NodeReason {
     NeverJoined,
     #[error("it is down, and watched until down_timeout")]
     Down,
-    #[error("it went down with many others and had work, so it is kept until it or they come back")]
+    #[error(
+        "it went down with many others and had work, so it is kept while the controller or the network is the suspect"
+    )]
     DownWithOthers,
     #[error("it stayed down past down_timeout")]
     DownTooLong,
+    #[error("the cloud lists its instance as stopped")]
+    Stopped,
+    #[error("its cloud has not listed it for down_timeout")]
+    Unlisted,
+    #[error("it has had no work for twice held_idle, although the scheduler still claims it")]
+    Overstayed,
     #[error("it is being destroyed")]
     Leaving,
     #[error("it is left as it is until its cloud and the cluster answer")]

@@ -1,10 +1,11 @@
 //! What the planner is told about the pool.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Money, Name, Resources, Time};
+use crate::{JobReason, Money, Name, NodeReason, Resources, Time};
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct World<'a> {
@@ -26,6 +27,8 @@ pub struct World<'a> {
     pub full_zones: &'a [FullZone],
     /// The most that the budget lets all nodes cost an hour.
     pub budget_price: Option<Money>,
+    /// By their ids, jobs of which only so many copies may be given room, with the reason if that is none.
+    pub withheld: Option<&'a BTreeMap<Name, (u32, JobReason)>>,
 }
 
 /// A zone that has just refused a size for lack of capacity.
@@ -81,8 +84,10 @@ pub struct Node {
     pub features: Option<Arc<[Name]>>,
     /// It booted from an image or user data that has since changed.
     pub outdated: bool,
-    /// The cloud refused others that were bought with it for one job.
-    pub rolled_back: bool,
+    /// The cloud lists it as stopped, so it runs no job whatever the scheduler believes.
+    pub stopped: bool,
+    /// It is to be drained and retired, for this reason.
+    pub dismissed: Option<NodeReason>,
     /// The budget would not pay for the jobs that it might yet take.
     pub over_budget: bool,
     pub order: Option<Order>,
@@ -142,8 +147,10 @@ pub enum BarCause {
     Auth,
     #[error("its creates keep failing")]
     CreatesFail,
-    #[error("its nodes keep failing to boot")]
+    #[error("its nodes keep failing")]
     BootsFail,
+    #[error("the budget would not pay for a node of it")]
+    Budget,
     #[error("its cloud is not answering")]
     CloudStale,
 }
@@ -200,7 +207,8 @@ impl Node {
             zone: None,
             features: None,
             outdated: false,
-            rolled_back: false,
+            stopped: false,
+            dismissed: None,
             order: None,
         }
     }

@@ -3,11 +3,12 @@
 use std::time::Duration;
 
 use nodetide_planner::Time;
+use serde::{Deserialize, Serialize};
 
 /// The first wait before an operation is tried again.
 pub(crate) const FIRST_RETRY: Duration = Duration::from_secs(1);
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Backoff {
     pub failures: u32,
     pub until: Time,

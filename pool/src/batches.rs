@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use nodetide_planner::{Create, Host, Name, Plan, Size};
 
+use crate::admission::Admitted;
 use crate::node::{Node, NodeId};
 use crate::state::State;
 use crate::{Batch, NodeRecord, naming};
@@ -22,27 +23,24 @@ struct Kind {
 }
 
 /// They are sent once the journal has them.
-pub(crate) fn request(state: &mut State, plan: &Plan, random: &mut fastrand::Rng) {
-    let mut by_kind: BTreeMap<Kind, Vec<usize>> = BTreeMap::new();
-    for (create, kind) in kinds(state, plan).into_iter().enumerate() {
-        by_kind.entry(kind).or_default().push(create);
+pub(crate) fn request(state: &mut State, plan: &Plan, admitted: Vec<Admitted>, random: &mut fastrand::Rng) {
+    let (kinds, mut by_kind) = (kinds(state, plan), BTreeMap::<Kind, Vec<Admitted>>::new());
+    for create in admitted {
+        by_kind.entry(kinds[create.0].clone()).or_default().push(create);
     }
-    for (kind, mut creates) in by_kind {
+    for (kind, creates) in by_kind {
         let Size { name: size, cloud, price, .. } = state.settings.rules.sizes[kind.size].clone();
         // A batch for each wide job, so that a cloud that cannot serve them all still serves some.
         let of_one_job = kind.together.map(|(_, nodes)| nodes.clamp(1, LARGEST_BATCH));
-        if state.availability.on_probation().any(|key| key.0 == cloud && key.1 == size) {
-            creates.truncate(of_one_job.unwrap_or(1));
-            state.wake_at(state.now.just_after());
-        }
         for batch in creates.chunks(of_one_job.unwrap_or(LARGEST_BATCH)) {
             let batch_id = naming::new_batch_id(random);
-            for (place, &create) in batch.iter().enumerate() {
+            for (place, (create, job)) in batch.iter().enumerate() {
                 let (name, reason) =
-                    (naming::node_name(&state.settings.owner, &batch_id, place), &plan.creates[create].reason);
+                    (naming::node_name(&state.settings.owner, &batch_id, place), &plan.creates[*create].reason);
                 let record = NodeRecord {
                     zone: kind.zone.clone(),
                     together: kind.together.is_some(),
+                    bought_for: job.clone(),
                     ..state.new_record(name, cloud, size.clone(), price)
                 };
                 let node = Node::requested(record, cloud, reason.clone(), &state.settings);

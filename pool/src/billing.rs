@@ -221,7 +221,10 @@ mod tests {
             keep_up(&mut state);
         }
         pass(&mut state, HOUR);
-        state.change(node, |node| node.on_looked_up(false));
+        state.change(node, |node| {
+            node.on_cluster_listing(None, START);
+            node.on_looked_up(false, true);
+        });
         pass(&mut state, HOUR);
         assert_eq!([spent_in_period(&state), spent_since_start(&state)], [money(4); 2]);
     }

@@ -87,6 +87,8 @@ pub struct ClusterNode {
     pub features: Option<Arc<[Name]>>,
     /// A waiting job or a reservation names it, so it stays open.
     pub named: bool,
+    /// It is `named` because a person asked to keep it, so it may stay idle without a deadline.
+    pub is_protected: bool,
     /// What it offers to jobs when it is empty, if the scheduler says. A reservation takes `free` away, but not this.
     pub allocatable: Option<Resources>,
     /// The id or name of its instance, by which it is paired when its own name is not one of ours.
@@ -107,6 +109,7 @@ impl ClusterNode {
             free,
             features: None,
             named: false,
+            is_protected: false,
             allocatable: None,
             instance: None,
             is_marked_ours: false,

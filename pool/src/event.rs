@@ -74,6 +74,8 @@ pub enum AlertKind {
     StaleSource,
     ManyNodesDown,
     BreakerOpen,
+    InstanceMissing,
+    InstanceUnpaired,
     CreateRefused,
     CreateUnsettled,
     InstanceWillNotDie,

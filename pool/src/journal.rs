@@ -10,7 +10,7 @@ use nodetide_planner::{Money, Name, Order, Time};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::{Event, Mode, NodeState};
+use crate::{Event, JobTag, Mode, NodeState};
 
 /// How long spend is kept.
 pub const SPEND_KEPT: Duration = Duration::from_hours(400 * 24);
@@ -96,6 +96,27 @@ pub struct NodeRecord {
     /// The cloud refused others that were bought with it for one job.
     #[serde(default)]
     pub rolled_back: bool,
+    #[serde(default)]
+    pub bought_for: Option<JobTag>,
+    /// It has yet to finish a job, so a failure of it counts towards a brake.
+    #[serde(default)]
+    pub is_on_trial: bool,
+    /// What is wrong with it, with what the scheduler and the cloud say.
+    #[serde(default)]
+    pub failure: Option<String>,
+    #[serde(default)]
+    pub down: Option<Down>,
+    /// Under a budget, how long the longest job that it has run was counted as.
+    #[serde(default)]
+    pub longest_job: Duration,
+}
+
+/// A node that had joined is down, or missing from the cluster.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Down {
+    /// When that was first seen.
+    pub began: Time,
+    pub had_work: bool,
 }
 
 /// What is remembered of the pool as a whole.
@@ -109,9 +130,8 @@ pub struct PoolRecord {
     pub booked_until: Time,
     /// The same for job groups.
     pub shared_until: Time,
-    /// The longest time limits of jobs that ran since `limits_since`, and in the week before.
-    pub longest_limits: [Duration; 2],
-    pub limits_since: Time,
+    /// The next node that fails is held, for an operator to look at.
+    pub keeps_next_failure: bool,
 }
 
 /// An addition to one day of one bucket. A correction may be negative.

@@ -3,10 +3,11 @@
 //! Nothing here does I/O or reads a clock. Listings, answers, orders and the time go into a [`Pool`]; journal entries,
 //! calls, polls and the next wake-up come out. `node/transitions.rs` has all that can happen to a node.
 
-mod availability;
+mod admission;
 mod backoff;
 mod batches;
 mod billing;
+mod brakes;
 mod budget;
 mod calendar;
 mod calls;
@@ -39,6 +40,7 @@ mod text;
 mod tombstones;
 pub mod user_data;
 
+pub use brakes::{JobClass, JobTag};
 pub use calendar::{Calendar, Per};
 pub use calls::{Answer, Operation, Reply};
 pub use cloud::*;

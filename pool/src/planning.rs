@@ -5,14 +5,14 @@ use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use nodetide_planner::{
-    ForeignNode, Learnt, Money, Node as PlannedNode, NodeReason, Pause, Plan, Planner, Queue, Resources, Time, Verdict,
-    World, check,
+    Action, ForeignNode, JobReason, Learnt, Money, Node as PlannedNode, NodeReason, Pause, Plan, Planner, Queue,
+    Resources, Time, Verdict, World, check,
 };
 
-use crate::budget::BudgetGuard;
+use crate::budget::{Allowance, BudgetGuard};
 use crate::node::{Node, NodeId};
 use crate::state::State;
-use crate::{Mode, Phase, Settings, batches};
+use crate::{EventKind, Mode, Phase, Settings, admission, batches, brakes};
 
 /// The journal's key for what the planner has learnt, and how often that is stored while the queue changes.
 pub(crate) const LEARNT_KEY: &str = "learnt";
@@ -91,6 +91,11 @@ impl Planning {
         }
     }
 
+    pub fn is_cap_binding(&self) -> bool {
+        let is_blocked = |reason: &JobReason| matches!(reason, JobReason::Blocked { .. });
+        self.last_plan.as_ref().is_some_and(|plan| plan.reasons.distinct().any(is_blocked))
+    }
+
     /// The last plan waits for a listing of the nodes begun at or after this.
     pub fn relist(&self) -> Time {
         self.last_plan.as_ref().map_or(Time::NEVER, |plan| plan.relist)
@@ -107,12 +112,22 @@ impl Planning {
         if state.now >= self.stored.0 + LEARNT_PERIOD && self.stored.1.as_ptr() != Arc::as_ptr(self.planner.queue()) {
             self.store_learnt(state);
         }
-        let budget_price = self.budget.apply(state);
+        brakes::review(
+            state,
+            &self.last_plan.as_mut().map(|plan| std::mem::take(&mut plan.ignored)).unwrap_or_default(),
+        );
+        let allowance = self.budget.apply(state);
         let for_planner = |(id, node): (NodeId, &Node)| {
-            (id, PlannedNode { over_budget: self.budget.is_unfunded(id), ..node.for_planner() })
+            (
+                id,
+                PlannedNode {
+                    over_budget: self.budget.is_unfunded(id),
+                    ..node.for_planner(&state.settings, state.now)
+                },
+            )
         };
         let (ids, nodes): (Vec<_>, Vec<_>) = state.ledger.iter().map(for_planner).unzip();
-        let Some(mut plan) = self.make_plan(state, &nodes, foreign, budget_price) else { return };
+        let Some(mut plan) = self.make_plan(state, &nodes, foreign, allowance) else { return };
         state.wake_at(plan.revisit);
         if state.settings.dry_run {
             self.report_dry_run(state, &plan);
@@ -121,7 +136,8 @@ impl Planning {
             apply(state, id, verdict);
         }
         if !state.settings.dry_run {
-            batches::request(state, &plan, &mut self.random);
+            let admitted = admission::admit(state, &mut self.budget, &plan);
+            batches::request(state, &plan, admitted, &mut self.random);
         }
         (self.last_plan, self.is_plan_fresh) = (Some(plan), true);
     }
@@ -131,12 +147,18 @@ impl Planning {
         state: &mut State,
         nodes: &[PlannedNode],
         foreign: &[ForeignNode],
-        budget_price: Option<Money>,
+        allowance: Allowance,
     ) -> Option<Plan> {
         let pause = pause(state);
         let (now, settings) = (state.now, &state.settings);
-        let (bars, bars_end) = state.availability.bars(&state.refusals, &settings.rules, nodes, now);
+        let (mut bars, bars_end) = state.refusals.bars(&settings.rules, now);
         state.wake_at(bars_end);
+        bars.extend(state.brakes.bars(&settings.rules, now).into_iter().chain(allowance.bars));
+        bars.sort_by_key(|bar| bar.size);
+        bars.dedup_by_key(|bar| bar.size);
+        let mut withheld = state.brakes.withheld(&state.queue, now);
+        withheld
+            .extend(self.budget.too_dear().map(|job| (job.clone(), (0, JobReason::Paused { pause: Pause::Budget }))));
         let stale_clouds: Vec<usize> = (0..settings.clouds.len()).filter(|&cloud| !state.knows_cloud(cloud)).collect();
         let full_zones = state.refusals.full_zones(settings, now);
         let world = World {
@@ -150,11 +172,12 @@ impl Planning {
             pause,
             wind_down: (state.recorder.pool.mode == Mode::Down).then_some(Pause::Down),
             full_zones: &full_zones,
-            budget_price,
+            budget_price: allowance.price,
+            withheld: Some(&withheld),
         };
         let plan = self.planner.plan(&world);
         self.rejection = check(self.planner.rules(), &world, &plan).err().map(|violation| violation.to_string());
-        self.budget.note_plan(&plan);
+        self.budget.note_plan(state, &plan);
         self.rejection.is_none().then_some(plan)
     }
 
@@ -196,6 +219,9 @@ fn apply(state: &mut State, id: NodeId, Verdict { action, reason }: Verdict) {
         reason => reason,
     };
     let action = action.filter(|_| state.phase == Phase::Running && !state.settings.dry_run);
+    if action == Some(Action::Destroy) && state.recorder.pool.keeps_next_failure && is_failure(&reason) {
+        return keep_for_inspection(state, id, &reason);
+    }
     let knows_nodes = state.knows_nodes();
     let retry = state.change(id, |node| {
         if knows_nodes {
@@ -206,4 +232,17 @@ fn apply(state: &mut State, id: NodeId, Verdict { action, reason }: Verdict) {
         retry
     });
     state.wake_at(retry);
+}
+
+fn is_failure(reason: &NodeReason) -> bool {
+    matches!(reason, NodeReason::NeverJoined | NodeReason::Faulty | NodeReason::DownTooLong | NodeReason::Stopped)
+}
+
+fn keep_for_inspection(state: &mut State, id: NodeId, reason: &NodeReason) {
+    state.recorder.pool.keeps_next_failure = false;
+    state.change(id, |node| node.hold_failed());
+    let subject = state.ledger[id].name().clone();
+    let message = format!("node {subject} is kept to be looked at, and is billed until it is released: {reason}");
+    state.announce(EventKind::Steered { subject, message });
+    state.wake_at(state.now);
 }

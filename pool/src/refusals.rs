@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use nodetide_planner::{BarCause, FullZone, Name, Size, Time};
+use nodetide_planner::{Bar, BarCause, FullZone, Name, Rules, Size, Time};
 
 use crate::backoff::Backoff;
 use crate::{Refusal, RefusalKind, Scope, Settings};
@@ -138,6 +138,19 @@ impl Refusals {
     fn of_zones(&self, now: Time) -> impl Iterator<Item = (&SizeKey, &Name, &Refused)> {
         let all = self.zones.iter().flat_map(|(size, zones)| zones.iter().map(move |(zone, it)| (size, zone, it)));
         all.filter(move |(.., it)| it.holds_at(now))
+    }
+
+    /// The bars in force, and when the first of them ends.
+    pub fn bars(&self, rules: &Rules, now: Time) -> (Vec<Bar>, Time) {
+        let causes: BTreeMap<&SizeKey, BarCause> =
+            self.of_sizes(now).map(|(key, refused)| (key, refused.cause)).collect();
+        let Some(next) = self.of_sizes(now).map(|(_, refused)| refused.backoff.until).min() else {
+            return (Vec::new(), Time::NEVER);
+        };
+        let bar = |(index, size): (usize, &Size)| {
+            Some(Bar { size: index, cause: *causes.get(&(size.cloud, size.name.clone()))? })
+        };
+        (rules.sizes.iter().enumerate().filter_map(bar).collect(), next)
     }
 
     pub fn full_zones(&self, settings: &Settings, now: Time) -> Vec<FullZone> {

@@ -7,6 +7,7 @@ use jiff::tz::TimeZone;
 use nodetide_planner::{Limits, Money, Name, NodeReason, Order, Quote, Rules, Time};
 use serde::Serialize;
 
+use crate::brakes::Cause;
 use crate::{Alert, Mode, NodeState, Per};
 
 #[derive(Clone, Debug)]
@@ -34,6 +35,7 @@ pub struct Snapshot {
     pub boot_time: Option<Duration>,
     pub refusals: Vec<RefusalView>,
     pub shortages: Vec<Shortage>,
+    pub brakes: Vec<BrakeView>,
     pub counts: NodeCounts,
     pub counters: Counters,
     pub nodes: Vec<NodeView>,
@@ -109,6 +111,8 @@ pub struct NodeView {
     pub reason: NodeReason,
     /// Why its create has had no outcome so far.
     pub error: Option<Name>,
+    /// What is wrong with it or keeps it, with what the scheduler and the cloud say.
+    pub trouble: Option<String>,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -143,8 +147,23 @@ pub struct Shortage {
     pub message: String,
 }
 
+/// Buying for one cause has dropped to a single probe, now and then.
+#[derive(Clone, Debug)]
+pub struct BrakeView {
+    /// A job, a class of jobs, `CLOUD/SIZE` or a cloud.
+    pub subject: Name,
+    /// At least so many nodes did no useful work.
+    pub failures: usize,
+    /// What became of the last of them.
+    pub evidence: String,
+    /// `None` while the last probe is held in the scheduler.
+    pub next_probe: Option<Time>,
+    pub is_probing: bool,
+    pub(crate) cause: Cause,
+}
+
 /// The money of one period: the budget's, or without one the month in UTC.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
 pub struct Spending {
     pub per: Per,
     pub from: Time,
@@ -152,7 +171,7 @@ pub struct Spending {
     pub spent: Money,
     /// What the pool may still cost in this period if it is drained now and every job runs to its limit.
     pub committed: Money,
-    /// For the whole period at the pace so far, as far as the budget lets it.
+    /// For the whole period at the pace so far, whatever the budget.
     pub forecast: Money,
     /// When the journal began.
     pub counted_since: Time,
@@ -161,17 +180,31 @@ pub struct Spending {
     pub budget: Option<BudgetState>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct BudgetState {
     pub amount: Money,
     /// Set aside for jobs that open nodes may yet take.
     pub reserved: Money,
     /// By how much what is spent and committed exceeds the amount.
     pub overrun: Money,
-    /// The same, if jobs without a limit and held nodes last until the period ends.
+    /// The same, if nodes that are held, down or will not die last until the period ends.
     pub worst_overrun: Money,
-    /// What an open node must be ready to pay for.
+    /// When the money is gone at the pace so far, if that is within the period.
+    pub runs_out: Option<Time>,
+    /// The longest job that a node must be ready to pay for. If that is a waiting job, `longest_job` is it.
     pub longest_limit: Duration,
+    pub longest_job: Option<LongestJob>,
+    /// If not, every job counts as one without a limit.
+    pub lists_running_jobs: bool,
     /// It keeps nodes from being bought, or has them drained.
     pub is_limiting: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct LongestJob {
+    pub id: Name,
+    /// It is counted by its own time limit.
+    pub has_limit: bool,
+    /// It is counted as running through this period and the next.
+    pub is_endless: bool,
 }

@@ -2,11 +2,12 @@
 
 use std::cell::Cell;
 use std::sync::Arc;
+use std::time::Duration;
 
 use nodetide_planner::{BarCause, Money, Name, Queue, Time};
 
-use crate::availability::Availability;
 use crate::billing::Billing;
+use crate::brakes::{Brakes, FailureKind};
 use crate::ledger::Ledger;
 use crate::node::{Node, NodeId, Notice, Transition};
 use crate::pairing::Pairing;
@@ -31,8 +32,8 @@ pub(crate) struct State {
     pub ledger: Ledger,
     pub tombstones: Tombstones,
     pub pairing: Pairing,
-    pub availability: Availability,
     pub refusals: Refusals,
+    pub brakes: Brakes,
     pub billing: Billing,
     pub recorder: Recorder,
     pub counters: Counters,
@@ -53,8 +54,8 @@ impl State {
             ledger: Ledger::default(),
             tombstones: Tombstones::default(),
             pairing: Pairing::default(),
-            availability: Availability::default(),
             refusals: Refusals::default(),
+            brakes: Brakes::default(),
             billing: Billing::new(&settings, days, now),
             recorder: Recorder::new(pool, keeps_history),
             counters: Counters::default(),
@@ -116,6 +117,11 @@ impl State {
             billed_until: self.now,
             together: false,
             rolled_back: false,
+            bought_for: None,
+            is_on_trial: true,
+            failure: None,
+            down: None,
+            longest_job: Duration::ZERO,
         }
     }
 
@@ -171,17 +177,15 @@ impl State {
                 let attempt = Attempt { chosen: if record.joined { now } else { record.created }, ..node.attempt() };
                 self.refusals.take(&attempt, &refusal, settings, now);
             }
-            Notice::BootFailed => {
-                self.counters.boot_failures += 1;
-                if !node.inherited {
-                    self.availability.boot_failed(
-                        node.size_key(),
-                        record.created,
-                        now,
-                        settings.rules.scaling.boot_timeout,
-                    );
-                }
+            Notice::FailedTrial(kind, story) => {
+                self.counters.boot_failures += u64::from(
+                    matches!(kind, FailureKind::NeverJoined | FailureKind::Broke { .. }) && !node.trial.has_had_job,
+                );
+                self.brakes.on_failure(node, kind, story, settings, now);
             }
+            Notice::PassedTrial => self.brakes.on_success(node, settings),
+            Notice::Recovered => self.brakes.on_recovery(node, settings),
+            Notice::FailureExplained => self.brakes.amend(&record.name, record.failure.as_deref().unwrap_or_default()),
             Notice::NeedsCloudListing(after) => self.sources.clouds[node.cloud].need_after(after),
             Notice::NeedsNodeListing => self.sources.await_nodes(now),
         }

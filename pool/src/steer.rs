@@ -21,6 +21,11 @@ pub enum Steer {
     },
     Pause,
     Resume,
+    /// Takes off the brake with this subject, or every brake. With `keep_failed`, the next node that fails is held.
+    Retry {
+        subject: Option<Name>,
+        keep_failed: bool,
+    },
     /// Retire every node that is not held, and buy nothing. With `force`, destroy them now.
     Down {
         force: bool,
@@ -44,6 +49,8 @@ pub enum SteerError {
     /// With no `jobs`, the node may have some that cannot be seen.
     #[error("node {node} {}: drain it, or destroy it with --force", at_risk(*jobs))]
     WouldKill { node: Name, jobs: u32 },
+    #[error("no brake is on for {0}: `nodetide status` lists those that are, as `breaker_open`")]
+    NoSuchBrake(Name),
     #[error("node {0} is being destroyed already")]
     Leaving(Name),
     #[error("{0}: drain the node without --force, or destroy it")]

@@ -105,6 +105,12 @@ impl State {
         self.edit(name, |member| member.fails_to_boot = true);
     }
 
+    pub fn requeue_jobs_on(&mut self, name: &str) {
+        if let Some(&node) = self.by_name.get(name) {
+            self.kill_jobs_on(node);
+        }
+    }
+
     /// Ends an instance. Its jobs go back to the queue, and the cluster shows it down.
     pub fn destroy(&mut self, name: &str) {
         if let Some(&node) = self.by_name.get(name) {

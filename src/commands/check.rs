@@ -4,10 +4,11 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
+use nodetide_actors::Clock;
 use nodetide_drivers::clouds::api::Finding;
 use nodetide_local::Access;
 use nodetide_planner::counted;
-use nodetide_pool::{CLUSTER_TAG, Cloud, Cluster, DriverError, DriverResult, Instance};
+use nodetide_pool::{Budget, CLUSTER_TAG, Cloud, Cluster, DriverError, DriverResult, Instance, SpendSettings};
 
 use crate::http::Tokens;
 use crate::service::{self, Drivers, Webhook};
@@ -46,6 +47,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         counted(rules.limits.max_nodes, "node"),
         rules.limits.max_total_price,
     )?;
+    describe_budget(&config.settings.spend)?;
     if args.connect || args.launch {
         service::block_on(connect(&config))?;
     }
@@ -53,6 +55,26 @@ pub fn run(args: Args) -> Result<ExitCode> {
         service::block_on(super::trial_launch::run(&config, args.size.as_deref()))?;
     }
     Ok(ExitCode::SUCCESS)
+}
+
+/// What the budget does to the pool's size, for the jobs whose length it has to guess.
+fn describe_budget(spend: &SpendSettings) -> io::Result<()> {
+    let Some(Budget { amount, longest_job }) = spend.budget else { return Ok(()) };
+    let (per, period) = (spend.calendar.per, spend.calendar.period(Clock::system().now()));
+    let period = period.end - period.start;
+    let (length, counted_as) = match longest_job.is_zero() {
+        true => (period, format!("this {per} and the next, unless you set limits.budget.longest_job")),
+        false => (
+            longest_job.min(period),
+            format!("limits.budget.longest_job = {}", humantime::format_duration(longest_job)),
+        ),
+    };
+    writeln!(
+        io::stdout(),
+        "budget: {amount} a {per}. A job without a time limit counts as running through {counted_as}. \
+         So the nodes of such jobs may cost about {:.2} per hour in all",
+        amount.as_f64() * 3600.0 / length.as_secs_f64()
+    )
 }
 
 async fn connect(config: &Config) -> Result<()> {

@@ -129,6 +129,10 @@ impl Client {
             Steer::Release(node) => (on(node, "release"), None),
             Steer::Drain { node, force } => (on(node, "drain"), Some(force)),
             Steer::Destroy { node, force } => (on(node, "destroy"), Some(force)),
+            Steer::Retry { subject, keep_failed } => {
+                let request = self.request(Method::POST, "/api/v1/retry").query(&[("subject", subject)]);
+                return self.receive(request.query(&[("keep_failed", keep_failed)])).await;
+            }
             Steer::Pause => ("pause".to_owned(), None),
             Steer::Resume => ("resume".to_owned(), None),
             Steer::Down { force } => ("down".to_owned(), Some(force)),

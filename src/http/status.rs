@@ -1,12 +1,10 @@
 //! What `/status.json` and `/api/v1/status` say.
 
-use std::collections::BTreeMap;
-use std::time::Duration;
-
 use jiff::Timestamp;
 use nodetide_actors::{Alert, BudgetState, Shortage, Snapshot, SourceHealth};
 use nodetide_planner::{Money, Time};
 use serde::{Deserialize, Serialize, Serializer};
+use std::collections::BTreeMap;
 use utoipa::ToSchema;
 
 use super::Board;
@@ -94,10 +92,10 @@ pub struct Spending {
     /// What the pool may still cost if it is drained now and every job runs to its limit.
     #[schema(value_type = f64)]
     pub committed: Money,
-    /// For the whole period at the pace so far, as far as the budget lets it.
+    /// For the whole period at the pace so far, whatever the budget.
     #[schema(value_type = f64)]
     pub forecast: Money,
-    /// When the budget will be spent at the present price, if that is within the period.
+    /// When the budget will be spent at the pace so far, if that is within the period.
     #[schema(value_type = Option<String>, format = DateTime)]
     pub runs_out: Option<Timestamp>,
     #[schema(value_type = String, format = DateTime)]
@@ -116,7 +114,7 @@ pub struct Budget {
     pub reserved: Money,
     #[schema(value_type = f64)]
     pub overrun: Money,
-    /// If jobs without a limit and held nodes last to the period's end.
+    /// If nodes that are held or down last to the period's end.
     #[schema(value_type = f64)]
     pub worst_overrun: Money,
     pub longest_limit_s: u64,
@@ -239,15 +237,13 @@ impl Spending {
     }
 }
 
-pub(super) fn runs_out(Snapshot { spending, total_price, at, .. }: &Snapshot) -> Option<Time> {
-    let left = spending.budget?.amount - spending.spent;
-    let lasts = Duration::try_from_secs_f64(left.as_f64() / total_price.as_f64() * 3600.0).ok()?;
-    Some(*at + lasts).filter(|end| *end < spending.until && left > Money::ZERO)
+pub(super) fn runs_out(snapshot: &Snapshot) -> Option<Time> {
+    snapshot.spending.budget.as_ref()?.runs_out
 }
 
 impl Budget {
     fn new(
-        &BudgetState { amount, reserved, overrun, worst_overrun, longest_limit, is_limiting }: &BudgetState,
+        &BudgetState { amount, reserved, overrun, worst_overrun, longest_limit, is_limiting, .. }: &BudgetState,
     ) -> Self {
         Self { amount, reserved, overrun, worst_overrun, longest_limit_s: longest_limit.as_secs(), is_limiting }
     }

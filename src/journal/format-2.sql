@@ -21,12 +21,7 @@ CREATE TABLE state (
 ) STRICT;
 
 INSERT INTO state SELECT 'pool', json_object(
-    'mode', mode, 'counted_since', counted_since_ms, 'booked_until', booked_until_ms, 'shared_until', shared_until_ms,
-    'longest_limits', json_array(
-        json_object('secs', longest_limit_ms / 1000, 'nanos', longest_limit_ms % 1000 * 1000000),
-        json_object('secs', earlier_limit_ms / 1000, 'nanos', earlier_limit_ms % 1000 * 1000000)
-    ),
-    'limits_since', limits_since_ms
+    'mode', mode, 'counted_since', counted_since_ms, 'booked_until', booked_until_ms, 'shared_until', shared_until_ms
 ) FROM memo;
 DROP TABLE memo;
 

@@ -25,6 +25,11 @@ fn record(name: &str) -> NodeRecord {
         evicts: true,
         together: true,
         rolled_back: false,
+        bought_for: None,
+        is_on_trial: true,
+        failure: Some("went down".into()),
+        down: Some(nodetide_pool::Down { began: Time::from_millis(1_800_000_003_000), had_work: true }),
+        longest_job: std::time::Duration::MAX,
         billed_from: Some(Time::from_millis(1_800_000_001_000)),
         billed_until: Time::from_millis(1_800_000_002_000),
     }

@@ -73,7 +73,7 @@ async fn serve_under_lease(mut candidate: Candidate, config: Config, mut signals
 
 async fn serve(config: Config, tenure: Option<Tenure>, (stop_signals, hangups): Signals, logs: &Logs) -> Result<()> {
     let service = Service::start_within(config, tenure)?;
-    let second_signal = service.supervise(stop_signals);
+    let second_signal = service.supervise(stop_signals)?;
     let embedded = service.drivers.embedded.clone();
     tokio::select! {
         biased;
@@ -108,7 +108,7 @@ pub struct Service {
     board: Arc<Board>,
     server: Server,
     webhook: watch::Sender<Option<Webhook>>,
-    _lock: Option<StateLock>,
+    lock: Option<StateLock>,
 }
 
 impl Service {
@@ -147,7 +147,7 @@ impl Service {
             server.spawn(webhook::forward(config.settings.owner.clone(), handle.snapshots(), webhook.subscribe()));
         }
         announce(&config, "started");
-        Ok(Self { config, handle, drivers, board, server, webhook, _lock: lock })
+        Ok(Self { config, handle, drivers, board, server, webhook, lock })
     }
 
     /// Its `stop` begins the end that [`ended`](Self::ended) waits for.
@@ -172,7 +172,7 @@ impl Service {
     }
 
     /// Returns what tells of a second signal.
-    fn supervise(&self, signals: StopSignals) -> oneshot::Receiver<()> {
+    fn supervise(&self, signals: StopSignals) -> Result<oneshot::Receiver<()>> {
         let (handle, embedded) = (&self.handle, &self.drivers.embedded);
         let watchdog = self.config.settings.polling.watchdog;
         let (tell, second_signal) = oneshot::channel();
@@ -184,8 +184,10 @@ impl Service {
             tokio::task::spawn_local(async move { cluster.follow(snapshots).await });
         }
         let (cluster, snapshots) = (self.drivers.cluster.clone(), handle.snapshots());
-        tokio::task::spawn_local(async move { cluster.publish_reasons(&|| snapshots.borrow().clone()).await });
-        second_signal
+        tokio::task::spawn_local(async move { cluster.publish_reasons(&|| snapshots.borrow().clone()).await });        if let Some(lock) = &self.lock {
+            self.server.spawn(supervision::exit_on_lost_lock(lock.until_lost()?, embedded.clone()));
+        }
+        Ok(        second_signal)
     }
 }
 

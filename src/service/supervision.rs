@@ -69,6 +69,11 @@ pub async fn watch_progress(daemon: Handle, embedded: Embedded, board: Arc<Board
     }
 }
 
+/// A stop would go on writing to a journal that is no longer ours alone.
+pub async fn exit_on_lost_lock(lost: impl Future<Output = String>, embedded: Embedded) {
+    exit(lost.await, &embedded).await
+}
+
 async fn exit(why: String, embedded: &Embedded) -> ! {
     tracing::error!("{why}");
     embedded.abandon().await;

@@ -218,3 +218,13 @@ fn a_daemon_that_is_stuck_fails_healthz_and_then_exits_non_zero() {
     assert_eq!(request(address, "GET /status.json", &[]).0, 200);
     assert_eq!(daemon.wait().code(), Some(1));
 }
+
+#[test]
+fn a_daemon_whose_state_folder_is_removed_stops() {
+    let lab = Lab::new();
+    let mut daemon = Daemon::spawn(&mut lab.command("run"));
+    wait_until("its start", || daemon.log().contains("started"));
+    fs::rename(lab.path("state"), lab.path("gone")).unwrap();
+    assert_eq!(daemon.wait().code(), Some(1));
+    assert_has(&daemon.log(), &["state/lock was removed or replaced"]);
+}

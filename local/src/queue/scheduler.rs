@@ -190,6 +190,7 @@ impl Scheduler {
             free: usage.free,
             features: None,
             named: false,
+            is_protected: false,
             allocatable: Some(usage.node.capacity),
             instance: None,
             reason: None,

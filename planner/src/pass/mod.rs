@@ -87,7 +87,8 @@ pub(crate) fn run(cx: &Context<'_>, memory: &mut Memory) -> Plan {
 
     memory.blocked.note(cx, &service.contention.blocked, &service.contention.draining);
     let timeout = cx.rules.scaling.stall_timeout;
-    due.revisit_at(memory.stalls.review(&service.seating.offers(cx), &cx.demand.queue, world.now, timeout));
+    let (ignored, next) = memory.stalls.review(&service.seating.offers(cx), world.now, timeout);
+    due.revisit_at(next);
     Plan {
         queue: cx.demand.queue.clone(),
         creates: service.cart.creates,
@@ -96,6 +97,7 @@ pub(crate) fn run(cx: &Context<'_>, memory: &mut Memory) -> Plan {
         places: service.seating.places,
         held_back: service.held_back,
         is_budget_limiting: service.is_budget_limiting || reserve.is_budget_limiting,
+        ignored,
         revisit: due.revisit,
         relist: due.relist,
     }
@@ -129,8 +131,7 @@ impl<'a> Context<'a> {
 }
 
 impl Memory {
-    pub fn observe_queue(&mut self, queue: &Queue, now: Time) {
-        self.stalls.observe(queue, now);
+    pub fn observe_queue(&mut self, queue: &Queue) {
         self.blocked.observe(queue);
     }
 

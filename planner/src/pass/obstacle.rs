@@ -48,7 +48,13 @@ impl Request<'_> {
             return Some(Obstacle::Other(JobReason::AwaitsCheaperSize { size: size.name.clone() }));
         }
         if let Some(reason) = self.why_never(cx, rooms).or_else(|| self.why_barred(cx)) {
-            return Some(Obstacle::Other(reason));
+            return Some(match (reason, cx.pause.filter(|pause| !pause.is_brief())) {
+                (JobReason::SizesBarred { cause: BarCause::Budget, .. }, None) => Obstacle::Budget,
+                (JobReason::SizesBarred { cause: BarCause::Budget, .. }, Some(pause)) => {
+                    Obstacle::Other(JobReason::Paused { pause })
+                }
+                (reason, _) => Obstacle::Other(reason),
+            });
         }
         let on_empty_pool = || unmet.first_limit(cx, &Usage::empty(cx.rules).within_budget(cx.world));
         // Nodes that are being drained for a job must stay so through a brief pause.

@@ -20,7 +20,6 @@ use super::{Context, Due, Memory};
 use crate::model::{Group, Sizer};
 use crate::reasons::Run;
 use crate::room::Readiness;
-use crate::stalls::Rations;
 use crate::usage::Limit;
 use crate::{Cap, JobReason, Pause, Site};
 
@@ -109,7 +108,7 @@ impl<'a, 'p> Attempt<'a, 'p> {
 
     /// Fails with the limit that does not allow the basket.
     fn run(mut self) -> Result<Service<'a>, Limit> {
-        let (cx, mut rations, mut found) = (self.cx, Rations::default(), Found::default());
+        let (cx, mut found) = (self.cx, Found::default());
         let blindness = cx.blindness();
         'lines: while let Some(Reverse(mut at)) = self.lines.pop() {
             if let Some(reason) = &blindness {
@@ -117,9 +116,10 @@ impl<'a, 'p> Attempt<'a, 'p> {
                 continue;
             }
             let job = cx.demand.row(self.rows(&at).start);
-            let mut wanted = self.memory.stalls.ration(job, cx.world.now, &mut rations);
+            let withheld = cx.world.withheld.and_then(|withheld| withheld.get(&job.id));
+            let mut wanted = withheld.map_or(job.count, |(copies, _)| job.count.min(*copies));
             if wanted == 0 {
-                self.explain(&at, if job.count > 0 { JobReason::Stalled } else { JobReason::HasRoom });
+                self.explain(&at, withheld.map_or(JobReason::HasRoom, |(_, reason)| reason.clone()));
             }
             at.left -= u64::from(job.count - wanted);
             while wanted > 0 {

@@ -45,8 +45,7 @@ fn why_dismissed(cx: &Context<'_>, node: &Node) -> Option<NodeReason> {
         (None, None) if node.stage == Stage::Requested && cx.world.pause == Some(Pause::Operator) => {
             Some(NodeReason::Paused)
         }
-        (None, None) if node.rolled_back => Some(NodeReason::RolledBack),
-        (None, None) => (node.outdated && !node.named).then_some(NodeReason::Outdated),
+        (None, None) => node.dismissed.clone().or((node.outdated && !node.named).then_some(NodeReason::Outdated)),
     }
 }
 
@@ -60,6 +59,9 @@ fn judge_fault(cx: &Context<'_>, node: &Node, listed: Time, due: &mut Due) -> Op
     };
     Some(match node.stage {
         Stage::Requested | Stage::Open | Stage::Closing | Stage::Closed => return None,
+        Stage::Booting { .. } | Stage::Down { .. } if node.stopped => {
+            Verdict::act(Action::Destroy, NodeReason::Stopped)
+        }
         Stage::Booting { since } if has_passed(since + cx.rules.boot_timeout(node)) => {
             Verdict::act(Action::Destroy, NodeReason::NeverJoined)
         }

@@ -150,18 +150,12 @@ fn a_size_that_offers_less_than_it_should_is_not_bought_again_for_a_job_that_it_
 }
 
 #[test]
-fn buying_stops_for_a_job_that_leaves_its_node_idle_and_is_retried_with_one_node() {
-    let (mut pool, waiting) = (Pool::new(small_and_big()), jobs(3, 2));
-    pool.add(0, Stage::Open, 0);
-    assert_eq!(pool.buys(&waiting).len(), 2);
+fn a_job_that_leaves_its_node_idle_is_reported() {
+    let (mut pool, waiting) = (Pool::new(small_and_big()), jobs(1, 2));
+    let node = pool.add(0, Stage::Open, 0).name.clone();
+    assert_eq!(pool.plan(&waiting).ignored, []);
     pool.wait(MINUTE * 2);
-    pool.plan(&waiting);
-    pool.nodes.clear();
-    assert_eq!(pool.reasons(&waiting), vec![JobReason::Stalled; 3]);
-    assert_eq!(pool.buys(&[&waiting[..], &[job("newcomer", 2, 1)]].concat()).len(), 1);
-    pool.wait(MINUTE * 10);
-    assert_eq!(pool.buys(&waiting).len(), 1);
-    assert_eq!(pool.buys(&waiting[1..]).len(), 2);
+    assert_eq!(pool.plan(&waiting).ignored, [(node, waiting[0].id.clone())]);
 }
 
 #[test]

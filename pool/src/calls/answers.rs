@@ -36,6 +36,12 @@ impl Calls {
             Operation::LookUp { cloud, ids, .. } => {
                 self.take_look_up(state, cloud, &ids, reply.map(|reply| reply.found))
             }
+            Operation::Inspect { name, .. } => {
+                let console = reply.ok().and_then(|reply| reply.console);
+                for id in awaiting(state, [&name], Verb::Inspect) {
+                    state.change(id, |node| node.on_inspected(console.as_deref()));
+                }
+            }
             Operation::Open(nodes) => await_listing(state, nodes.iter().map(|node| &node.name), Verb::Open),
             Operation::Drain(names) => await_listing(state, &names, Verb::Drain),
             Operation::Release(names) => {
@@ -127,13 +133,16 @@ impl Calls {
             }
         };
         *backoff = Backoff::default();
+        let knows_nodes = state.knows_nodes();
         let asked: FxHashSet<Name> = asked.iter().cloned().collect();
         let was_asked = |node: &Node| node.record.instance.as_ref().is_some_and(|id| asked.contains(id));
-        for id in state.ledger.select(|node| node.cloud == cloud && node.in_cloud.is_missing && was_asked(node)) {
+        for id in
+            state.ledger.select(|node| node.cloud == cloud && node.in_cloud.look_up_at.is_some() && was_asked(node))
+        {
             let found = state.ledger[id].record.instance.as_ref().and_then(|instance| found.get(instance));
             state.change(id, |node| {
                 found.into_iter().flatten().for_each(|why| node.on_failed_to_start(why));
-                node.on_looked_up(found.is_some());
+                node.on_looked_up(found.is_some(), knows_nodes);
             });
         }
     }

@@ -77,6 +77,10 @@ impl Calls {
                         call.iter().for_each(|&id| state.change(id, |node| node.advance(Progress::InFlight)));
                     }
                     self.start(operation);
+                } else if let NodeLane::Inspect(_) = lane {
+                    // When many nodes fail at once, a few logs say as much as all, and no teardown waits its turn.
+                    state.change(call[0], |node| node.on_inspected(None));
+                    state.wake_at(state.now);
                 }
             }
         }
@@ -179,15 +183,17 @@ impl Calls {
     fn due_by_lane(&self, state: &State, is_plan_fresh: bool) -> BTreeMap<NodeLane, Vec<NodeId>> {
         let mut due: BTreeMap<NodeLane, Vec<NodeId>> = BTreeMap::new();
         for (id, node) in state.ledger.iter() {
-            let (CloudPace { creates, look_ups, .. }, is_missing) = (self.clouds[node.cloud], node.in_cloud.is_missing);
-            let (lane, at) = match node.task() {
-                _ if is_missing && state.now >= look_ups.until => (NodeLane::LookUp(node.cloud), state.now),
-                Some(Task { verb, progress: Progress::Due }) if may_send(state, node, verb, is_plan_fresh) => {
-                    let held_until = if verb == Verb::Create { creates.until } else { state.now };
-                    (NodeLane::of(verb, node.cloud), node.backoff.until.max(held_until))
-                }
-                _ if is_missing => (NodeLane::LookUp(node.cloud), look_ups.until),
-                _ => continue,
+            let CloudPace { creates, look_ups, .. } = self.clouds[node.cloud];
+            let look_up = node.in_cloud.look_up_at.map(|at| (NodeLane::LookUp(node.cloud), at.max(look_ups.until)));
+            let task = node
+                .task()
+                .filter(|task| task.progress == Progress::Due && may_send(state, node, task.verb, is_plan_fresh));
+            let call = task.map(|Task { verb, .. }| {
+                let held_until = if verb == Verb::Create { creates.until } else { state.now };
+                (NodeLane::of(verb, node.cloud), node.backoff.until.max(held_until))
+            });
+            let Some((lane, at)) = look_up.into_iter().chain(call).min_by_key(|(_, at)| state.now.max(*at)) else {
+                continue;
             };
             if state.now >= at { due.entry(lane).or_default().push(id) } else { state.wake_at(at) }
         }
@@ -216,6 +222,7 @@ fn may_send(state: &State, node: &Node, verb: Verb, is_plan_fresh: bool) -> bool
             let is_wanted = is_plan_fresh && node.request().is_some_and(|request| !request.withdrawn);
             knows_cloud && knows_nodes && is_stored && !is_journal_failing && is_wanted && node.size.is_some()
         }
+        Verb::Inspect => true,
         Verb::Open => knows_nodes,
         Verb::Drain => knows_nodes && knows_cloud,
         Verb::Release | Verb::Destroy => knows_cloud && (is_stored || is_journal_failing),
@@ -228,6 +235,7 @@ fn split<'a>(state: &State, lane: NodeLane, members: &'a [NodeId]) -> Vec<&'a [N
     match lane {
         NodeLane::Create(_) => members.chunk_by(|a, b| batch(a) == batch(b)).collect(),
         NodeLane::Destroy(_) | NodeLane::LookUp(_) => members.chunks(LARGEST_CLOUD_CALL).collect(),
+        NodeLane::Inspect(_) => members.chunks(1).collect(),
         NodeLane::Open | NodeLane::Drain | NodeLane::Release => vec![members],
     }
 }
@@ -236,13 +244,16 @@ fn operation(state: &State, lane: NodeLane, members: &[NodeId]) -> Option<Operat
     let nodes = || members.iter().map(|&id| &state.ledger[id]);
     let names = || nodes().map(|node| node.name().clone()).collect();
     let instance = |node: &Node| node.record.instance.clone().unwrap_or_default();
+    let refer = |node: &Node| InstanceRef {
+        id: instance(node),
+        name: naming::twin_of(node.name()).unwrap_or(node.name()).into(),
+    };
     Some(match lane {
         NodeLane::Create(cloud) => Operation::Create { cloud, batch: batches::describe(state, members)?.into() },
+        NodeLane::Inspect(cloud) => {
+            Operation::Inspect { cloud, instance: refer(nodes().next()?), name: nodes().next()?.name().clone() }
+        }
         NodeLane::Destroy(cloud) => {
-            let refer = |node: &Node| InstanceRef {
-                id: instance(node),
-                name: naming::twin_of(node.name()).unwrap_or(node.name()).into(),
-            };
             Operation::Destroy { cloud, instances: nodes().map(refer).collect(), names: names() }
         }
         NodeLane::LookUp(cloud) => {

@@ -8,6 +8,7 @@ use crate::{Batch, Created, DriverResult, Instance, InstanceRef, Opening};
 pub enum Operation {
     Create { cloud: usize, batch: Box<Batch> },
     Destroy { cloud: usize, names: Vec<Name>, instances: Vec<InstanceRef> },
+    Inspect { cloud: usize, name: Name, instance: InstanceRef },
     LookUp { cloud: usize, owner: Name, ids: Vec<Name> },
     Sweep { cloud: usize, owner: Name, cluster: Name },
     EvictionNotices { cloud: usize, owner: Name },
@@ -29,6 +30,7 @@ pub struct Reply {
     /// Ids of instances.
     pub noticed: Vec<Name>,
     pub prices: Vec<(Name, Money)>,
+    pub console: Option<String>,
 }
 
 pub struct Answer {
@@ -54,6 +56,7 @@ pub(crate) enum Lane {
 pub(crate) enum NodeLane {
     Create(usize),
     Destroy(usize),
+    Inspect(usize),
     LookUp(usize),
     Open,
     Drain,
@@ -65,6 +68,7 @@ impl NodeLane {
         match verb {
             Verb::Create => Self::Create(cloud),
             Verb::Destroy => Self::Destroy(cloud),
+            Verb::Inspect => Self::Inspect(cloud),
             Verb::Open => Self::Open,
             Verb::Drain => Self::Drain,
             Verb::Release => Self::Release,
@@ -77,6 +81,7 @@ impl Operation {
         match self {
             Self::Create { cloud, .. } => Lane::Nodes(NodeLane::Create(*cloud)),
             Self::Destroy { cloud, .. } => Lane::Nodes(NodeLane::Destroy(*cloud)),
+            Self::Inspect { cloud, .. } => Lane::Nodes(NodeLane::Inspect(*cloud)),
             Self::LookUp { cloud, .. } => Lane::Nodes(NodeLane::LookUp(*cloud)),
             Self::Sweep { cloud, .. } => Lane::Sweep(*cloud),
             Self::EvictionNotices { cloud, .. } => Lane::EvictionNotices(*cloud),
@@ -94,6 +99,7 @@ impl Operation {
         match *self {
             Self::Create { cloud, .. }
             | Self::Destroy { cloud, .. }
+            | Self::Inspect { cloud, .. }
             | Self::LookUp { cloud, .. }
             | Self::EvictionNotices { cloud, .. }
             | Self::SpotPrices { cloud, .. }
@@ -106,6 +112,7 @@ impl Operation {
         match self {
             Self::Create { .. } => "create",
             Self::Destroy { .. } => "destroy",
+            Self::Inspect { .. } => "reading a console log",
             Self::LookUp { .. } => "look-up",
             Self::Open(_) | Self::Greet(_) => "open",
             Self::Sweep { .. } => "sweep",

@@ -136,6 +136,7 @@ fn adopt(state: &mut State, cloud: usize, instance: &Instance) -> NodeId {
     state.tombstones.remove(&name);
     let record = NodeRecord {
         state: NodeState::Booting,
+        is_on_trial: false,
         instance: Some(instance.id.clone()),
         zone: tag(ZONE_TAG).cloned(),
         created: instance.created.min(state.now),

@@ -7,6 +7,7 @@ use slotmap::SecondaryMap;
 
 use super::{Listing, NodeListing};
 use crate::node::{Life, Node, NodeId};
+use crate::outages::Outages;
 use crate::pool::would_lose_sight;
 use crate::state::State;
 use crate::{ClusterNode, ClusterNodeState, DaemonError, Opening, naming, outages};
@@ -19,6 +20,7 @@ pub(crate) struct ClusterListings {
     pub foreign: Vec<ForeignNode>,
     /// Nodes that joined open, of which the scheduler has yet to be told.
     pub to_greet: Vec<Opening>,
+    pub outages: Outages,
     /// As of the last listing that was taken in.
     gaps: u64,
 }
@@ -102,7 +104,7 @@ impl ClusterListings {
         }
         keep_twins(state, listing);
         keep_for_unpaired(state);
-        outages::review(state, has_one_recovered);
+        self.outages.review(state, has_one_recovered);
         has_less_room
     }
 
@@ -112,7 +114,6 @@ impl ClusterListings {
             return;
         }
         planner.observe_boot(began - node.record.created);
-        state.availability.boot_succeeded(node.size_key(), node.record.created);
         if node.in_cluster.state == Some(ClusterNodeState::Open) {
             self.to_greet.push(node.opening());
         }

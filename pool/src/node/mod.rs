@@ -5,13 +5,14 @@ mod tests;
 mod transitions;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use nodetide_planner::{Money, Name, NodeReason, Order, Resources, Stage, Time};
 
 pub(crate) use self::transitions::{Notice, Transition};
 use crate::backoff::Backoff;
 use crate::refusals::{Attempt, SizeKey};
-use crate::{ClusterNodeState, NodeRecord, NodeState, Opening, Settings};
+use crate::{ClusterNodeState, JobTag, NodeRecord, NodeState, Opening, Settings};
 
 /// After this many failures in a row a call is reported as stuck.
 const STUCK_AFTER: u32 = 5;
@@ -41,6 +42,7 @@ pub(crate) struct Node {
     pub create_error: Option<Name>,
     /// This process did not create it, so its boot says nothing of how long boots take.
     pub inherited: bool,
+    pub trial: Trial,
     pub in_cloud: CloudView,
     pub in_cluster: ClusterView,
 }
@@ -94,6 +96,8 @@ pub(crate) enum Verb {
     Create,
     Open,
     Drain,
+    /// Reads the console log of a node that has failed.
+    Inspect,
     Release,
     Destroy,
 }
@@ -108,22 +112,43 @@ pub(crate) enum Progress {
     Answered(Time),
 }
 
-/// A node that has joined is down, or missing from the cluster.
+/// A node that has joined is down, or missing from the cluster. Its record has the rest.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Outage {
+    /// `down_timeout` runs from here.
     pub since: Time,
-    pub had_work: bool,
+    /// When this process first saw it.
+    pub seen: Time,
+    /// It went down at about the same time as many others.
     pub with_others: bool,
+    /// So the controller or the network is the suspect, and nothing has refuted that yet.
+    pub is_suspect: bool,
+}
+
+/// What it has done so far, as far as the brakes care.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Trial {
+    /// When this process first saw it in service.
+    pub joined: Option<Time>,
+    pub has_had_job: bool,
+    /// `jobs` may lack one that it has taken.
+    pub has_new_job: bool,
+    pub jobs: Vec<JobTag>,
+    pub was_reported_unused: bool,
 }
 
 /// What its cloud's listings say.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct CloudView {
     pub was_listed: bool,
-    /// A listing lacked it, and no look-up has answered yet.
-    pub is_missing: bool,
-    /// Stopped, or being deleted.
-    pub is_halted: bool,
+    /// A listing lacked it, and a look-up is due then.
+    pub look_up_at: Option<Time>,
+    /// Since when the cloud has denied that it exists, while the cluster shows it alive.
+    pub disputed_since: Option<Time>,
+    /// Why the cloud failed to start it.
+    pub failure: Option<Name>,
+    /// Since when it is listed as stopped, or as being deleted.
+    pub halted_since: Option<Time>,
     /// It booted from an image or user data that has since changed.
     pub is_outdated: bool,
     /// The cloud accepted it, and has since said why it cannot start it.
@@ -135,6 +160,8 @@ pub(crate) struct CloudView {
 /// What the cluster's listings say. [`nodetide_planner::Node`] explains the fields.
 #[derive(Clone, Debug)]
 pub(crate) struct ClusterView {
+    /// When the last listing began.
+    pub as_of: Time,
     /// `None` if the last listing lacked it.
     pub state: Option<ClusterNodeState>,
     pub jobs: u32,
@@ -143,6 +170,11 @@ pub(crate) struct ClusterView {
     pub idle_listings: u32,
     pub allocatable: Option<Resources>,
     pub named: bool,
+    pub jobs_have_ended: bool,
+    pub is_protected: bool,
+    /// Since when it has had no work and yet could not go: something names it, or its last job does not clean up.
+    pub pinned_since: Option<Time>,
+    pub reason: Option<Name>,
     pub features: Option<Arc<[Name]>>,
 }
 
@@ -198,8 +230,10 @@ impl Node {
             accepted: if record.joined { record.created } else { now },
             create_error: None,
             inherited: true,
+            trial: Trial::default(),
             in_cloud: CloudView::default(),
             in_cluster: ClusterView {
+                as_of: Time::default(),
                 state: None,
                 jobs: 0,
                 free: Resources::NONE,
@@ -207,6 +241,10 @@ impl Node {
                 idle_listings: 0,
                 allocatable: None,
                 named: false,
+                jobs_have_ended: false,
+                is_protected: false,
+                pinned_since: None,
+                reason: None,
                 features: None,
             },
             record,
@@ -223,6 +261,45 @@ impl Node {
 
     pub fn jobs(&self) -> u32 {
         self.in_cluster.jobs
+    }
+
+    /// Those that a destroy would kill.
+    pub fn live_jobs(&self) -> u32 {
+        if self.in_cluster.jobs_have_ended { 0 } else { self.in_cluster.jobs }
+    }
+
+    /// It was bought for a job, and no job has come to it yet.
+    pub fn is_untried(&self) -> bool {
+        let (record, trial) = (&self.record, &self.trial);
+        record.is_on_trial
+            && record.bought_for.is_some()
+            && record.failure.is_none()
+            && !trial.has_had_job
+            && !trial.was_reported_unused
+    }
+
+    /// Those that it was seen to run. If the cluster does not list them, the one that it was bought for.
+    pub fn jobs_on_trial(&self) -> impl Iterator<Item = &JobTag> {
+        let is_unlisted = self.trial.has_had_job && self.trial.jobs.is_empty();
+        self.trial.jobs.iter().chain(self.record.bought_for.as_ref().filter(|_| is_unlisted))
+    }
+
+    /// When it goes although the scheduler still claims it. It alerts half way there.
+    pub fn pinned_until(&self, settings: &Settings) -> Time {
+        let since = self.in_cluster.pinned_since.filter(|_| !self.in_cluster.is_protected && !self.is_held());
+        since.map_or(Time::NEVER, |since| since + settings.spend.held_idle.saturating_mul(2))
+    }
+
+    /// It counts as booting, but it was found without a journal, or is older than a boot.
+    pub fn may_work_unseen(&self, boot_timeout: Duration) -> bool {
+        let is_doubtful = !self.record.is_on_trial || self.accepted > self.record.created + boot_timeout;
+        self.inherited && is_doubtful && matches!(self.life, Life::Booting { .. })
+    }
+
+    pub fn boot_timeout(&self, settings: &Settings) -> Duration {
+        self.size
+            .and_then(|size| settings.rules.sizes[size].boot_timeout)
+            .unwrap_or(settings.rules.scaling.boot_timeout)
     }
 
     pub fn size_key(&self) -> SizeKey {
@@ -289,8 +366,8 @@ impl Node {
         match self.life {
             Life::Requested(_) => Stage::Requested,
             Life::Booting { since, .. } => Stage::Booting { since },
-            Life::InService { outage: Some(Outage { since, had_work, with_others }), .. } => {
-                Stage::Down { since, had_work, alone: !with_others }
+            Life::InService { outage: Some(Outage { since, is_suspect, .. }), .. } => {
+                Stage::Down { since, had_work: self.record.down.is_none_or(|down| down.had_work), alone: !is_suspect }
             }
             Life::InService { task, .. } => match (self.in_cluster.state, task.map(|task| task.verb)) {
                 (Some(Open | Drained), Some(Verb::Open)) | (Some(Open), None) => Stage::Open,
@@ -305,8 +382,18 @@ impl Node {
     }
 
     /// What the planner is told.
-    pub fn for_planner(&self) -> nodetide_planner::Node {
-        let (record, listed) = (&self.record, &self.in_cluster);
+    pub fn for_planner(&self, settings: &Settings, now: Time) -> nodetide_planner::Node {
+        let (record, listed, disputed_since) = (&self.record, &self.in_cluster, self.in_cloud.disputed_since);
+        let has_overstayed = now >= self.pinned_until(settings);
+        let dismissed = match () {
+            () if has_overstayed => Some(NodeReason::Overstayed),
+            () if record.rolled_back => Some(NodeReason::RolledBack),
+            () => disputed_since
+                .filter(|&since| now >= since + settings.rules.scaling.down_timeout)
+                .map(|_| NodeReason::Unlisted),
+        };
+        // A new instance may be listed as stopped before it has started.
+        let is_past_lag = record.joined || now >= self.accepted + settings.clouds[self.cloud].listing_lag;
         nodetide_planner::Node {
             name: record.name.clone(),
             cloud: self.cloud,
@@ -315,8 +402,11 @@ impl Node {
             price: record.price,
             created: record.created,
             stage: self.stage(),
-            unusable: self.in_cloud.is_halted || self.request().is_some_and(|request| request.refused),
-            jobs: listed.jobs,
+            stopped: is_past_lag && self.in_cloud.halted_since.is_some_and(|since| listed.as_of > since),
+            unusable: self.in_cloud.halted_since.is_some()
+                || disputed_since.is_some()
+                || self.request().is_some_and(|request| request.refused),
+            jobs: if has_overstayed { 0 } else { listed.jobs },
             free: listed.free,
             idle_since: listed.idle_since,
             idle_listings: listed.idle_listings,
@@ -325,7 +415,7 @@ impl Node {
             named: listed.named,
             features: listed.features.clone(),
             outdated: self.in_cloud.is_outdated,
-            rolled_back: record.rolled_back,
+            dismissed,
             order: record.order,
         }
     }

@@ -13,10 +13,11 @@ use nodetide_planner::{Action, Name, NodeReason, Order, Stage, Time};
 
 use super::{Life, Node, Outage, Progress, Task, Verb};
 use crate::backoff::{Backoff, FIRST_RETRY};
+use crate::brakes::FailureKind;
 use crate::spot::is_spot;
 use crate::{
-    CloudSettings, ClusterNode, ClusterNodeState, DriverError, DriverResult, EVICTION_NOTICE, Instance, InstanceState,
-    Refusal, RefusalKind, SPEND_KEPT, Settings, VERSION_TAG,
+    CloudSettings, ClusterNode, ClusterNodeState, Down, DriverError, DriverResult, EVICTION_NOTICE, Instance,
+    InstanceState, JobTag, Refusal, RefusalKind, SPEND_KEPT, Settings, VERSION_TAG,
 };
 
 /// Listings begun after `listing_lag` that must lack an unknown create before it no longer counts. It has no id to
@@ -24,6 +25,11 @@ use crate::{
 const ABSENCES_TO_SETTLE: u32 = 3;
 /// A destroy that was accepted is sent again if the instance is still there after this, then twice as late each time.
 const FIRST_REPEAT: Duration = Duration::from_secs(15);
+/// A listing and a look-up in the same instant may share one fault.
+const LOOK_UP_DELAY: Duration = Duration::from_secs(5);
+/// Of a console log, so many lines and characters at its end are kept.
+const CONSOLE_LINES: usize = 8;
+const CONSOLE_CHARACTERS: usize = 600;
 
 /// What the other parts of the pool must hear of a transition.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -37,9 +43,16 @@ pub(crate) enum Notice {
     /// Its instance has gone, and was billed until then.
     InstanceGone(Time),
     CreateFailed(Name),
-    BootFailed,
     /// The cloud could not start it, or is taking it back, so others like it would fare no better.
     Refused(Refusal),
+    /// It has done no useful work, and this is what became of it.
+    FailedTrial(FailureKind, String),
+    /// It has finished its first job.
+    PassedTrial,
+    /// It had failed, and is well again.
+    Recovered,
+    /// Its record has more on why it failed.
+    FailureExplained,
     NeedsCloudListing(Time),
     NeedsNodeListing,
 }
@@ -139,15 +152,31 @@ impl<'a> Transition<'a> {
     }
 
     fn begin_teardown(&mut self, reason: &NodeReason) {
-        let (stage, record) = (self.node.stage(), &mut self.node.record);
-        let is_forced = record.order == Some(Order::Destroy);
-        if matches!(stage, Stage::Booting { .. }) && !is_forced {
-            self.notices.push(Notice::BootFailed);
+        let (stage, is_forced) = (self.node.stage(), self.node.record.order == Some(Order::Destroy));
+        match reason {
+            NodeReason::NeverJoined | NodeReason::Stopped => self.fail_to_serve(),
+            NodeReason::Idle | NodeReason::MakesRoom { .. } => self.report_unused(),
+            _ => {}
         }
-        record.lost = is_forced || !matches!(stage, Stage::Closed | Stage::Faulty);
+        // The scheduler would refuse to release it.
+        let is_pinned = self.node.in_cluster.pinned_since.is_some()
+            && matches!(reason, NodeReason::Overstayed | NodeReason::Ordered | NodeReason::WindDown { .. })
+            && !self.node.in_cluster.is_protected;
+        let record = &mut self.node.record;
+        record.lost = is_forced || is_pinned || !matches!(stage, Stage::Closed | Stage::Faulty);
         record.billed_until = self.now;
-        let first_step = if record.lost { Verb::Destroy } else { Verb::Release };
+        let first_step = match (&record.failure, record.lost) {
+            (Some(_), _) if !is_forced => Verb::Inspect,
+            (_, true) => Verb::Destroy,
+            (_, false) => Verb::Release,
+        };
         self.enter(Life::Destroying(Task::due(first_step)), reason);
+    }
+
+    /// In place of its teardown.
+    pub fn hold_failed(&mut self) {
+        self.fail_to_serve();
+        self.order(Some(Order::Hold), false);
     }
 
     pub fn order(&mut self, order: Option<Order>, evicts: bool) {
@@ -211,7 +240,11 @@ impl<'a> Transition<'a> {
 
     /// It may take jobs as it joins, so it goes the safe way: drained first.
     pub fn roll_back(&mut self) {
-        self.node.record.rolled_back = true;
+        if !std::mem::replace(&mut self.node.record.rolled_back, true) && self.node.record.is_on_trial {
+            let story = "was given back, because the cloud refused the other nodes of its job".to_owned();
+            self.notices.push(Notice::FailedTrial(FailureKind::RolledBack, story));
+        }
+        self.node.record.is_on_trial = false;
         self.notices.push(Notice::Edited);
     }
 
@@ -242,6 +275,19 @@ impl<'a> Transition<'a> {
         self.node.backoff.fail(self.now, FIRST_REPEAT, self.settings.polling.max_backoff);
     }
 
+    /// `console` is the end of its console log. It is `None` if the cloud has none, or was not asked.
+    pub fn on_inspected(&mut self, console: Option<&str>) {
+        let lines: Vec<&str> =
+            console.unwrap_or_default().lines().map(str::trim).filter(|line| !line.is_empty()).collect();
+        let tail = lines[lines.len().saturating_sub(CONSOLE_LINES)..].join(" | ");
+        let tail = &tail[tail.ceil_char_boundary(tail.len().saturating_sub(CONSOLE_CHARACTERS))..];
+        if let Some(failure) = self.node.record.failure.as_mut().filter(|_| !tail.is_empty()) {
+            failure.push_str(&format!("; its console log ends: {tail}"));
+            self.notices.extend([Notice::FailureExplained, Notice::Edited]);
+        }
+        self.node.life = Life::Destroying(Task::due(if self.node.record.lost { Verb::Destroy } else { Verb::Release }));
+    }
+
     // What the cloud shows.
 
     pub fn on_listed(&mut self, instance: &Instance) {
@@ -255,8 +301,14 @@ impl<'a> Transition<'a> {
             .version_of(&self.node.record.size)
             .and_then(|now| Some((now, instance.tags.as_ref()?.get(VERSION_TAG)?)));
         let view = &mut self.node.in_cloud;
-        (view.was_listed, view.is_missing) = (true, false);
-        view.is_halted = view.has_failed || matches!(instance.state, InstanceState::Stopped | InstanceState::Deleting);
+        (view.was_listed, view.look_up_at, view.disputed_since) = (true, None, None);
+        view.failure = instance.failure.as_ref().map(|failure| failure.message.as_str().into());
+        let is_halted = view.has_failed || matches!(instance.state, InstanceState::Stopped | InstanceState::Deleting);
+        // It goes only if a later listing of the cluster agrees.
+        if is_halted && view.halted_since.is_none() && !matches!(self.node.life, Life::Destroying(_)) {
+            self.notices.push(Notice::NeedsNodeListing);
+        }
+        view.halted_since = is_halted.then(|| view.halted_since.unwrap_or(self.now));
         view.is_outdated = versions.is_some_and(|(current, own)| current != own);
         instance.failure.iter().for_each(|why| self.on_failed_to_start(why));
         self.repeat_destroy_if_due();
@@ -268,7 +320,7 @@ impl<'a> Transition<'a> {
         if !matches!(life, Life::Booting { .. }) || in_cluster.state.is_some() || in_cloud.has_failed {
             return;
         }
-        (in_cloud.has_failed, in_cloud.is_halted) = (true, true);
+        (in_cloud.has_failed, in_cloud.halted_since) = (true, Some(self.now));
         self.notices.push(Notice::Refused(why.clone()));
         if record.order != Some(Order::Hold) && !self.settings.dry_run {
             (record.lost, record.billed_until) = (true, self.now);
@@ -281,7 +333,7 @@ impl<'a> Transition<'a> {
     pub fn on_eviction_notice(&mut self) {
         let is_news = matches!(self.node.life, Life::InService { .. }) && !self.node.in_cloud.is_being_evicted;
         if is_news && is_spot(self.node, self.settings) {
-            self.node.in_cloud.is_being_evicted = true;
+            (self.node.in_cloud.is_being_evicted, self.node.record.is_on_trial) = (true, false);
             self.notices
                 .push(Notice::Refused(Refusal::new(RefusalKind::Capacity, "it has just evicted a node of this size")));
             self.order(self.node.record.order.filter(|&order| order == Order::Destroy).or(Some(Order::Drain)), true);
@@ -315,7 +367,9 @@ impl<'a> Transition<'a> {
                 }
             }
             _ if began > self.node.accepted && (self.node.in_cloud.was_listed || is_past_lag) => {
-                self.node.in_cloud.is_missing = true;
+                let is_expected = matches!(self.node.life, Life::Destroying(_));
+                let delay = if is_expected { Duration::ZERO } else { LOOK_UP_DELAY.min(self.cloud().listing_lag) };
+                self.node.in_cloud.look_up_at.get_or_insert(self.now + delay);
             }
             _ => self.repeat_destroy_if_due(),
         }
@@ -332,9 +386,20 @@ impl<'a> Transition<'a> {
         self.enter(Life::Failed, REASON);
     }
 
-    pub fn on_looked_up(&mut self, is_found: bool) {
-        self.node.in_cloud.is_missing = false;
-        if is_found { self.repeat_destroy_if_due() } else { self.confirm_gone() }
+    pub fn on_looked_up(&mut self, is_found: bool, is_cluster_known: bool) {
+        self.node.in_cloud.look_up_at = None;
+        let may_work =
+            matches!(self.node.life, Life::InService { outage, .. } if outage.is_none() || !is_cluster_known);
+        if is_found {
+            self.node.in_cloud.disputed_since = None;
+            self.repeat_destroy_if_due();
+        } else if may_work {
+            // The wait between listings grows with the dispute.
+            let since = *self.node.in_cloud.disputed_since.get_or_insert(self.now);
+            self.notices.push(Notice::NeedsCloudListing(self.now + (self.now - since).max(LOOK_UP_DELAY)));
+        } else {
+            self.confirm_gone();
+        }
     }
 
     fn repeat_destroy_if_due(&mut self) {
@@ -348,10 +413,14 @@ impl<'a> Transition<'a> {
     fn confirm_gone(&mut self) {
         if let Life::Destroying(_) = self.node.life {
             self.notices.push(Notice::InstanceGone(self.node.record.billed_until));
-            return self.enter(Life::Gone, "it was destroyed");
+            let reason = self.node.record.failure.as_ref().map(|failure| format!("it was destroyed. It {failure}"));
+            return self.enter(Life::Gone, reason.as_deref().unwrap_or("it was destroyed"));
         }
-        if let Life::Booting { .. } = self.node.life {
-            self.notices.push(Notice::BootFailed);
+        // Spot instances are meant to vanish, so it was no failure if this one seemed to go down first.
+        if is_spot(self.node, self.settings) {
+            self.notices.push(Notice::Recovered);
+        } else if self.node.request().is_none() {
+            self.fail("vanished from the cloud");
         }
         // Nobody knows when it vanished, so it is billed until now.
         self.notices.push(Notice::InstanceGone(self.now));
@@ -371,6 +440,9 @@ impl<'a> Transition<'a> {
         if self.node.in_cloud.is_being_evicted && self.node.in_cluster.state == Some(ClusterNodeState::Held) {
             self.node.in_cluster.state = Some(ClusterNodeState::Drained);
         }
+        self.node.in_cluster.as_of = began;
+        self.node.in_cluster.reason = listed.and_then(|listed| listed.reason.clone());
+        self.node.in_cluster.jobs_have_ended = listed.is_some_and(|listed| listed.jobs_have_ended);
         let jobs = listed.map_or(0, |listed| listed.jobs);
         let alive = listed.filter(|listed| listed.state != ClusterNodeState::Down);
         let has_joined = matches!(self.node.life, Life::Booting { .. }) && (alive.is_some() || jobs > 0);
@@ -393,9 +465,6 @@ impl<'a> Transition<'a> {
 
     fn join(&mut self) {
         (self.node.record.joined, self.node.in_cluster.idle_since) = (true, self.now);
-        if self.node.in_cluster.state == Some(ClusterNodeState::Faulty) {
-            self.notices.push(Notice::BootFailed);
-        }
         // Only an instance that has been listed can be seen to go within `listing_lag`.
         if !self.node.in_cloud.was_listed && self.now < self.node.accepted + self.cloud().listing_lag {
             self.notices.push(Notice::NeedsCloudListing(self.now));
@@ -437,10 +506,15 @@ impl<'a> Transition<'a> {
 
     /// A node whose destroy has not got through, and that turns out to take or run jobs, goes back into service.
     fn spare_if_in_use(&mut self, task: Task, listed: &ClusterNode) {
-        let is_in_use = listed.jobs > 0 || matches!(listed.state, ClusterNodeState::Open | ClusterNodeState::Held);
-        let can_be_spared = task.progress == Progress::Due || task.verb == Verb::Release;
+        let is_in_use = (listed.jobs > 0 && !listed.jobs_have_ended)
+            || matches!(listed.state, ClusterNodeState::Open | ClusterNodeState::Held);
+        let can_be_spared = task.progress == Progress::Due || task.verb != Verb::Destroy;
         let record = &mut self.node.record;
-        if is_in_use && can_be_spared && !self.node.in_cloud.is_halted && record.order != Some(Order::Destroy) {
+        if is_in_use
+            && can_be_spared
+            && self.node.in_cloud.halted_since.is_none()
+            && record.order != Some(Order::Destroy)
+        {
             (record.joined, record.lost) = (true, false);
             self.enter_service(false, "it is in use after all, so it is not destroyed");
         }
@@ -450,6 +524,7 @@ impl<'a> Transition<'a> {
     fn update_load(&mut self, listed: &ClusterNode) -> bool {
         let was_down = matches!(&mut self.node.life, Life::InService { outage: Some(_), .. });
         self.set_outage(None);
+        self.follow_trial(listed);
         let view = &mut self.node.in_cluster;
         let has_less_room = listed.jobs > view.jobs || (listed.jobs > 0 && !listed.free.holds(view.free));
         if view.jobs > 0 || was_down {
@@ -458,19 +533,37 @@ impl<'a> Transition<'a> {
         view.idle_listings = if listed.jobs == 0 { view.idle_listings.saturating_add(1) } else { 0 };
         (view.jobs, view.free, view.named) = (listed.jobs, listed.free, listed.named);
         view.allocatable = listed.allocatable;
+        let is_pinned = if listed.jobs == 0 { listed.named } else { listed.jobs_have_ended };
+        (view.pinned_since, view.is_protected) =
+            (is_pinned.then(|| view.pinned_since.unwrap_or(self.now)), listed.is_protected);
         view.features.clone_from(&listed.features);
         has_less_room
     }
 
     fn note_outage(&mut self, jobs: u32) {
-        let outage = self.node.outage().unwrap_or_else(|| {
+        // Nobody saw what a node did while no daemon ran.
+        let was_unwatched = self.node.inherited && self.node.trial.joined.is_none();
+        if self.node.record.down.is_none() {
+            self.node.record.down = Some(Down { began: self.now, had_work: self.node.jobs() > 0 || was_unwatched });
+            self.notices.push(Notice::Edited);
+        }
+        if self.node.outage().is_none() {
+            self.set_outage(Some(Outage { since: self.now, seen: self.now, with_others: false, is_suspect: false }));
             self.notices.push(Notice::NeedsCloudListing(self.now));
-            // Nobody saw what a node did while no daemon ran.
-            let was_unwatched = self.node.inherited && self.node.in_cluster.idle_listings == 0;
-            Outage { since: self.now, had_work: self.node.jobs() > 0 || was_unwatched, with_others: false }
-        });
-        self.set_outage(Some(Outage { had_work: outage.had_work || jobs > 0, ..outage }));
-        (self.node.in_cluster.jobs, self.node.in_cluster.idle_listings) = (jobs, 0);
+        }
+        if jobs > 0 {
+            self.note_work_while_down();
+        }
+        self.fail(if self.node.in_cluster.state.is_some() { "went down" } else { "vanished from the cluster" });
+        let view = &mut self.node.in_cluster;
+        (view.jobs, view.idle_listings, view.pinned_since) = (jobs, 0, None);
+    }
+
+    pub fn note_work_while_down(&mut self) {
+        if let Some(down) = self.node.record.down.as_mut().filter(|down| !down.had_work) {
+            down.had_work = true;
+            self.notices.push(Notice::Edited);
+        }
     }
 
     pub fn set_outage(&mut self, new: Option<Outage>) {
@@ -493,5 +586,77 @@ impl<'a> Transition<'a> {
         if let Life::Booting { since, is_extended: false } = self.node.life {
             self.node.life = Life::Booting { since: since + by, is_extended: true };
         }
+    }
+
+    // Its trial, which lasts until it has finished a job, and its failures.
+
+    /// `listed` is not down.
+    fn follow_trial(&mut self, listed: &ClusterNode) {
+        let (had, has) = (self.node.in_cluster.jobs, listed.jobs);
+        let trial = &mut self.node.trial;
+        trial.joined.get_or_insert(self.now);
+        (trial.has_had_job, trial.has_new_job) =
+            (trial.has_had_job || has > 0, has > 0 && (trial.has_new_job || has > had));
+        if self.node.record.down.take().is_some() {
+            self.notices.push(Notice::Edited);
+        }
+        match listed.state {
+            _ if matches!(self.node.life, Life::Destroying(_)) => {}
+            ClusterNodeState::Faulty => self.fail("was taken out of service by the scheduler"),
+            // A health check's hold cannot be told from a person's.
+            ClusterNodeState::Held if self.node.record.is_on_trial && !self.node.trial.has_had_job => {
+                self.fail("was closed in the scheduler before it ran a job");
+            }
+            _ if self.node.record.failure.take().is_some() => self.notices.extend([Notice::Recovered, Notice::Edited]),
+            _ if has < had && std::mem::take(&mut self.node.record.is_on_trial) => {
+                self.notices.extend([Notice::PassedTrial, Notice::Edited]);
+            }
+            _ => {}
+        }
+    }
+
+    pub fn note_jobs(&mut self, jobs: Vec<JobTag>) {
+        (self.node.trial.jobs, self.node.trial.has_new_job) = (jobs, false);
+    }
+
+    pub fn note_job_length(&mut self, length: Duration) {
+        self.node.record.longest_job = length.max(self.node.record.longest_job);
+        self.notices.push(Notice::Edited);
+    }
+
+    /// It is idle and has never had a job. That is a failure if the job that it was bought for still waits.
+    pub fn report_unused(&mut self) {
+        if let Some(job) = self.node.record.bought_for.as_ref().filter(|_| self.node.is_untried()) {
+            let story = format!("joined the cluster for job {}, which did not use it and went on waiting", job.id);
+            self.notices.push(Notice::FailedTrial(FailureKind::Unused, story));
+            self.node.trial.was_reported_unused = true;
+        }
+    }
+
+    fn fail_to_serve(&mut self) {
+        self.fail(if self.node.in_cloud.halted_since.is_some() {
+            "was stopped in the cloud"
+        } else {
+            "never joined the cluster"
+        });
+    }
+
+    /// Only the first failure is told, until it has recovered.
+    fn fail(&mut self, what: &str) {
+        let Node { record, trial, in_cluster, in_cloud, .. } = &mut *self.node;
+        if record.failure.is_some() {
+            return;
+        }
+        let job = trial.jobs.first().filter(|_| record.is_on_trial).map(|job| format!(" while it ran job {}", job.id));
+        let words = [("scheduler", &in_cluster.reason), ("cloud", &in_cloud.failure)];
+        let words = words.into_iter().filter_map(|(who, words)| Some(format!("; the {who} says: {}", words.as_ref()?)));
+        let story: String = std::iter::once(what.to_owned()).chain(job).chain(words).collect();
+        if record.is_on_trial {
+            let after = trial.joined.map_or(Duration::ZERO, |joined| self.now - joined);
+            let kind = if record.joined { FailureKind::Broke { after } } else { FailureKind::NeverJoined };
+            self.notices.push(Notice::FailedTrial(kind, story.clone()));
+        }
+        record.failure = Some(story);
+        self.notices.push(Notice::Edited);
     }
 }

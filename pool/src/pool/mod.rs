@@ -112,6 +112,7 @@ impl Pool {
         if self.is_deciding() {
             self.planning.set_capacities(&self.state.settings, capacities);
             self.planning.decide(&mut self.state, &self.cluster.foreign);
+            self.cluster.outages.is_cap_binding = self.planning.is_cap_binding();
         }
         self.alerts.review(&mut self.state, &self.planning, &self.calls, &self.clouds.of_other_clusters);
         snapshot::record_sample(&mut self.state, self.planning.last_plan.as_ref(), &mut self.last_sample);

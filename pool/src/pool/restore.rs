@@ -6,6 +6,7 @@ use nodetide_planner::{Name, Time};
 
 use super::Pool;
 use crate::billing::BOOKING_GAP;
+use crate::brakes::{BRAKES_KEY, Brakes};
 use crate::calls::Calls;
 use crate::listings::{CloudListings, ClusterListings};
 use crate::node::Node;
@@ -46,17 +47,20 @@ impl Pool {
         now: Time,
     ) -> Result<Self, DaemonError> {
         let learnt = stored.value(LEARNT_KEY);
+        let brakes = Brakes::restore(stored.value(BRAKES_KEY).unwrap_or_default(), &settings, now);
         let StoredState { nodes: mut records, pool, days, .. } = stored;
         let first = PoolRecord { counted_since: now, booked_until: now, shared_until: now, ..PoolRecord::default() };
         let has_run_before = pool.is_some();
         let mut pool = pool.unwrap_or(first);
         // The time of day may have been set back, and no deadline or bill may wait for it to catch up.
-        let of_pool = [&mut pool.counted_since, &mut pool.booked_until, &mut pool.shared_until, &mut pool.limits_since];
+        let of_pool = [&mut pool.counted_since, &mut pool.booked_until, &mut pool.shared_until];
         let of_nodes = records.iter_mut().flat_map(|record| {
-            [&mut record.created, &mut record.billed_until].into_iter().chain(&mut record.billed_from)
+            let down = record.down.as_mut().map(|down| &mut down.began);
+            [&mut record.created, &mut record.billed_until].into_iter().chain(&mut record.billed_from).chain(down)
         });
         of_nodes.chain(of_pool).for_each(|time| *time = now.min(*time));
         let mut state = State::new(settings, pool, days, keeps_history, now);
+        state.brakes = brakes;
         records.sort_by(|a, b| (a.created, &a.name).cmp(&(b.created, &b.name)));
         for record in records {
             match (record.state, locate(&state.settings, &record)) {
@@ -108,6 +112,7 @@ impl Pool {
         state.settings = Settings { dry_run: state.settings.dry_run, ..settings };
         state.change_all(|_| true, |node| node.follow_reload());
         self.calls.follow_reload();
+        state.brakes.probe_now(state.now);
         self.planning.reload(&state.settings);
         self.rules = Arc::new(state.settings.rules.clone());
         Ok(())

@@ -25,12 +25,23 @@ impl Pool {
                 self.require_empty(&node)?;
                 self.order_node(node, Some(Order::Drain), false)?
             }
+            Steer::Retry { subject, keep_failed } => self.retry(subject, keep_failed)?,
             Steer::Pause => self.order_pool(Mode::Paused, false),
             Steer::Resume => self.order_pool(Mode::Auto, false),
             Steer::Down { force } => self.order_pool(Mode::Down, force),
         };
         self.state.announce(EventKind::Steered { subject, message: message.clone() });
         Ok((message, self.state.recorder.next_write()))
+    }
+
+    fn retry(&mut self, subject: Option<Name>, keep_failed: bool) -> Result<(Name, String), SteerError> {
+        let cleared = self.state.brakes.clear(subject.as_deref());
+        if let Some(subject) = subject.as_ref().filter(|_| cleared == 0) {
+            return Err(SteerError::NoSuchBrake(subject.clone()));
+        }
+        self.state.recorder.pool.keeps_next_failure = keep_failed;
+        let kept = if keep_failed { "; the next node that fails will be held" } else { "" };
+        Ok((subject.unwrap_or_else(|| "pool".into()), format!("took off {}{kept}", counted(cleared, "brake"))))
     }
 
     fn find_node(&self, name: &Name) -> Result<NodeId, SteerError> {

@@ -3,12 +3,15 @@
 use nodetide_planner::{BarCause, Name, Time, counted};
 
 use super::money_alerts;
+use crate::brakes::Cause;
 use crate::calls::{Calls, to_evict};
 use crate::node::{Life, Node, Outage, Progress, Request};
 use crate::pairing::UNPAIRED_GRACE;
 use crate::planning::Planning;
 use crate::state::State;
-use crate::{Alert, AlertKind, EventKind};
+use crate::{Alert, AlertKind, BrakeView, EventKind};
+
+const MOST_BRAKE_ALERTS: usize = 20;
 
 #[derive(Default)]
 pub(crate) struct Alerts {
@@ -27,6 +30,7 @@ impl Alerts {
         alerts.extend(of_nodes(state));
         alerts.extend(of_unpaired_nodes(state));
         alerts.extend(of_sizes(state));
+        alerts.extend(of_brakes(state));
         alerts.extend(money_alerts::of_budget(state, &planning.budget));
         alerts.extend(money_alerts::of_workless_pool(state, &mut self.workless_since));
         alerts.extend(money_alerts::of_held_nodes(state));
@@ -86,16 +90,17 @@ fn of_sources(state: &State, of_other_clusters: &[usize]) -> Vec<Alert> {
 
 /// One alert for each kind of trouble, however many nodes have it.
 fn of_nodes(state: &State) -> Vec<Alert> {
-    let mut troubles: Vec<(Trouble, &Name, usize)> = Vec::new();
+    let mut troubles: Vec<(Trouble, &Node, usize)> = Vec::new();
     for node in state.ledger.nodes() {
-        let Some(trouble) = trouble(node) else { continue };
+        let Some(trouble) = trouble(state, node) else { continue };
         match troubles.iter_mut().find(|(known, ..)| *known == trouble) {
             Some((.., count)) => *count += 1,
-            None => troubles.push((trouble, node.name(), 1)),
+            None => troubles.push((trouble, node, 1)),
         }
     }
-    let describe = |((kind, what), first, count)| {
-        alert(kind, "pool", format!("{}, such as {first}: {what}", counted(count, "node")))
+    let describe = |((kind, what), first, count): (Trouble, &Node, usize)| {
+        let failure = first.record.failure.as_ref().map(|failure| format!(". That one {failure}")).unwrap_or_default();
+        alert(kind, "pool", format!("{}, such as {}: {what}{failure}", counted(count, "node"), first.name()))
     };
     troubles.into_iter().map(describe).collect()
 }
@@ -118,27 +123,33 @@ fn of_unpaired_nodes(state: &State) -> Option<Alert> {
 fn of_sizes(state: &State) -> impl Iterator<Item = Alert> {
     let subject = |(cloud, size): &(usize, Name)| format!("{}/{size}", state.settings.rules.clouds[*cloud].name);
     let refusals = state.refusals.to_report(state.now).filter(|(.., refused)| refused.cause != BarCause::Capacity);
-    let refusals = refusals.map(move |(size, zone, refused)| {
+    refusals.map(move |(size, zone, refused)| {
         let (place, cause) = (zone.map(|zone| format!(" in {zone}")).unwrap_or_default(), refused.cause);
         alert(
             AlertKind::CreateRefused,
             subject(size),
             format!("{} is not bought{place} for now, as {cause}: {}", size.1, refused.message),
         )
-    });
-    let breakers = state.availability.on_probation().map(move |size| {
-        let message = format!(
-            "nodes of size {} keep failing to boot, so the breaker is open and they are tried one at a time, rarely",
-            size.1
-        );
-        alert(AlertKind::BreakerOpen, subject(size), message)
-    });
-    refusals.chain(breakers)
+    })
+}
+
+/// The first few, since a wide outage can put a brake on many jobs. Snapshots have them all.
+fn of_brakes(state: &State) -> impl Iterator<Item = Alert> {
+    let mut brakes = state.brakes.views(&state.queue);
+    brakes.sort_by_key(|brake| matches!(brake.cause, Cause::Job(_)));
+    brakes.into_iter().take(MOST_BRAKE_ALERTS).map(|BrakeView { subject, evidence, next_probe, .. }| {
+        let probes = match next_probe {
+            Some(_) => "so only one at a time is bought, ever more rarely",
+            None => "and no more are bought while the last is held in the scheduler",
+        };
+        let message = format!("nodes for {subject} do no useful work, {probes}. Last, {evidence}. Once the cause is mended, run `nodetide retry`");
+        alert(AlertKind::BreakerOpen, subject, message)
+    })
 }
 
 type Trouble = (AlertKind, &'static str);
 
-fn trouble(node: &Node) -> Option<Trouble> {
+fn trouble(state: &State, node: &Node) -> Option<Trouble> {
     match node.life {
         Life::Destroying(_) if node.is_stuck() => {
             Some((AlertKind::InstanceWillNotDie, "the destroy does not take effect, and the caps still count them"))
@@ -147,13 +158,19 @@ fn trouble(node: &Node) -> Option<Trouble> {
             AlertKind::CreateUnsettled,
             "the create may or may not have worked, and the caps count them until listings tell",
         )),
-        Life::Booting { is_extended: true, .. } => Some((
-            AlertKind::ManyNodesDown,
-            "long running, yet the cluster lists none of ours; suspect the controller. They are destroyed after six times boot_timeout",
+        Life::Booting { .. } if state.knows_nodes() && node.may_work_unseen(node.boot_timeout(&state.settings)) => {
+            Some((
+                AlertKind::InstanceUnpaired,
+                "found in the cloud, but not in the cluster. If they run jobs, mend the cluster's listing or hold them: they are destroyed after boot_timeout, or six times that while the cluster lists none of ours",
+            ))
+        }
+        Life::InService { .. } if node.in_cloud.disputed_since.is_some() => Some((
+            AlertKind::InstanceMissing,
+            "the cloud no longer has them, yet the cluster shows them alive. They still count against the caps",
         )),
-        Life::InService { outage: Some(Outage { with_others: true, .. }), .. } => Some((
+        Life::InService { outage: Some(Outage { is_suspect: true, .. }), .. } => Some((
             AlertKind::ManyNodesDown,
-            "down together with others; suspect the controller or the network. None that had work is destroyed",
+            "down together with others; suspect the controller or the network. Those that had work are kept meanwhile",
         )),
         Life::InService { .. } if node.is_stuck() => {
             Some((AlertKind::DrainStuck, "cannot be opened, drained or released"))

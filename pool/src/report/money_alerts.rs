@@ -3,11 +3,11 @@
 use std::time::Duration;
 
 use humantime::format_duration;
-use nodetide_planner::{Money, Time, counted};
+use nodetide_planner::{Money, Order, Time, counted};
 
 use super::alerts::alert;
 use crate::budget::{BudgetGuard, time_to_spend};
-use crate::node::Node;
+use crate::node::{Life, Node};
 use crate::state::State;
 use crate::{Alert, AlertKind, Spending};
 
@@ -31,7 +31,14 @@ pub(super) fn of_budget(state: &State, guard: &BudgetGuard) -> Vec<Alert> {
     }
     let figures = format!("{spent:.2} is spent and {committed:.2} committed, of {amount} this {per}");
     if budget.is_limiting {
-        alerts.push(alert(AlertKind::BudgetLimiting, "budget", format!("it holds the pool back: {figures}")));
+        let job = budget.longest_job.as_ref().map_or_else(String::new, |job| match job.is_endless {
+            true => format!(
+                ". Job {} counts as running through this {per} and the next: set limits.budget.longest_job",
+                job.id
+            ),
+            false => format!(". The longest job to pay for is {}", job.id),
+        });
+        alerts.push(alert(AlertKind::BudgetLimiting, "budget", format!("it holds the pool back: {figures}{job}")));
     }
     if budget.overrun > Money::ZERO {
         let message = format!("it is overrun by {:.2}, since no job is killed for it: {figures}", budget.overrun);
@@ -61,14 +68,27 @@ pub(super) fn of_workless_pool(state: &State, since: &mut Option<Time>) -> Optio
     Some(alert(AlertKind::SpendWithoutWork, "pool", message))
 }
 
+/// Nodes without work that a person holds, or that the scheduler still claims.
 pub(super) fn of_held_nodes(state: &State) -> Option<Alert> {
     let patience = state.settings.spend.held_idle;
-    let due = |node: &Node| node.in_cluster.idle_since + patience;
-    let held = state.ledger.nodes().filter(|node| node.jobs() == 0 && node.is_held());
-    let (long, short): (Vec<_>, Vec<_>) = held.partition(|node| state.now >= due(node));
-    short.into_iter().for_each(|node| state.wake_at(due(node)));
-    let (first, patience) = (long.first()?.name(), format_duration(patience));
+    let mut long = Vec::new();
+    for node in state.ledger.nodes().filter(|node| !matches!(node.life, Life::Destroying(_))) {
+        let held_since = (node.jobs() == 0 && node.is_held()).then_some(node.in_cluster.idle_since);
+        let Some(since) = held_since.or(node.in_cluster.pinned_since) else { continue };
+        let deadlines = [since + patience, node.pinned_until(&state.settings)];
+        deadlines.into_iter().filter(|&due| due > state.now).for_each(|due| state.wake_at(due));
+        long.extend((state.now >= since + patience).then_some(node));
+    }
+    let first = long.first()?;
+    let cause = match (first.record.order, &first.in_cluster.reason) {
+        (Some(Order::Hold), _) => "an operator holds it, until `nodetide node release`",
+        (_, Some(words)) => words,
+        _ if first.is_held() => "it is closed in the scheduler",
+        _ => "a job or a reservation names it",
+    };
+    let end = if first.pinned_until(&state.settings) < Time::NEVER { ". It goes after twice that time" } else { "" };
     let (nodes, price) = (counted(long.len(), "node"), long.iter().map(|node| node.price()).sum::<Money>());
-    let message = format!("{nodes}, such as {first}, held idle for over {patience}, at {price} an hour");
+    let (first, patience) = (first.name(), format_duration(patience));
+    let message = format!("{nodes} held idle for over {patience}, at {price} an hour, such as {first}: {cause}{end}");
     Some(alert(AlertKind::HeldIdle, "pool", message))
 }

@@ -35,6 +35,7 @@ pub(crate) fn take(state: &State, planning: &Planning, rules: Arc<Rules>, alerts
         boot_time: planning.planner.boot_time(),
         refusals: refusals(state),
         shortages: shortages(state),
+        brakes: state.brakes.views(&state.queue),
         counts: counts(state),
         counters: Counters { list_nodes_errors, cloud_errors, ..state.counters },
         nodes: state.ledger.nodes().map(view).collect(),
@@ -160,5 +161,6 @@ fn view(node: &Node) -> NodeView {
         order: record.order,
         reason: node.reason.clone(),
         error: node.request().and(node.create_error.clone()),
+        trouble: record.failure.clone().or_else(|| Some(node.in_cluster.reason.as_ref()?.to_string())),
     }
 }

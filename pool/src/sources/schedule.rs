@@ -91,7 +91,7 @@ fn for_cloud(state: &State, cloud: usize) -> PollRequest {
             pace.longest = CLOUD_AT_RISK;
         }
         let past_lag = node.accepted + lag;
-        if node.in_cloud.is_missing {
+        if node.in_cloud.look_up_at.is_some() {
             continue;
         } else if let Some(Task { verb: Verb::Destroy, progress: Progress::Answered(at) }) = node.task() {
             going.push(at);

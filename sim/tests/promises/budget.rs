@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use nodetide_actors::{Budget, Per, Settings};
-use nodetide_planner::{Job, JobReason, Money, Pause};
+use nodetide_planner::{Constraint, Job, JobReason, Pause, Shape};
 
 use crate::explain::explain;
 use crate::lab::*;
@@ -20,12 +20,6 @@ fn limited(limit: Duration) -> Job {
     Job { limit: Some(limit), ..small_job() }
 }
 
-fn bill(lab: &Lab) -> Money {
-    let terms = &lab.settings.rules.clouds[0];
-    let life = |node: &nodetide_sim::NodeLife| node.destroyed.unwrap_or(lab.now()) - node.created;
-    lab.bought().iter().map(|node| node.size.price.over(terms.billed(life(node)))).sum()
-}
-
 fn is_held_back(lab: &Lab, job: usize) -> bool {
     lab.reason_for(job) == Some(JobReason::Paused { pause: Pause::Budget })
 }
@@ -37,7 +31,7 @@ fn nothing_is_bought_for_a_job_whose_limit_would_overrun_until_the_budget_is_rai
     lab.run(MINUTE * 10);
     assert!(lab.bought().is_empty() && is_held_back(&lab, 0) && lab.alerts(AlertKind::BudgetLimiting));
     let text = explain(&lab.snapshot(), "0", lab.now()).unwrap();
-    assert!(text.contains("Of 5.00 this day") && text.contains("a job of 6h"), "{text}");
+    assert!(text.contains("Of 5.00 this day") && text.contains("job 0, whose limit is 6h"), "{text}");
     lab.reload(a_day(7)).unwrap();
     lab.settle();
     assert!(!lab.alerts(AlertKind::BudgetLimiting));
@@ -52,8 +46,8 @@ fn a_full_queue_uses_most_of_the_budget_and_never_more() {
         });
         (0..40).for_each(|_| lab.submit(limited(MINUTE * 40), MINUTE * 40));
         lab.run(HOUR * 4);
-        assert!(lab.pool().is_empty() && (price(10)..=price(12)).contains(&bill(&lab)), "{}", bill(&lab));
-        assert_eq!(lab.snapshot().spending.spent, bill(&lab));
+        assert!(lab.pool().is_empty() && (price(10)..=price(12)).contains(&lab.bill()), "{}", lab.bill());
+        assert_eq!(lab.snapshot().spending.spent, lab.bill());
         assert!(lab.alerts(AlertKind::BudgetThreshold) && !lab.alerts(AlertKind::BudgetOverrun));
     }
 }
@@ -65,26 +59,49 @@ fn min_nodes_go_before_the_money_does_and_return_with_the_next_period() {
         settings.rules.limits.min_nodes = 2;
     });
     lab.run(HOUR * 15);
-    assert!(lab.pool().is_empty() && (price(2)..=price(3)).contains(&bill(&lab)), "{}", bill(&lab));
+    assert!(lab.pool().is_empty() && (price(2)..=price(3)).contains(&lab.bill()), "{}", lab.bill());
     assert!(lab.bought().len() == 2 && lab.alerts(AlertKind::BudgetLimiting));
     lab.until("they were back", |lab| lab.pool().len() == 2);
     assert!(!lab.snapshot().spending.incomplete && !lab.alerts(AlertKind::BudgetThreshold));
 }
 
 #[test]
-fn an_open_node_is_drained_while_the_longest_job_lately_would_still_be_paid_for() {
+fn an_open_node_is_drained_while_the_longest_job_that_it_has_run_would_still_be_paid_for() {
     let mut lab = Lab::with(|settings| {
         a_day(4)(settings);
         settings.rules.limits.min_nodes = 1;
     });
     lab.submit(limited(HOUR * 3), MINUTE * 5);
     lab.until("it had run", Lab::all_finished);
-    lab.run(MINUTE * 5);
+    let node = lab.pool().remove(0);
     lab.start();
-    lab.run(HOUR);
-    lab.submit(limited(HOUR * 3), HOUR * 3);
-    lab.run(HOUR * 4);
-    assert!(!lab.has_started(1) && bill(&lab) < price(1), "{}", bill(&lab));
+    lab.until("it went", |lab| !lab.exists(&node));
+    assert!(lab.bill() < price(1), "{}", lab.bill());
+}
+
+#[test]
+fn one_long_limit_reserves_money_for_that_job_alone() {
+    let year = limited(HOUR * 24 * 365);
+    let needs_a_feature =
+        Job { shape: Shape { constraint: Constraint::all_of(["none".into()]), ..year.shape.clone() }, ..year.clone() };
+    let too_wide = Job { shape: Shape { nodes: 5000, ..year.shape.clone() }, ..year.clone() };
+    for (long, is_finished_first) in [(needs_a_feature, false), (too_wide, false), (year.clone(), true), (year, false)]
+    {
+        let lab = Lab::with(|settings| {
+            a_day(45)(settings);
+            settings.rules.sizes.truncate(1);
+        });
+        if long.shape.constraint.is_some() || long.shape.nodes > 1 {
+            lab.submit_stuck("long", long);
+        } else {
+            lab.submit(long, if is_finished_first { SECOND * 3 } else { HOUR });
+        }
+        if is_finished_first {
+            lab.finish_jobs();
+        }
+        (0..15).for_each(|_| lab.submit(limited(MINUTE * 10), MINUTE * 10));
+        assert!(lab.until("all ran", |lab| lab.running() >= 15) < MINUTE * 2);
+    }
 }
 
 #[test]
@@ -96,14 +113,55 @@ fn a_job_that_would_overrun_the_next_period_is_not_bought_for() {
 }
 
 #[test]
-fn a_job_without_a_limit_overruns_the_budget_and_the_figures_say_so() {
+fn jobs_without_a_limit_count_as_running_through_the_next_period_or_for_longest_job() {
+    for (longest_job, run, at_once) in [(Duration::ZERO, HOUR * 72, 4), (HOUR * 12, HOUR * 12, 8)] {
+        let lab = Lab::with(|settings| {
+            settings.spend.budget = Some(Budget { amount: price(100), longest_job });
+            settings.spend.calendar.per = Per::Day;
+            settings.rules.sizes.truncate(1);
+        });
+        lab.submit_small(100, run);
+        lab.run(HOUR);
+        let text = explain(&lab.snapshot(), "99", lab.now()).unwrap();
+        assert!(lab.running() == at_once && text.contains("limits.budget.longest_job"), "{}: {text}", lab.running());
+        lab.run(HOUR * 15);
+        let first_day = lab.bill();
+        lab.run(HOUR * 24);
+        assert!(first_day <= price(100) && lab.bill() - first_day <= price(100), "{first_day}, {}", lab.bill());
+    }
+}
+
+#[test]
+fn the_budget_holds_on_a_cluster_that_lists_no_running_jobs() {
+    let lab = Lab::with(a_day(20));
+    lab.outside.curses.borrow_mut().hides_running_jobs = true;
+    (0..100).for_each(|_| lab.submit(limited(HOUR), HOUR));
+    lab.run(HOUR * 15);
+    assert!((price(10)..=price(20)).contains(&lab.bill()), "{}", lab.bill());
+}
+
+#[test]
+fn a_job_that_nothing_foresaw_overruns_the_budget_unharmed_and_the_figures_say_so() {
     let lab = Lab::with(a_day(1));
-    lab.busy_nodes(1, HOUR * 2);
-    let budget = || lab.snapshot().spending.budget.unwrap();
-    assert!(budget().overrun == Money::ZERO && (price(14)..=price(15)).contains(&budget().worst_overrun));
+    lab.submit(limited(MINUTE), MINUTE);
+    lab.finish_jobs();
+    lab.submit_small(1, HOUR * 2);
+    lab.until("it alerted", |lab| lab.alerts(AlertKind::BudgetOverrun));
     lab.settle();
-    assert_eq!((lab.job(0).kills, budget().overrun), (0, bill(&lab) - price(1)));
-    assert!(lab.alerts(AlertKind::BudgetOverrun));
+    assert_eq!(
+        (lab.job(1).kills, lab.snapshot().spending.budget.as_ref().unwrap().overrun),
+        (0, lab.bill() - price(1))
+    );
+}
+
+#[test]
+fn the_forecast_is_not_clamped_and_says_when_the_money_runs_out() {
+    let lab = Lab::with(a_day(10));
+    (0..2).for_each(|_| lab.submit(limited(HOUR), HOUR));
+    lab.run(MINUTE * 10);
+    let spending = lab.snapshot().spending.clone();
+    let runs_out = spending.budget.unwrap().runs_out.unwrap() - lab.bought()[0].created;
+    assert_eq!((spending.forecast.as_f64().round(), runs_out.as_secs().div_ceil(600)), (32.0, 30));
 }
 
 #[test]
@@ -115,8 +173,8 @@ fn creates_with_no_answer_hold_their_share_and_are_billed_from_their_start() {
     lab.run(SECOND * 40);
     assert!(lab.bought().len() == 2 && lab.snapshot().spending.committed > price(2));
     lab.run(HOUR * 3);
-    assert!(bill(&lab) <= price(3));
-    assert_eq!(lab.snapshot().spending.spent, bill(&lab));
+    assert!(lab.bill() <= price(3));
+    assert_eq!(lab.snapshot().spending.spent, lab.bill());
 }
 
 #[test]
@@ -132,7 +190,7 @@ fn spend_covers_downtime_but_not_that_after_a_destroy() {
     lab.run(HOUR);
     lab.start();
     lab.settle();
-    assert_eq!(lab.snapshot().spending.spent, bill(&lab));
+    assert_eq!(lab.snapshot().spending.spent, lab.bill());
 }
 
 #[test]
@@ -149,8 +207,8 @@ fn a_lost_journal_leaves_the_figure_incomplete_but_counts_what_is_found() {
     lab.lose_journal();
     lab.start();
     lab.settle();
-    let spending = lab.snapshot().spending;
-    assert_eq!((spending.incomplete, spending.spent), (true, bill(&lab)));
+    let spending = lab.snapshot().spending.clone();
+    assert_eq!((spending.incomplete, spending.spent), (true, lab.bill()));
 }
 
 #[test]
@@ -169,5 +227,5 @@ fn the_forecast_goes_by_the_price_at_first_and_then_by_the_pace_so_far() {
     lab.busy_nodes(2, HOUR);
     assert_eq!(forecast(), 32.0);
     lab.run(HOUR * 4);
-    assert_eq!(forecast(), (bill(&lab).as_f64() * 4.0).round());
+    assert_eq!(forecast(), (lab.bill().as_f64() * 4.0).round());
 }

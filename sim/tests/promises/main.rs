@@ -2,10 +2,12 @@
 //!
 //! Whatever a test asserts itself, the lab's oracle also checks the promises at every call.
 
+mod brakes;
 mod budget;
 mod caps;
 
 mod clouds;
+mod dead_nodes;
 #[path = "../../../src/explain.rs"]
 mod explain;
 mod foreign;

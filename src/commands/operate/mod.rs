@@ -10,6 +10,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use nodetide_actors::Steer;
+use nodetide_planner::Name;
 use serde::Serialize;
 
 use super::reach::ReachAsAnyUser;
@@ -62,6 +63,16 @@ pub enum Command {
     Pause(Options),
     /// End a pause or a `down`
     Resume(Options),
+    /// Take off the brakes that failing nodes have put on buying, once their cause is mended
+    Retry {
+        /// Only this brake: a job's id, a size, a cloud, or the subject of its `breaker_open` alert
+        subject: Option<Name>,
+        /// Hold the next node that fails, so that you can log in to it; `node release` lets it go
+        #[arg(long)]
+        keep_failed: bool,
+        #[command(flatten)]
+        options: Options,
+    },
     /// Drain and destroy every node that is not held, and buy nothing until `resume`
     Down {
         /// Destroy them now, killing their jobs
@@ -96,6 +107,9 @@ pub fn run(command: Command) -> Result<ExitCode> {
             Command::Node { order, options } => options.open()?.order_node(order).await,
             Command::Pause(options) => options.open()?.steer(Steer::Pause).await,
             Command::Resume(options) => options.open()?.steer(Steer::Resume).await,
+            Command::Retry { subject, keep_failed, options } => {
+                options.open()?.steer(Steer::Retry { subject, keep_failed }).await
+            }
             Command::Down { force, no_wait, options } => options.open()?.down(force, !no_wait).await,
         }
     })?;

@@ -128,7 +128,7 @@ fn write_spending(out: &mut impl Write, spending: &Spending) -> io::Result<()> {
         writeln!(out, "         overrun by {:.2}, with what is committed", budget.overrun)?;
     }
     if budget.worst_overrun > budget.overrun {
-        writeln!(out, "         jobs without a limit and held nodes can overrun it by {:.2}", budget.worst_overrun)?;
+        writeln!(out, "         nodes that are held or down can overrun it by {:.2}", budget.worst_overrun)?;
     }
     Ok(())
 }

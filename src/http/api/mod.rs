@@ -42,6 +42,7 @@ const USUAL_ROWS: u32 = 100;
         steering::destroy,
         steering::pause,
         steering::resume,
+        steering::retry,
         steering::down,
     )
 )]
@@ -65,6 +66,7 @@ pub fn routes() -> Router<Backend> {
         .route("/nodes/{name}/destroy", post(steering::destroy))
         .route("/pause", post(steering::pause))
         .route("/resume", post(steering::resume))
+        .route("/retry", post(steering::retry))
         .route("/down", post(steering::down))
 }
 

@@ -31,6 +31,17 @@ pub(super) struct Force {
     force: bool,
 }
 
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub(super) struct Retry {
+    /// Only the brake on this job, size or cloud.
+    #[param(value_type = Option<String>)]
+    subject: Option<Name>,
+    /// Hold the next node that fails.
+    #[serde(default)]
+    keep_failed: bool,
+}
+
 type Answer = Result<Json<Outcome>, Problem>;
 
 /// Keep a node until it is released.
@@ -73,6 +84,12 @@ pub(super) async fn resume(backend: State<Backend>) -> Answer {
     steer(&backend, Steer::Resume).await
 }
 
+/// Take off the brakes that failing nodes have put on buying.
+#[utoipa::path(post, path = "/api/v1/retry", tag = "steering", params(Retry), responses((status = 200, body = Outcome)))]
+pub(super) async fn retry(backend: State<Backend>, Query(Retry { subject, keep_failed }): Query<Retry>) -> Answer {
+    steer(&backend, Steer::Retry { subject, keep_failed }).await
+}
+
 /// Stop buying, and drain and destroy every node.
 #[utoipa::path(post, path = "/api/v1/down", tag = "steering", params(Force), responses((status = 200, body = Outcome)))]
 pub(super) async fn down(backend: State<Backend>, query: Query<Force>) -> Answer {
@@ -82,7 +99,7 @@ pub(super) async fn down(backend: State<Backend>, query: Query<Force>) -> Answer
 async fn steer(backend: &Backend, steer: Steer) -> Answer {
     let message = backend.board.daemon.steer(steer).await.map_err(|error| {
         let code = match error {
-            SteerError::NoSuchNode(_) => StatusCode::NOT_FOUND,
+            SteerError::NoSuchNode(_) | SteerError::NoSuchBrake(_) => StatusCode::NOT_FOUND,
             SteerError::NotRecorded(_) | SteerError::Stopped => StatusCode::SERVICE_UNAVAILABLE,
             _ => StatusCode::CONFLICT,
         };

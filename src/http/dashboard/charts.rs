@@ -70,8 +70,8 @@ impl Past {
         let area =
             |until: Time| price.mean_within(&(self.shown.start..until)) * (until - self.shown.start).as_secs_f64();
         let (spent, whole) = (spending.spent.as_f64(), area(self.now).max(f64::MIN_POSITIVE));
-        let (name, end, last) = match runs_out(snapshot).zip(spending.budget) {
-            Some((end, budget)) => ("at this price", end, budget.amount.as_f64()),
+        let (name, end, last) = match runs_out(snapshot).zip(spending.budget.as_ref()) {
+            Some((end, budget)) => ("at this pace", end, budget.amount.as_f64()),
             None => ("forecast", self.shown.end, spending.forecast.as_f64()),
         };
         let toward_end =

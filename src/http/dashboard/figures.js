@@ -55,7 +55,7 @@ function drawSpending({ spending, known }) {
   const { per, time_zone, spent, committed, forecast, runs_out, budget, incomplete, counted_since } = spending;
   show(find("#figure-spent dt"), `Spent ${per === "day" ? "today" : `this ${per}`} (${time_zone})`);
   const beside = budget ? `of ${money(budget.amount)}` : "with no budget";
-  const outlook = runs_out ? `at this price the budget is spent by ${minute(new Date(runs_out))}` : `${money(forecast)} forecast`;
+  const outlook = runs_out ? `at this pace the budget is spent by ${minute(new Date(runs_out))}` : `${money(forecast)} forecast`;
   const risk = budget?.worst_overrun ? `; may overrun by ${money(budget.worst_overrun)}` : "";
   const gap = incomplete ? `; incomplete before ${minute(new Date(counted_since))}` : "";
   const below = `${known.nodes ? money(committed) : "An unknown amount"} committed; ${outlook}${risk}${gap}`;

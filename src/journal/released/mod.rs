@@ -27,8 +27,7 @@ pub fn folder_with(journal: &[u8]) -> TempDir {
 /// All that the daemon and the readers get from it.
 fn read_whole(folder: &Path) -> Value {
     let StoredState { nodes, pool, days, .. } = SqliteJournal::open(folder).unwrap().load().unwrap();
-    let PoolRecord { mode, counted_since, booked_until, shared_until, longest_limits, limits_since, .. } =
-        pool.unwrap();
+    let PoolRecord { mode, counted_since, booked_until, shared_until, .. } = pool.unwrap();
     let reader = JournalReader::open(folder).unwrap();
     // One for each length of step.
     let histories = [3, 30, 300, 3000].map(|hours| {
@@ -39,7 +38,7 @@ fn read_whole(folder: &Path) -> Value {
     });
     json!({
         "nodes": nodes,
-        "memo": [mode, counted_since, booked_until, shared_until, longest_limits, limits_since],
+        "pool": [mode, counted_since, booked_until, shared_until],
         "days": days,
         "events": reader.events(EventQuery { limit: u32::MAX, ..EventQuery::default() }).unwrap(),
         "spend": reader.spend(Time::default(), Time::NEVER).unwrap(),
@@ -62,7 +61,11 @@ fn covers(read: &Value, kept: &Value) -> bool {
 #[test]
 fn every_released_journal_opens_whole_and_takes_writes() {
     for (journal, kept) in ALL {
-        let (folder, kept) = (folder_with(journal), kept.parse::<Value>().unwrap());
+        let (folder, mut kept) = (folder_with(journal), kept.parse::<Value>().unwrap());
+        // 0.1.0 also kept the longest limit of all jobs, which nothing uses any more.
+        if let Some(memo) = kept.as_object_mut().unwrap().remove("memo") {
+            kept["pool"] = memo.as_array().unwrap()[..4].into();
+        }
         assert!(covers(&read_whole(folder.path()), &kept), "{}", read_whole(folder.path()));
 
         let mut journal = SqliteJournal::open(folder.path()).unwrap();
@@ -97,7 +100,7 @@ fn the_newest_of_them_has_todays_format_with_every_column_and_kind_of_row_in_use
 fn a_journal_of_this_version_opens_after_a_crash_and_is_kept_if_asked() {
     let folder = story::live_through();
     let whole = read_whole(folder.path());
-    assert_eq!(whole["memo"][0], "paused");
+    assert_eq!(whole["pool"][0], "paused");
     if let Ok(name) = std::env::var("NODETIDE_KEEP_JOURNAL") {
         // Opening it once more moves the write-ahead log into the file.
         drop(SqliteJournal::open(folder.path()));

@@ -142,6 +142,7 @@ impl Reader {
                 jobs_have_ended: completing.is_some() && !is_in_use,
                 features: Some(node.features_as_unmanaged().collect()),
                 named: named_by.or(reservation).is_some(),
+                is_protected: reservation.is_some(),
                 allocatable: Some(node.capacity),
                 reason: node.trouble().or(kept_by.map(Name::from)),
                 ..ClusterNode::new(name.clone(), node.state(), jobs, node.free())

@@ -23,6 +23,7 @@ pub enum Call {
     Destroy(usize),
     Sweep(usize),
     EvictionNotices(usize),
+    Console(usize),
     Queue,
     Nodes,
     Open,

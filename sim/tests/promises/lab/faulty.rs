@@ -82,6 +82,7 @@ impl Cloud for FaultyCloud {
             for instance in instances.iter_mut().filter(|instance| outside.is_going(&instance.name)) {
                 instance.state = InstanceState::Deleting;
             }
+            outside.curses.borrow().edit_instances(&mut instances);
             match fault {
                 Some(Fault::Hide(names)) => instances.retain(|instance| !names.contains(&instance.name)),
                 Some(Fault::Show(edit)) => instances.iter_mut().for_each(edit),
@@ -160,6 +161,10 @@ impl Cloud for FaultyCloud {
         Ok(Vec::from_iter(self.0.call(Call::EvictionNotices(self.1), &[], noticed).await?))
     }
 
+    async fn console(&self, _: &InstanceRef) -> DriverResult<Option<String>> {
+        self.0.call(Call::Console(self.1), &[], async |_| Ok(Some("booting\n\nno munge key\n".into()))).await
+    }
+
     async fn sweep(&self, _: &str, _: &str) -> DriverResult<()> {
         self.0.call(Call::Sweep(self.1), &[], async |_| Ok(())).await
     }
@@ -177,8 +182,9 @@ impl Cluster for FaultyCluster {
 
     async fn queue(&self) -> DriverResult<Arc<Queue>> {
         let began = self.0.clock.now();
-        let queue = self.0.call(Call::Queue, &[], async |_| Ok(self.0.world.look(|state| state.queue()))).await?;
+        let mut queue = self.0.call(Call::Queue, &[], async |_| Ok(self.0.world.look(|state| state.queue()))).await?;
         self.0.oracle.borrow_mut().note_listing(Call::Queue, began);
+        self.0.curses.borrow().edit_queue(&mut queue);
         Ok(queue)
     }
 
@@ -194,6 +200,7 @@ impl Cluster for FaultyCluster {
         let began = self.0.clock.now();
         let mut nodes = self.0.call(Call::Nodes, &[], list).await?;
         self.0.oracle.borrow_mut().note_nodes(began, &nodes);
+        self.0.curses.borrow().edit_nodes(&mut nodes);
         self.0.sabotage.get().inspect(|sabotage| sabotage.nodes(&mut nodes));
         Ok(nodes)
     }

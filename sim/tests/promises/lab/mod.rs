@@ -1,5 +1,6 @@
 //! A daemon and its world, which a test moves through time step by step.
 
+mod curses;
 mod faults;
 mod faulty;
 mod fixtures;
@@ -25,6 +26,8 @@ pub use nodetide_pool::{ClusterNodeState, RefusalKind};
 use nodetide_sim::{Submission, World};
 use tokio::runtime::{EnterGuard, Runtime};
 
+use curses::SharedCurses;
+pub use curses::{BadImage, misfit, poison};
 use faults::Script;
 pub use faults::{ALWAYS, Call, Fault};
 pub use fixtures::*;
@@ -49,6 +52,7 @@ pub struct Outside {
     pub is_watched: Cell<bool>,
     pub sabotage: Cell<Option<Sabotage>>,
     pub fuse: Rc<Fuse>,
+    pub curses: SharedCurses,
     script: Script,
     oracle: RefCell<Oracle>,
 }
@@ -98,6 +102,7 @@ impl Lab {
             is_watched: Cell::new(false),
             sabotage: Cell::new(None),
             fuse,
+            curses: SharedCurses::default(),
             script: Script::default(),
             oracle: RefCell::new(Oracle::new(clock, world.clone(), &settings)),
             world,

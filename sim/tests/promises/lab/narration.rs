@@ -28,7 +28,7 @@ impl Lab {
     }
 
     /// For failure messages: the last things the daemon did, and what it believes.
-    pub(super) fn account(&self) -> String {
+    pub fn account(&self) -> String {
         let log = self.outside.script.log();
         let acts: Vec<_> = log.iter().filter(|logged| !logged.names.is_empty()).collect();
         let line = |act: &&Logged| format!("{:?} ago: {}\n", self.now() - act.at, describe(act));

@@ -15,6 +15,10 @@ pub enum Sabotage {
     ClaimEveryInstance,
     ReadFailureAsEmpty,
     NeverDrainForAJob,
+    OverlookDeadNodes,
+    /// The storm takes every brake off, again and again.
+    ForgetFailures,
+    DoubleTheBudget,
 }
 
 impl Sabotage {
@@ -24,6 +28,10 @@ impl Sabotage {
             Self::OneNodeTooMany => rules.limits.max_nodes += 1,
             Self::OverlookFailedBoots => rules.scaling.boot_timeout = HOUR * 1000,
             Self::NeverDrainForAJob => rules.scaling.blocked_timeout = HOUR * 1000,
+            Self::OverlookDeadNodes => rules.scaling.down_timeout = HOUR * 1000,
+            Self::DoubleTheBudget => {
+                settings.spend.budget.iter_mut().for_each(|budget| budget.amount = budget.amount * 2)
+            }
             _ => {}
         }
     }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use nodetide_actors::AlertKind;
-use nodetide_planner::{JobReason, Name};
+use nodetide_planner::{JobReason, Money, Name};
 use nodetide_pool::{ClusterNode, ClusterNodeState};
 use nodetide_sim::{JobRun, NodeLife};
 
@@ -17,6 +17,14 @@ impl Lab {
         self.outside
             .world
             .look(|state| state.history().nodes.iter().filter(|node| is_ours(&node.name)).cloned().collect())
+    }
+
+    /// What the cloud charges for them, up to now.
+    pub fn bill(&self) -> Money {
+        let life = |node: &NodeLife| node.destroyed.unwrap_or(self.now()) - node.created;
+        let cost =
+            |node: &NodeLife| node.size.price.over(self.settings.rules.clouds[node.size.cloud].billed(life(node)));
+        self.bought().iter().map(cost).sum()
     }
 
     pub fn bought_sizes(&self) -> Vec<Name> {

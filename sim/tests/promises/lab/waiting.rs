@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::{AlertKind, Lab, Promise, is_ours};
 
 /// Longer than every default deadline put together.
-const PATIENCE: Duration = Duration::from_hours(4);
+const PATIENCE: Duration = Duration::from_hours(8);
 
 impl Lab {
     #[track_caller]
@@ -72,6 +72,7 @@ impl Lab {
             self.block_on(async {
                 self.outside.world.step(deadline.min(self.now() + self.stride)).await;
                 self.outside.deliver_late_effects().await;
+                self.outside.work_curses();
             });
         }
     }

@@ -12,7 +12,11 @@ impl Storm {
         self.lab.eventually(Promise::NoJobStarves, "every job and node had a reason", has_reasons);
         self.clear_afflictions();
         self.lab.settle();
-        self.serve_the_urgent_under_load();
+        match self.random.u32(0..4) {
+            0 => self.check_that_money_buys_work(),
+            1 => self.check_that_the_budget_holds(),
+            _ => self.serve_the_urgent_under_load(),
+        }
         self.lab.settle();
     }
 
@@ -25,23 +29,28 @@ impl Storm {
         self.lab.outside.journal.is_full.set(false);
         self.lab.outside.world.act(|state| state.boot_time = BOOT);
         self.lab.heal();
+        self.lab.lift_curses();
         while !self.foreigners.is_empty() {
             self.dismiss_foreigner();
         }
         self.lab.reload(|settings| *settings = self.base.clone()).unwrap();
         self.lab.run(MINUTE);
         self.lab.steer(Steer::Resume).unwrap();
+        if std::mem::take(&mut self.has_asked_to_keep_a_node) {
+            self.lab.steer(Steer::Retry { subject: None, keep_failed: false }).unwrap();
+        }
         for node in &self.lab.snapshot().nodes {
             drop(self.lab.steer(Steer::Release(node.name.clone())));
         }
     }
 
-    /// A node that is dead or never joins must go by itself, unless destroying it might kill a job and an alert says so.
+    /// A node that is dead or never joins must go by itself, once the scheduler has given up on its jobs.
     fn clear_afflictions(&mut self) {
         let is_dead = |lab: &Lab, name: &str| lab.state_of(name).is_none_or(|state| state == ClusterNodeState::Down);
         let dead: Vec<_> = self.lab.pool().into_iter().filter(|name| is_dead(&self.lab, name)).collect();
+        self.lab.outside.world.act(|state| dead.iter().for_each(|name| state.requeue_jobs_on(name)));
         self.lab.eventually(Promise::NothingLeaks, "the dead nodes went", |lab| {
-            !dead.iter().any(|name| lab.exists(name) && is_dead(lab, name)) || lab.alerts(AlertKind::ManyNodesDown)
+            !dead.iter().any(|name| lab.exists(name) && is_dead(lab, name))
         });
         self.step = usize::MAX - 1;
         self.recover();

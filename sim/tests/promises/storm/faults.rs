@@ -12,7 +12,16 @@ use crate::lab::*;
 impl Storm {
     fn draw_call(&mut self) -> Call {
         let cloud = self.random.usize(..self.base.clouds.len());
-        let of_cloud = [Call::List, Call::List, Call::LookUp, Call::Create, Call::Create, Call::Destroy, Call::Sweep];
+        let of_cloud = [
+            Call::List,
+            Call::List,
+            Call::LookUp,
+            Call::Create,
+            Call::Create,
+            Call::Destroy,
+            Call::Sweep,
+            Call::Console,
+        ];
         let of_cluster = [Call::Queue, Call::Nodes, Call::Nodes, Call::Open, Call::Drain, Call::Release, Call::Forget];
         self.pick(of_cloud.map(|call| call(cloud)).into_iter().chain(of_cluster)).unwrap()
     }

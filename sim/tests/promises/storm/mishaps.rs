@@ -9,7 +9,7 @@ use crate::lab::*;
 type Happening = fn(&mut Storm);
 
 /// Each with how likely it is.
-const HAPPENINGS: [(u32, &str, Happening); 16] = [
+const HAPPENINGS: [(u32, &str, Happening); 20] = [
     (40, "jobs come", Storm::submit),
     (16, "a few calls fail", Storm::fail_a_few_calls),
     (6, "calls fail for a while", Storm::fail_for_a_while),
@@ -17,6 +17,10 @@ const HAPPENINGS: [(u32, &str, Happening); 16] = [
     (3, "an instance is evicted or vanishes", Storm::evict),
     (5, "a node is down, faulty or held", Storm::afflict_one),
     (1, "the network splits", Storm::afflict_all),
+    (2, "a node dies, and its jobs are requeued", Storm::kill),
+    (1, "an instance is stopped", Storm::stop_instance),
+    (2, "something begins to waste nodes", Storm::curse),
+    (4, "the waste is mended", |storm| storm.lab.lift_curses()),
     (1, "boots change pace", Storm::change_boots),
     (2, "a foreigner comes or goes", Storm::foreigner),
     (4, "an operator steers", Storm::steer),
@@ -59,9 +63,22 @@ impl Storm {
         }
     }
 
+    fn kill(&mut self) {
+        if let Some(name) = self.any_node().filter(|name| !self.afflicted.contains_key(name)) {
+            self.lab.kill(&[name]);
+        }
+    }
+
+    fn stop_instance(&mut self) {
+        if let Some(name) = self.any_node().filter(|name| !self.afflicted.contains_key(name)) {
+            self.afflicted.insert(name.clone(), (ClusterNodeState::Down, usize::MAX));
+            self.lab.stop_instance(&name);
+        }
+    }
+
     /// A faulty node stays so: resuming one that was seen empty is a race that no daemon could win.
     fn afflict(&mut self, name: Name, state: ClusterNodeState, steps: usize) {
-        if !self.afflicted.contains_key(&name) {
+        if !self.afflicted.contains_key(&name) && self.lab.state_of(&name) != Some(ClusterNodeState::Faulty) {
             self.lab.set_condition(std::slice::from_ref(&name), Some(state));
             let until = if state == ClusterNodeState::Faulty { usize::MAX } else { self.step + steps };
             self.afflicted.insert(name, (state, until));
@@ -106,15 +123,17 @@ impl Storm {
 
     fn steer(&mut self) {
         let (node, force) = (self.any_node().unwrap_or_default(), self.one_in(3));
-        let steer = match self.random.u32(0..12) {
+        let steer = match self.random.u32(0..13) {
             0..2 => Steer::Hold(node),
             2 => Steer::Release(node),
             3..5 => Steer::Drain { node, force },
             5..7 => Steer::Destroy { node, force },
             7 => Steer::Pause,
             8 => Steer::Down { force },
+            9 => Steer::Retry { subject: None, keep_failed: force },
             _ => Steer::Resume,
         };
+        self.has_asked_to_keep_a_node |= matches!(steer, Steer::Retry { keep_failed: true, .. });
         let outcome = self.lab.steer(steer.clone());
         self.lab.narrate(|| format!("{steer:?}: {outcome:?}"));
     }

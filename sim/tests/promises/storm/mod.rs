@@ -6,6 +6,7 @@
 mod calm;
 mod faults;
 mod mishaps;
+mod money;
 mod site;
 
 use std::collections::BTreeMap;
@@ -30,6 +31,7 @@ struct Storm {
     /// Nodes in a state that is not the daemon's doing, with the step at which they leave it.
     afflicted: BTreeMap<Name, (ClusterNodeState, usize)>,
     foreigners: Vec<Name>,
+    has_asked_to_keep_a_node: bool,
     step: usize,
 }
 
@@ -40,7 +42,15 @@ impl Storm {
         lab.outside.sabotage.set(sabotage);
         lab.is_narrated = std::env::var_os("STORM_LOG").is_some();
         lab.start();
-        Self { base: lab.settings.clone(), lab, random, afflicted: BTreeMap::new(), foreigners: Vec::new(), step: 0 }
+        Self {
+            base: lab.settings.clone(),
+            lab,
+            random,
+            afflicted: BTreeMap::new(),
+            foreigners: Vec::new(),
+            has_asked_to_keep_a_node: false,
+            step: 0,
+        }
     }
 
     fn run(mut self) -> Lab {
@@ -115,6 +125,9 @@ fn the_oracle_catches_a_deliberate_break_of_each_promise() {
         (Sabotage::ClaimEveryInstance, Promise::NothingForeignIsTouched),
         (Sabotage::ReadFailureAsEmpty, Promise::NotKnowingIsNotEmptiness),
         (Sabotage::NeverDrainForAJob, Promise::NoJobStarves),
+        (Sabotage::OverlookDeadNodes, Promise::NothingLeaks),
+        (Sabotage::ForgetFailures, Promise::MoneyBuysWork),
+        (Sabotage::DoubleTheBudget, Promise::BudgetHolds),
     ] {
         let is_caught = |seed| {
             let failure = catch_unwind(|| drop(Storm::new(seed, Some(sabotage)).run())).err();

@@ -11,7 +11,7 @@ use crate::lab::*;
 
 pub const ZONES: [&str; 2] = ["a", "b"];
 /// The dearest job takes this many nodes at 3 an hour.
-const WIDEST_JOB: u32 = 3;
+pub const WIDEST_JOB: u32 = 3;
 
 pub fn draw(random: &mut Rng) -> Lab {
     let mut lab = Lab::unstarted(|settings| {

@@ -217,6 +217,7 @@ impl Host<'_> {
         ClusterNode {
             features: Some(features.into()),
             named: self.node.is_kept,
+            is_protected: self.node.is_kept,
             jobs_have_ended: jobs > 0 && self.have_jobs_ended(now),
             allocatable: Some(self.room),
             instance: self.node.instance.clone(),

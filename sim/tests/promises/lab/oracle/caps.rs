@@ -53,8 +53,10 @@ impl Oracle {
         // Whose an instance is cannot be told before the cluster has said who it is.
         let now = if self.heard.contains_key(&Call::Nodes) { self.clock.now() } else { Time::NEVER };
         for node in self.pool().iter().filter(|node| node.size.cloud == cloud) {
+            let shown = listing.iter().find(|instance| instance.name == node.name);
+            self.dossier(&node.name).fate.note_instance(shown.map(|instance| instance.state));
             let sight = &mut self.dossier(&node.name).sight;
-            if listing.iter().any(|instance| instance.name == node.name) {
+            if shown.is_some() {
                 (sight.was_shown, sight.known_since) = (true, sight.known_since.min(now));
             } else if !sight.was_shown {
                 sight.times_hidden += 1;

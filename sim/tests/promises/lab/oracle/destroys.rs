@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use nodetide_planner::{Name, Time};
-use nodetide_pool::{ClusterNode, ClusterNodeState};
+use nodetide_pool::{ClusterNode, ClusterNodeState, InstanceState};
 use nodetide_sim::NodeLife;
 
 use super::{Call, Oracle, Promise};
@@ -11,6 +11,7 @@ use super::{Call, Oracle, Promise};
 /// Longer than a pause between listings that leaves the nodes fresh. Of a longer one, only this much counts as watched.
 const LONGEST_BLINK: Duration = Duration::from_mins(4);
 const MANY: usize = 3;
+const TOGETHER: Duration = Duration::from_mins(2);
 
 #[derive(Default)]
 pub(super) struct Fate {
@@ -19,6 +20,8 @@ pub(super) struct Fate {
     /// For how long the listings have shown it down or not at all, and for how much of that not as one of many.
     absent_for: Duration,
     alone_for: Duration,
+    absent_since: Time,
+    is_shown_stopped: bool,
     /// It has, and the last listing that had it said so.
     has_work: bool,
     is_excepted: bool,
@@ -26,6 +29,13 @@ pub(super) struct Fate {
 }
 
 impl Fate {
+    /// A stopped instance protects no job, once the cluster does not show it alive either.
+    pub fn note_instance(&mut self, state: Option<InstanceState>) {
+        self.is_shown_stopped = state
+            .map_or(self.is_shown_stopped, |state| matches!(state, InstanceState::Stopped | InstanceState::Deleting));
+        self.is_excepted |= self.is_shown_stopped && !self.absent_for.is_zero();
+    }
+
     /// Its destroy may be under way, and nothing can be asked of that.
     pub fn is_sealed(&self) -> bool {
         self.is_excepted || self.was_sent
@@ -62,7 +72,8 @@ impl Oracle {
                 fate.has_work && !fate.absent_for.is_zero() && !fate.is_sealed() && sight.known_since != Time::NEVER
             })
         };
-        let are_many = pool.iter().filter(is_missed).count() >= MANY;
+        let missed: Vec<Time> =
+            pool.iter().filter(is_missed).map(|node| self.dossiers[&node.name].fate.absent_since).collect();
         for node in pool {
             let (is_busy, gap) = (self.jobs_on(&node.name) > 0, (now - last.max(node.created)).min(LONGEST_BLINK));
             let shown = listing.iter().find(|own| own.name == node.name);
@@ -70,6 +81,10 @@ impl Oracle {
             if shown.is_some_and(|own| own.state != ClusterNodeState::Down) {
                 (fate.absent_for, fate.alone_for) = Default::default();
             } else {
+                fate.absent_since = if fate.absent_for.is_zero() { now } else { fate.absent_since };
+                let together = fate.absent_since - TOGETHER..=fate.absent_since + TOGETHER;
+                let are_many = missed.iter().filter(|since| together.contains(since)).count() >= MANY;
+                fate.is_excepted |= fate.is_shown_stopped;
                 fate.absent_for += gap;
                 fate.alone_for += if are_many { Duration::ZERO } else { gap };
             }

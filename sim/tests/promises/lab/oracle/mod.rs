@@ -32,6 +32,9 @@ pub enum Promise {
     NothingForeignIsTouched,
     NotKnowingIsNotEmptiness,
     NoJobStarves,
+    MoneyBuysWork,
+    /// A part of [`CapsHold`](Self::CapsHold).
+    BudgetHolds,
 }
 
 /// What is known of one instance of ours.

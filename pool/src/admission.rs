@@ -1,0 +1,55 @@
+//! Which of a plan's creates go ahead. A brake allows one probe and the budget pays for so many nodes, which the
+//! planner is not told in advance. The next plan then finds the rest barred.
+
+use std::collections::BTreeMap;
+
+use nodetide_planner::{Host, Name, Plan};
+
+use crate::JobTag;
+use crate::budget::BudgetGuard;
+use crate::state::State;
+
+/// A place in the plan's creates, with the first job that it is for.
+pub(crate) type Admitted = (usize, Option<JobTag>);
+
+pub(crate) fn admit(state: &mut State, budget: &mut BudgetGuard, plan: &Plan) -> Vec<Admitted> {
+    if plan.creates.is_empty() {
+        return Vec::new();
+    }
+    let mut rows: Vec<Option<u32>> = vec![None; plan.creates.len()];
+    let mut wide: BTreeMap<&Name, Vec<usize>> = BTreeMap::new();
+    for (place, is_wide) in
+        plan.wide_places().map(|place| (place, true)).chain(plan.places.iter().map(|place| (place, false)))
+    {
+        if let Host::New(create) = place.host
+            && rows[create as usize].is_none()
+        {
+            rows[create as usize] = Some(place.job);
+            if is_wide {
+                wide.entry(&plan.queue.waiting[place.job as usize].id).or_default().push(create as usize);
+            }
+        }
+    }
+    let mut admitted = Vec::with_capacity(plan.creates.len());
+    for (create, row) in rows.iter().enumerate() {
+        let job = row.map(|row| &plan.queue.waiting[row as usize]);
+        // A wide job's nodes go ahead all or none, when the first of them comes up.
+        let members = job.and_then(|job| wide.get(&job.id)).filter(|members| members.contains(&create));
+        let members = members.map_or(std::slice::from_ref(&create), Vec::as_slice);
+        if members[0] != create {
+            continue;
+        }
+        let (tag, rules) = (job.map(JobTag::of), &state.settings.rules);
+        let sizes = || members.iter().map(|&member| &rules.sizes[plan.creates[member].size]);
+        if state.brakes.admit(tag.as_ref(), sizes(), rules, state.now)
+            && budget.admit(state, job.map(|job| &job.id), sizes())
+        {
+            admitted.extend(members.iter().map(|&member| (member, tag.clone())));
+        }
+    }
+    if !admitted.is_empty() && admitted.len() < plan.creates.len() {
+        state.wake_at(state.now.just_after());
+    }
+    admitted.sort_by_key(|(create, _)| *create);
+    admitted
+}

@@ -1,0 +1,85 @@
+//! How long each node's running jobs may keep it alive.
+
+use std::time::Duration;
+
+use nodetide_planner::{Job, Time};
+use slotmap::SecondaryMap;
+
+use crate::node::NodeId;
+use crate::state::State;
+
+/// A node may show a job that the queue does not list for this long, since the two listings are not one picture.
+const LISTING_GRACE: Duration = Duration::from_secs(30);
+/// How long a cluster that has listed no running jobs is taken not to list them.
+const BLINDNESS_LINGERS: Duration = Duration::from_hours(1);
+
+#[derive(Clone, Default)]
+pub(super) struct Commitments {
+    /// For each node with jobs: when the last of them ends at the latest.
+    pub ends: SecondaryMap<NodeId, Time>,
+    /// Since when a node has had jobs that the queue does not list, and whether it listed them just before.
+    unlisted_since: SecondaryMap<NodeId, (Time, bool)>,
+    /// Until when running jobs are taken not to be listed, so that their limits cannot be known.
+    blind_until: Time,
+}
+
+impl Commitments {
+    pub fn is_blind(&self, now: Time) -> bool {
+        now < self.blind_until
+    }
+
+    /// How long a job is counted as running. `Duration::MAX` is through this period and the next.
+    pub fn length_of(&self, job: &Job, state: &State) -> Duration {
+        match job.limit {
+            Some(limit) if self.is_blind(state.now) => limit.max(without_limit(state)),
+            limit => limit.unwrap_or_else(|| without_limit(state)),
+        }
+    }
+
+    /// `funded` is the longest job that each node was last ready for. Returns the nodes that run a longer one than
+    /// their records know of.
+    pub fn update(&mut self, state: &State, funded: &SecondaryMap<NodeId, Duration>) -> Vec<(NodeId, Duration)> {
+        let (now, mut longer) = (state.now, Vec::new());
+        let had_jobs = std::mem::take(&mut self.ends);
+        for running in &state.queue.running {
+            let length = running.job.limit.unwrap_or_else(|| without_limit(state));
+            let has_outrun_guess = running.job.limit.is_none() && running.started + length < now;
+            let end = if has_outrun_guess { Time::NEVER } else { running.started.min(now) + length };
+            for id in running.on.iter().filter_map(|name| state.ledger.find(name)) {
+                self.ends.insert(id, end.max(self.ends.get(id).copied().unwrap_or(now)));
+                longer.extend((length > state.ledger[id].record.longest_job).then_some((id, length)));
+            }
+        }
+        if !state.queue.running.is_empty() {
+            self.blind_until = Time::default();
+        }
+        let before = std::mem::take(&mut self.unlisted_since);
+        for (id, _) in state.ledger.iter().filter(|(_, node)| node.live_jobs() > 0) {
+            if self.ends.contains_key(id) && state.knows_queue() {
+                continue;
+            }
+            let (since, has_just_ended) = before.get(id).copied().unwrap_or((now, had_jobs.contains_key(id)));
+            let is_lasting = now >= since + LISTING_GRACE.min(super::margin(state));
+            let meanwhile = funded.get(id).copied().or(has_just_ended.then_some(Duration::ZERO));
+            let length = meanwhile.filter(|_| !is_lasting).unwrap_or_else(|| without_limit(state));
+            if is_lasting && state.queue.running.is_empty() && state.knows_queue() {
+                self.blind_until = now + BLINDNESS_LINGERS;
+            }
+            self.unlisted_since.insert(id, (since, has_just_ended));
+            self.ends.insert(id, (now + length).max(self.ends.get(id).copied().unwrap_or(now)));
+        }
+        longer
+    }
+
+    pub fn has_unlisted_job(&self, node: NodeId) -> bool {
+        self.unlisted_since.contains_key(node)
+    }
+}
+
+/// Without a budget nothing is committed to such a job.
+fn without_limit(state: &State) -> Duration {
+    match state.settings.spend.budget {
+        Some(budget) if budget.longest_job.is_zero() => Duration::MAX,
+        budget => budget.map_or(Duration::ZERO, |budget| budget.longest_job),
+    }
+}
