@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use nodetide_planner::{
-    BarCause, Cap, Job, JobReason, Money, NodeReason, Order, Pause, Resources, Running, Time, counted,
+    BarCause, Cap, Job, JobReason, Money, Name, NodeReason, Order, Pause, Resources, Running, Time, counted,
 };
-use nodetide_pool::{BrakeView, NodeState, NodeView, Snapshot};
+use nodetide_pool::{BrakeView, NodeState, NodeView, Payer, Snapshot, TeamSpending};
 
 /// `id` is a node's name, its instance's id or a job's id.
 pub fn explain(snapshot: &Snapshot, id: &str, now: Time) -> Option<String> {
@@ -55,10 +55,21 @@ impl View<'_> {
             }
             JobReason::NoSizeMatches { .. } => "Give a size those features, or ask for others".to_owned(),
             JobReason::OnlySpotFits => "Opt the job in to spot, or add a size that is not spot".to_owned(),
+            JobReason::BeyondCap { .. } if self.snapshot.has_schedules => {
+                "It waits for a higher cap, which a [[schedule]] may bring at another time".to_owned()
+            }
             JobReason::BeyondCap { .. } => "Only a higher cap, or a smaller job, would change that".to_owned(),
             JobReason::SizesBarred { size, cause: BarCause::BootsFail } => {
                 let rules = &self.snapshot.rules;
                 return self.brake(|brake| sizes().any(|own| own.name == *size && brake.stops_size(own, rules)));
+            }
+            JobReason::OutOfMoney { payer } => return self.team_budget(|own| own.to_string() == *payer),
+            JobReason::SizesBarred { cause: BarCause::PartitionBudget, .. } => {
+                let rules = &self.snapshot.rules;
+                let has_size = |name: &Name| {
+                    sizes().any(|size| size.fits(&job.shape) && rules.partition_name(size.partition) == Some(name))
+                };
+                return self.team_budget(|own| matches!(own, Payer::Partition(name) if has_size(name)));
             }
             JobReason::SizesBarred { size, cause } => self.refusal(size, *cause),
             JobReason::AwaitsCheaperSize { size } => self.refusal(size, BarCause::Capacity),
@@ -133,6 +144,11 @@ impl View<'_> {
             Cap::Nodes { .. } => format!("The pool has {}", nodes(&|_| true)),
             Cap::Price { .. } => format!("The pool costs {} an hour", self.snapshot.total_price),
             Cap::Cloud { cloud, .. } => format!("That cloud has {}", nodes(&|node| node.cloud == *cloud)),
+            Cap::PartitionNodes { partition, .. } | Cap::PartitionPrice { partition, .. } => {
+                let is_in = |node: &NodeView| node.partition.as_ref() == Some(partition);
+                let price: Money = self.snapshot.nodes.iter().filter(|node| is_in(node)).map(|node| node.price).sum();
+                format!("That partition has {} at {price} an hour", nodes(&is_in))
+            }
             Cap::Size { size, .. } => format!("The pool has {} of that size", nodes(&|node| node.size == *size)),
         }
     }
@@ -184,6 +200,17 @@ impl View<'_> {
         ))
     }
 
+    fn team_budget(&self, is_meant: impl Fn(&Payer) -> bool) -> Option<String> {
+        let TeamSpending { payer, amount, per, until, spent, committed, .. } =
+            self.snapshot.team_spending.iter().find(|team| is_meant(&team.payer))?;
+        Some(format!(
+            "Of {amount} this {per}, {payer} has spent {spent:.2}, and its running jobs may cost {committed:.2} more. A \
+             job counts until its time limit, or without one for the budget's longest_job or else through the next {per}. \
+             A higher budget or a shorter limit would change that, as may the next {per} in {}",
+            spoken(*until - self.now)
+        ))
+    }
+
     fn running(&self, running: &Running) -> String {
         let place = match running.on.as_slice() {
             [] => String::new(),
@@ -213,6 +240,7 @@ impl View<'_> {
 
     fn prospect(&self, node: &NodeView) -> Option<String> {
         let rules = &self.snapshot.rules;
+        let partition = node.partition.as_ref().and_then(|name| rules.find_partition(name));
         let idle = || format!("It has been idle for {}", spoken(self.now - node.idle_since.unwrap_or(self.now)));
         Some(match &node.reason {
             _ if node.order == Some(Order::Hold) => "It stays until `nodetide node release`".to_owned(),
@@ -221,8 +249,22 @@ impl View<'_> {
                 let parts = [self.work_on(node), self.pause(*pause)];
                 return parts.into_iter().flatten().reduce(|work, pause| format!("{work}. {pause}"));
             }
-            NodeReason::MinNodes => format!("It stays while min_nodes is {}", rules.limits.min_nodes),
-            NodeReason::IdleKept => match rules.scaling.idle_timeout {
+            NodeReason::MinNodes => match partition.map(|partition| &rules.partitions[partition]) {
+                Some(own) if own.limits.min_nodes > 0 => {
+                    format!("It stays while min_nodes of partition {} is {}", own.name, own.limits.min_nodes)
+                }
+                _ => format!("It stays while min_nodes is {}", rules.limits.min_nodes),
+            },
+            NodeReason::Warm => {
+                let is_for = |wanted: &Option<Name>, own: Option<&Name>| wanted.is_none() || wanted.as_ref() == own;
+                let orders = self.snapshot.warm.iter().filter(|order| {
+                    is_for(&order.nodes.size, Some(&node.size))
+                        && is_for(&order.nodes.partition, node.partition.as_ref())
+                });
+                let last = orders.max_by_key(|order| order.until)?;
+                format!("The order for {} ends in {}", last.nodes, spoken(last.until - self.now))
+            }
+            NodeReason::IdleKept => match rules.idle_timeout(partition) {
                 Some(timeout) => format!("{}, and goes after idle_timeout = {}", idle(), spoken(timeout)),
                 None => format!("{}, and goes once waiting costs more than a new boot would", idle()),
             },

@@ -4,7 +4,7 @@ pub mod clouds;
 pub mod clusters;
 pub mod exec;
 mod limits;
-mod pattern;
+pub mod pattern;
 pub mod process;
 mod wording;
 

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Name, Node, Resources, Rules, Stage, Time, World};
+use crate::{Name, Node, Resources, Rules, Size, Stage, Time, World};
 
 /// How long that is believed after the last such node has gone. Then the image may have been mended.
 const MEMORY: Duration = Duration::from_hours(1);
@@ -27,10 +27,11 @@ impl Capacities {
     /// Sizes are found by name, since a reload may have moved them.
     pub fn restore(stored: Vec<RealCapacity>, rules: &Rules) -> Self {
         let placed = |real: RealCapacity| {
-            let mut sizes = rules.sizes.iter();
-            Some((sizes.position(|size| size.name == real.size && rules.clouds[size.cloud].name == real.cloud)?, real))
+            let is_meant = |size: &Size| size.name == real.size && rules.clouds[size.cloud].name == real.cloud;
+            let copies = rules.sizes.iter().enumerate().filter(|(_, size)| is_meant(size));
+            copies.map(|(index, _)| (index, real.clone())).collect::<Vec<_>>()
         };
-        Self(stored.into_iter().filter_map(placed).collect())
+        Self(stored.into_iter().flat_map(placed).collect())
     }
 
     pub fn stored(&self) -> Vec<RealCapacity> {

@@ -1,5 +1,7 @@
 //! Checks a plan against the promises before it is acted on. It shares no logic with the code that plans.
 
+use std::collections::BTreeSet;
+
 use rustc_hash::FxHashMap;
 
 use crate::{Action, Host, Money, Name, Node, NodeReason, Order, Plan, Resources, Rules, Stage, World, ZONE_FEATURE};
@@ -31,6 +33,7 @@ pub fn check(rules: &Rules, world: &World<'_>, plan: &Plan) -> Result<(), Violat
     }
     if !plan.creates.is_empty() {
         check_caps(rules, world, plan)?;
+        check_partitions(rules, world, plan)?;
         check_knowledge(rules, world, plan)?;
         check_places(rules, plan)?;
     }
@@ -90,13 +93,39 @@ fn check_caps(rules: &Rules, world: &World<'_>, plan: &Plan) -> Result<(), Viola
     if world.budget_price.is_some_and(|max| price > max) {
         return Err(Violation::BreaksCap("the budget"));
     }
-    for create in &plan.creates {
-        let size = &rules.sizes[create.size];
-        if size.max_nodes.is_some_and(|max| per_size[create.size] > max) {
+    for size in plan.creates.iter().map(|create| create.size).collect::<BTreeSet<_>>() {
+        let size = &rules.sizes[size];
+        let is_over = |max: u32| {
+            let copies = rules.sizes.iter().zip(&per_size).filter(|(other, _)| other.is_copy_of(size));
+            copies.map(|(_, nodes)| nodes).sum::<u32>() > max
+        };
+        if size.max_nodes.is_some_and(is_over) {
             return Err(Violation::BreaksCap("a size's max_nodes"));
         }
         if rules.clouds[size.cloud].max_nodes.is_some_and(|max| per_cloud[size.cloud] > max) {
             return Err(Violation::BreaksCap("a cloud's max_nodes"));
+        }
+    }
+    Ok(())
+}
+
+/// A partition that is above a lowered cap may buy nothing, but the others may.
+fn check_partitions(rules: &Rules, world: &World<'_>, plan: &Plan) -> Result<(), Violation> {
+    let bought =
+        || plan.creates.iter().map(|create| &rules.sizes[create.size]).map(|size| (size.partition, size.price));
+    let mut used = vec![(0u32, Money::ZERO); rules.partitions.len()];
+    for (partition, price) in world.nodes.iter().map(|node| (node.partition, node.price)).chain(bought()) {
+        if let Some(partition) = partition {
+            used[partition] = (used[partition].0 + 1, used[partition].1 + price);
+        }
+    }
+    for partition in bought().filter_map(|(partition, _)| partition) {
+        let (limits, (nodes, price)) = (rules.partitions[partition].limits, used[partition]);
+        if nodes > limits.max_nodes {
+            return Err(Violation::BreaksCap("a partition's max_nodes"));
+        }
+        if price > limits.max_total_price {
+            return Err(Violation::BreaksCap("a partition's max_total_price"));
         }
     }
     Ok(())
@@ -116,7 +145,7 @@ fn check_knowledge(rules: &Rules, world: &World<'_>, plan: &Plan) -> Result<(), 
             "it is barred"
         } else if create.zone.map_or(!zones.is_empty(), |zone| usize::from(zone) >= zones.len()) {
             "its zone is not one of its cloud's"
-        } else if world.queue_is_stale && create.reason != NodeReason::MinNodes {
+        } else if world.queue_is_stale && !matches!(create.reason, NodeReason::MinNodes | NodeReason::Warm) {
             "the queue is stale"
         } else {
             continue;

@@ -44,6 +44,7 @@ pub(crate) struct Market {
     sizes: Vec<Size>,
     /// For each cloud.
     zones: Vec<Vec<Name>>,
+    partitions: usize,
     by_price: Vec<usize>,
     /// By rising price, the sizes for which no like size offers as much for less.
     efficient: Vec<usize>,
@@ -63,7 +64,8 @@ impl Market {
         let mut efficient: Vec<usize> = Vec::new();
         for (index, size) in by_price.iter().map(|&index| (index, &sizes[index])) {
             let beats = |other: &Size| {
-                (other.cloud, other.spot) == (size.cloud, size.spot) && other.capacity.holds(size.capacity)
+                (other.partition, other.cloud, other.spot) == (size.partition, size.cloud, size.spot)
+                    && other.capacity.holds(size.capacity)
             };
             if !efficient.iter().any(|&other| beats(&sizes[other])) {
                 efficient.push(index);
@@ -72,6 +74,7 @@ impl Market {
         Self {
             sizes,
             zones: rules.clouds.iter().map(|cloud| cloud.zones.clone()).collect(),
+            partitions: rules.partitions.len(),
             by_price,
             efficient,
             bars: Vec::new(),
@@ -129,7 +132,7 @@ impl Market {
         &self.sizes[size]
     }
 
-    /// By rising price, leaving out sizes that hold no more jobs than a cheaper one of the same cloud.
+    /// By rising price, leaving out sizes that hold no more jobs than a cheaper one of the same cloud and partition.
     pub fn fits(&self, id: ShapeId) -> &[Fit] {
         let known = &self.shapes[id.0 as usize];
         let suits = |size: usize| self.zones_for(size, &known.shape).next().is_some();
@@ -198,8 +201,9 @@ impl Market {
     /// Until when a zone is taken to have no capacity for a size, or for some size.
     pub fn full_until(&self, site: Site, size: Option<usize>) -> Option<Time> {
         let is_meant = |full: &&FullZone| {
+            let refused = &self.sizes[full.size];
             Some(full.zone) == site.zone
-                && size.map_or(self.sizes[full.size].cloud == site.cloud, |size| size == full.size)
+                && size.map_or(refused.cloud == site.cloud, |size| self.sizes[size].is_copy_of(refused))
         };
         self.full_zones.iter().filter(is_meant).map(|full| full.until).max()
     }
@@ -221,11 +225,13 @@ impl Market {
 
     fn frontier(&self, shape: &Shape, suits: impl Fn(usize) -> bool) -> Vec<Fit> {
         let mut fits = Vec::new();
-        let mut most_by_cloud = vec![0; self.zones.len()];
+        // For each partition and cloud, since each has caps of its own.
+        let mut most_so_far = vec![0; self.zones.len() * self.partitions.max(1)];
         for &index in &self.by_price {
             let size = &self.sizes[index];
+            let peers = size.partition.unwrap_or(0) * self.zones.len() + size.cloud;
             // The order is by list price, so a size that is cheaper today hides behind no other.
-            let most = if size.market_price.is_some() { 0 } else { most_by_cloud[size.cloud] };
+            let most = if size.market_price.is_some() { 0 } else { most_so_far[peers] };
             let is_beaten = (shape.is_solitary() && most > 0) || !size.capacity.holds(shape.need * (most + 1));
             if is_beaten || !suits(index) {
                 continue;
@@ -234,7 +240,7 @@ impl Market {
             fits.push(Fit { size: index, slots, price: size.price });
             // A size with a limit of its own may run out, so it hides no other.
             if size.max_nodes.is_none() {
-                most_by_cloud[size.cloud] = slots.clamp(most_by_cloud[size.cloud], u32::MAX - 1);
+                most_so_far[peers] = slots.clamp(most_so_far[peers], u32::MAX - 1);
             }
         }
         fits

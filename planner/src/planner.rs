@@ -79,6 +79,11 @@ impl Planner {
         self.rules = rules;
     }
 
+    /// Takes the limits of the pool and of each partition from rules that are otherwise the same.
+    pub fn set_limits(&mut self, rules: &Rules) {
+        rules.scopes().for_each(|scope| self.rules.set_limits_of(scope, rules.limits_of(scope)));
+    }
+
     pub fn queue(&self) -> &Arc<Queue> {
         &self.demand.queue
     }

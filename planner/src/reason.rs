@@ -16,6 +16,10 @@ pub enum Cap {
     Cloud { cloud: Name, max: u32 },
     #[error("max_nodes = {max} of size {size}")]
     Size { size: Name, max: u32 },
+    #[error("max_nodes = {max} of partition {partition}")]
+    PartitionNodes { partition: Name, max: u32 },
+    #[error("max_total_price = {max} of partition {partition}")]
+    PartitionPrice { partition: Name, max: Money },
 }
 
 /// Why a job waits.
@@ -60,6 +64,8 @@ pub enum JobReason {
         "the nodes that were bought for it, or for jobs like it, did no useful work, so buying for it is retried rarely"
     )]
     Braked,
+    #[error("the budget of {payer} would not pay for it")]
+    OutOfMoney { payer: Name },
     #[error("buying is paused: {pause}")]
     Paused { pause: Pause },
 }
@@ -89,6 +95,8 @@ pub enum NodeReason {
     AwaitsPeers { job: Name },
     #[error("min_nodes asks for it")]
     MinNodes,
+    #[error("`nodetide warm` asks for it")]
+    Warm,
     #[error("it is spare room for jobs that keep arriving")]
     Spare,
     #[error("it is booting, though no job counts on it now")]
@@ -117,7 +125,9 @@ pub enum NodeReason {
     OverCap { cap: Cap },
     #[error("the pool is being emptied: {pause}")]
     WindDown { pause: Pause },
-    #[error("its image or user data has changed")]
+    #[error("the budget of {payer} would not pay for the jobs that could start on it")]
+    OutOfMoney { payer: Name },
+    #[error("its image, user data or partition has changed")]
     Outdated,
     #[error("the cloud refused the other nodes of its job")]
     RolledBack,

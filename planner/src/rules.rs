@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::{Money, Name, Node, Size, Tuning};
+use crate::{Money, Name, Node, Partition, Size, Tuning};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Rules {
@@ -10,6 +10,8 @@ pub struct Rules {
     pub scaling: Scaling,
     pub clouds: Vec<CloudTerms>,
     pub sizes: Vec<Size>,
+    /// See [`divide`](Self::divide). With none, the pool is undivided.
+    pub partitions: Vec<Partition>,
 }
 
 impl Rules {

@@ -22,6 +22,9 @@ pub struct Size {
     pub instance_type: Option<Name>,
     /// The place of its cloud in the list of clouds.
     pub cloud: usize,
+    /// The place of its partition in the list of partitions.
+    #[serde(skip)]
+    pub partition: Option<usize>,
     /// Memory is as usable: see [`usable_memory_mib`].
     pub capacity: Resources,
     /// Per hour.

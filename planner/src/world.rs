@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{JobReason, Money, Name, NodeReason, Resources, Time};
+use crate::{JobReason, Money, Name, NodeReason, Resources, Time, Warm};
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct World<'a> {
@@ -21,6 +21,9 @@ pub struct World<'a> {
     pub stale_clouds: &'a [usize],
     /// Sizes that may not be bought now, in the order of the sizes.
     pub bars: &'a [Bar],
+    pub warm: &'a [Warm],
+    /// Spare room would go to jobs that nobody can pay for.
+    pub forbids_spares: bool,
     pub pause: Option<Pause>,
     /// Every node is to be drained and retired. This pauses buying too.
     pub wind_down: Option<Pause>,
@@ -66,6 +69,8 @@ pub struct Node {
     pub zone: Option<u16>,
     /// `None` if the config no longer has its size.
     pub size: Option<usize>,
+    /// The partition whose caps it counts against.
+    pub partition: Option<usize>,
     pub price: Money,
     pub created: Time,
     pub stage: Stage,
@@ -151,6 +156,8 @@ pub enum BarCause {
     BootsFail,
     #[error("the budget would not pay for a node of it")]
     Budget,
+    #[error("its partition's budget would not pay for a node of it")]
+    PartitionBudget,
     #[error("its cloud is not answering")]
     CloudStale,
 }
@@ -193,6 +200,7 @@ impl Node {
             name,
             cloud,
             size,
+            partition: None,
             price,
             created: now,
             stage: Stage::Requested,

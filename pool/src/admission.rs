@@ -6,13 +6,18 @@ use std::collections::BTreeMap;
 use nodetide_planner::{Host, Name, Plan};
 
 use crate::JobTag;
-use crate::budget::BudgetGuard;
+use crate::budget::{BudgetGuard, TeamBudgets};
 use crate::state::State;
 
 /// A place in the plan's creates, with the first job that it is for.
 pub(crate) type Admitted = (usize, Option<JobTag>);
 
-pub(crate) fn admit(state: &mut State, budget: &mut BudgetGuard, plan: &Plan) -> Vec<Admitted> {
+pub(crate) fn admit(
+    state: &mut State,
+    budget: &mut BudgetGuard,
+    teams: &mut TeamBudgets,
+    plan: &Plan,
+) -> Vec<Admitted> {
     if plan.creates.is_empty() {
         return Vec::new();
     }
@@ -42,6 +47,7 @@ pub(crate) fn admit(state: &mut State, budget: &mut BudgetGuard, plan: &Plan) ->
         let (tag, rules) = (job.map(JobTag::of), &state.settings.rules);
         let sizes = || members.iter().map(|&member| &rules.sizes[plan.creates[member].size]);
         if state.brakes.admit(tag.as_ref(), sizes(), rules, state.now)
+            && teams.admit(state, job.map(|job| &job.id), sizes())
             && budget.admit(state, job.map(|job| &job.id), sizes())
         {
             admitted.extend(members.iter().map(|&member| (member, tag.clone())));

@@ -8,7 +8,7 @@ use nodetide_planner::{Create, Host, Name, Plan, Size};
 use crate::admission::Admitted;
 use crate::node::{Node, NodeId};
 use crate::state::State;
-use crate::{Batch, NodeRecord, naming};
+use crate::{Batch, NodeRecord, PARTITION_TAG, naming};
 
 /// Keeps a call's input small, and within what clouds take at once.
 const LARGEST_BATCH: usize = 1000;
@@ -29,7 +29,7 @@ pub(crate) fn request(state: &mut State, plan: &Plan, admitted: Vec<Admitted>, r
         by_kind.entry(kinds[create.0].clone()).or_default().push(create);
     }
     for (kind, creates) in by_kind {
-        let Size { name: size, cloud, price, .. } = state.settings.rules.sizes[kind.size].clone();
+        let Size { name: size, cloud, partition, price, .. } = state.settings.rules.sizes[kind.size].clone();
         // A batch for each wide job, so that a cloud that cannot serve them all still serves some.
         let of_one_job = kind.together.map(|(_, nodes)| nodes.clamp(1, LARGEST_BATCH));
         for batch in creates.chunks(of_one_job.unwrap_or(LARGEST_BATCH)) {
@@ -38,6 +38,7 @@ pub(crate) fn request(state: &mut State, plan: &Plan, admitted: Vec<Admitted>, r
                 let (name, reason) =
                     (naming::node_name(&state.settings.owner, &batch_id, place), &plan.creates[*create].reason);
                 let record = NodeRecord {
+                    partition: state.settings.rules.partition_name(partition).cloned(),
                     zone: kind.zone.clone(),
                     together: kind.together.is_some(),
                     bought_for: job.clone(),
@@ -57,7 +58,9 @@ pub(crate) fn describe(state: &State, members: &[NodeId]) -> Option<Batch> {
     let size = Size { price: first.price(), ..state.settings.rules.sizes[first.size?].clone() };
     let (owner, id) = (state.settings.owner.clone(), Name::from(naming::batch_id(first.name())));
     let zone = first.record.zone.clone();
-    let tags = state.settings.clouds[first.cloud].tags(&owner, state.cluster_id.as_ref()?, &id, &size, zone.as_ref());
+    let mut tags =
+        state.settings.clouds[first.cloud].tags(&owner, state.cluster_id.as_ref()?, &id, &size, zone.as_ref());
+    tags.extend(first.record.partition.clone().map(|partition| (PARTITION_TAG.into(), partition)));
     let names = members.iter().map(|&id| state.ledger[id].name().clone()).collect();
     Some(Batch { owner, id, size, tags: Arc::new(tags), names, zone, together: first.record.together })
 }

@@ -1,36 +1,28 @@
-//! Spend: each node's cost is charged to its size, day by day, and shared out among the groups of its jobs.
+//! Spend: each node's cost is charged to its size and its partition, day by day.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
-use std::sync::Arc;
 use std::time::Duration;
 
-use nodetide_planner::{CloudTerms, Money, Name, Running, Time};
+use nodetide_planner::{CloudTerms, Money, Time};
 use rustc_hash::FxHashMap;
-use slotmap::SecondaryMap;
 
 use crate::ledger::Ledger;
-use crate::node::{Node, NodeId};
+use crate::node::Node;
 use crate::recorder::Recorder;
-use crate::running_jobs::RunningJobs;
 use crate::state::State;
-use crate::{Settings, SpendBucket, is_day_within};
+use crate::{Charge, Settings, SpendBucket, chargeback, is_day_within};
 
-/// The journal's spend is at most this far behind while rounds happen. Booking never causes a round.
+/// The journal's spend is at most this far behind while rounds happen. Only a job's end causes a round for booking.
 pub(crate) const BOOKING_GAP: Duration = Duration::from_mins(1);
-
-/// Is charged for busy nodes while the scheduler lists no running jobs.
-const UNKNOWN_GROUP: &str = "(not known)";
 
 pub(crate) struct Billing {
     /// The budget's, or without one the month.
     pub period: Range<Time>,
     /// Billionths charged to sizes, by the start of the day.
     days: BTreeMap<Time, i64>,
-    /// What each group's jobs cost per hour.
-    rates: FxHashMap<Option<Name>, Money>,
-    /// The queue's last change and the pool's size when `rates` was worked out, and the busy nodes if no job is listed.
-    rated: Option<(Time, usize, Option<usize>)>,
+    /// The same for each account and partition.
+    shares: FxHashMap<SpendBucket, BTreeMap<Time, i64>>,
     started: Time,
     /// Since `started`.
     spent_on_gone: Money,
@@ -59,7 +51,7 @@ impl<'a> Meter<'a> {
     }
 }
 
-fn signed(amount: Money) -> i64 {
+pub(crate) fn signed(amount: Money) -> i64 {
     amount.billionths().try_into().unwrap_or(i64::MAX)
 }
 
@@ -68,8 +60,7 @@ impl Billing {
         Self {
             period: settings.spend.calendar.period(now),
             days: days.into_iter().collect(),
-            rates: FxHashMap::default(),
-            rated: None,
+            shares: FxHashMap::default(),
             started: now,
             spent_on_gone: Money::ZERO,
         }
@@ -79,13 +70,15 @@ impl Billing {
         let (old, new) = (recorder.pool.booked_until, now.max(recorder.pool.booked_until));
         ledger.nodes().for_each(|node| self.charge(node, node.record.billed_from, [old, new], settings, recorder));
         recorder.pool.booked_until = new;
-        if self.rated.is_some() {
-            self.charge_groups(settings, recorder, now);
-        }
         recorder.write_charges_soon();
         self.period = settings.spend.calendar.period(now);
         // A reload may make the period longer.
-        self.days = self.days.split_off(&(self.period.start - Duration::from_hours(31 * 24)));
+        let oldest = self.period.start - Duration::from_hours(31 * 24);
+        self.days = self.days.split_off(&oldest);
+        self.shares.retain(|_, days| {
+            *days = days.split_off(&oldest);
+            !days.is_empty()
+        });
     }
 
     /// Starts a node's bill, or corrects a start that was `old`.
@@ -119,35 +112,44 @@ impl Billing {
             *total = total.saturating_add(amount);
             let bucket = SpendBucket::Size { cloud: node.record.cloud.clone(), size: node.record.size.clone() };
             recorder.charge(day, bucket, amount);
+            if let Some(partition) = node.record.partition.clone() {
+                self.charge_share(day, SpendBucket::Partition(partition), amount, recorder);
+            }
         }
     }
 
-    fn charge_groups(&self, settings: &Settings, recorder: &mut Recorder, now: Time) {
-        let since = std::mem::replace(&mut recorder.pool.shared_until, now);
-        for (day, part) in settings.spend.calendar.days(since..now) {
-            for (group, rate) in &self.rates {
-                recorder.charge(day, SpendBucket::Group(group.clone()), signed(rate.over(part.end - part.start)));
-            }
-        }
+    /// To an account or a partition.
+    pub fn charge_share(&mut self, day: Time, bucket: SpendBucket, amount: i64, recorder: &mut Recorder) {
+        self.count_share(Charge { day, bucket: bucket.clone(), billionths: amount });
+        recorder.charge(day, bucket, amount);
+    }
+
+    /// For what the journal has already.
+    pub fn count_share(&mut self, Charge { day, bucket, billionths }: Charge) {
+        let total = self.shares.entry(bucket).or_default().entry(day).or_default();
+        *total = total.saturating_add(billionths);
+    }
+
+    /// Of an account or a partition.
+    pub fn booked_to(&self, bucket: &SpendBucket, period: &Range<Time>) -> Money {
+        let days = self.shares.get(bucket).into_iter().flatten().filter(|(day, _)| is_day_within(**day, period));
+        Money::from_billionths(days.fold(0i64, |sum, (_, &amount)| sum.saturating_add(amount)).max(0).cast_unsigned())
     }
 }
 
 /// Books what is due, at the start of each round.
 pub(crate) fn keep_up(state: &mut State) {
-    let keeps_history = state.recorder.keeps_history();
-    let is_due = keeps_history && state.now >= state.recorder.pool.booked_until + BOOKING_GAP;
-    if is_due || state.now >= state.billing.period.end {
+    let keeps_books = state.recorder.keeps_history() || !state.settings.spend.teams.is_empty();
+    if keeps_books {
+        chargeback::follow_queue(state);
+    }
+    let has_ended_jobs = state.chargeback.has_ended_jobs();
+    let gap = if has_ended_jobs { chargeback::gap_after_an_end(state).min(BOOKING_GAP) } else { BOOKING_GAP };
+    let due = state.recorder.pool.booked_until + gap;
+    if (keeps_books && state.now >= due) || state.now >= state.billing.period.end {
         state.book();
-    }
-    if !keeps_history || state.sources.queue.began.is_none() {
-        return;
-    }
-    let is_unlisted = state.running_jobs == RunningJobs::Unlisted;
-    let busy = is_unlisted.then(|| state.ledger.nodes().filter(|node| node.jobs() > 0).count());
-    let basis = Some((state.sources.queue_changed, state.ledger.len(), busy));
-    if state.billing.rated != basis {
-        rate_groups(state);
-        state.billing.rated = basis;
+    } else if has_ended_jobs {
+        state.wake_at(due);
     }
 }
 
@@ -166,45 +168,6 @@ pub(crate) fn spent_since_start(state: &State) -> Money {
 fn spent_on_living(state: &State, since: Time) -> Money {
     let billed = state.ledger.nodes().filter(|node| node.record.billed_from.is_some());
     billed.map(|node| Meter::of(node, &state.settings).between(since..state.now)).sum()
-}
-
-fn rate_groups(State { billing, recorder, ledger, queue, running_jobs, settings, now, .. }: &mut State) {
-    let shares = || queue.running.iter().zip(shares(ledger, &queue.running)).filter(|(_, rate)| *rate > Money::ZERO);
-    if billing.rated.is_none() {
-        // Of the jobs that ran while no daemon did, those that still run are known.
-        for (running, rate) in shares() {
-            for (day, part) in settings.spend.calendar.days(running.started.max(recorder.pool.shared_until)..*now) {
-                let bucket = SpendBucket::Group(running.job.group.clone());
-                recorder.charge(day, bucket, signed(rate.over(part.end - part.start)));
-            }
-        }
-    }
-    billing.charge_groups(settings, recorder, *now);
-    billing.rates.clear();
-    shares().for_each(|(running, rate)| *billing.rates.entry(running.job.group.clone()).or_default() += rate);
-    if *running_jobs == RunningJobs::Unlisted {
-        let busy = ledger.nodes().filter(|node| node.jobs() > 0).map(Node::price);
-        billing.rates.extend(busy.reduce(|sum, price| sum + price).map(|rate| (Some(UNKNOWN_GROUP.into()), rate)));
-    }
-}
-
-/// What each job costs per hour: a node's whole price is shared among its jobs, by their CPUs.
-fn shares(ledger: &Ledger, jobs: &[Arc<Running>]) -> Vec<Money> {
-    let mut seats = Vec::with_capacity(jobs.len());
-    let mut loads: SecondaryMap<NodeId, u128> = ledger.iter().map(|(id, _)| (id, 0)).collect();
-    for (job, running) in jobs.iter().enumerate() {
-        let weight = u128::from(running.job.shape.need.millicpus.max(1));
-        for node in running.on.iter().filter_map(|name| ledger.find(name)) {
-            loads[node] += weight;
-            seats.push((job, node, weight));
-        }
-    }
-    let mut shares = vec![Money::ZERO; jobs.len()];
-    for (job, node, weight) in seats {
-        let price = u128::from(ledger[node].price().billionths());
-        shares[job] += Money::from_billionths((price * weight / loads[node]) as u64);
-    }
-    shares
 }
 
 #[cfg(test)]
@@ -227,14 +190,5 @@ mod tests {
         });
         pass(&mut state, HOUR);
         assert_eq!([spent_in_period(&state), spent_since_start(&state)], [money(4); 2]);
-    }
-
-    #[test]
-    fn a_node_is_shared_evenly_by_like_jobs() {
-        let mut state = state();
-        ready(&mut state, "a");
-        let jobs = [running("1", "a", None), running("2", "a", None), running("3", "foreign", None)];
-        let half = money(1).over(HOUR / 2);
-        assert_eq!(shares(&state.ledger, &jobs), [half, half, Money::ZERO]);
     }
 }

@@ -9,7 +9,7 @@ use jiff::{Timestamp, ToSpan};
 use nodetide_planner::Time;
 use serde::{Deserialize, Serialize};
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Per {
     Day,
@@ -40,6 +40,10 @@ impl Default for Calendar {
 impl Calendar {
     pub fn period(&self, at: Time) -> Range<Time> {
         self.around(self.per, at)
+    }
+
+    pub fn day(&self, at: Time) -> Range<Time> {
+        self.around(Per::Day, at)
     }
 
     /// `span`, cut at each midnight: the start of each day, with its part.

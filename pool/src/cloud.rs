@@ -19,6 +19,8 @@ pub const PRICE_TAG: &str = "nodetide-price";
 pub const ZONE_TAG: &str = "nodetide-zone";
 /// Only where the cloud has a [`version`](crate::CloudSettings::version).
 pub const VERSION_TAG: &str = "nodetide-version";
+/// Only where the config has partitions.
+pub const PARTITION_TAG: &str = "nodetide-partition";
 
 pub type Tags = BTreeMap<Name, Name>;
 

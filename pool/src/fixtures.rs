@@ -29,11 +29,13 @@ pub fn settings() -> Settings {
             scaling: Default::default(),
             clouds: vec![CloudTerms::new("sky")],
             sizes,
+            partitions: Vec::new(),
         },
         clouds: vec![CloudSettings::default()],
         polling: Default::default(),
         spend: Default::default(),
         dry_run: false,
+        schedules: Vec::new(),
     }
 }
 

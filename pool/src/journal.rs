@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::LocalBoxFuture;
-use nodetide_planner::{Money, Name, Order, Time};
+use nodetide_planner::{Money, Name, Order, Running, Time};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -42,6 +42,8 @@ pub struct StoredState {
     pub values: BTreeMap<Name, String>,
     /// The start of each day, with the billionths charged to sizes on it.
     pub days: Vec<(Time, i64)>,
+    /// What accounts and partitions were charged, for at least the last 32 days that have any.
+    pub shares: Vec<Charge>,
 }
 
 impl StoredState {
@@ -61,6 +63,7 @@ pub struct JournalEntry {
     /// Each replaces the value of that key.
     pub values: BTreeMap<Name, String>,
     pub charges: Vec<Charge>,
+    pub jobs: Vec<JobCharge>,
     pub sample: Option<Sample>,
 }
 
@@ -75,6 +78,8 @@ pub struct NodeRecord {
     pub place: Name,
     pub zone: Option<Name>,
     pub size: Name,
+    #[serde(default)]
+    pub partition: Option<Name>,
     pub price: Money,
     pub state: NodeState,
     /// `None` until the cloud has answered its create.
@@ -142,12 +147,30 @@ pub struct Charge {
     pub billionths: i64,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+/// An addition to what one job has cost on one day.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct JobCharge {
+    pub run: Arc<Running>,
+    /// When it was first listed as waiting, or else its start.
+    pub submitted: Time,
+    /// When it was first missing from the running jobs.
+    pub ended: Option<Time>,
+    /// Of its first node.
+    pub partition: Option<Name>,
+    pub day: Time,
+    pub cost: Money,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum SpendBucket {
     /// These add up to the bill.
     Size { cloud: Name, size: Name },
     /// These add up to the part of it for which nodes had jobs.
     Group(Option<Name>),
+    /// So do these.
+    Account(Option<Name>),
+    /// These add up to the part of the bill for nodes that have a partition.
+    Partition(Name),
 }
 
 /// Whether the day that starts at `day` belongs to `span`. Going by its noon copes with a change of time zone.

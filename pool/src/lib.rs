@@ -11,6 +11,7 @@ mod brakes;
 mod budget;
 mod calendar;
 mod calls;
+mod chargeback;
 mod cloud;
 mod cluster;
 mod driver;
@@ -37,12 +38,14 @@ mod spot;
 mod state;
 mod steer;
 mod text;
+mod timetable;
 mod tombstones;
 pub mod user_data;
 
 pub use brakes::{JobClass, JobTag};
 pub use calendar::{Calendar, Per};
 pub use calls::{Answer, Operation, Reply};
+pub use chargeback::dominant_share;
 pub use cloud::*;
 pub use cluster::*;
 pub use driver::{Changes, DriverError, DriverResult, Signal};
@@ -56,6 +59,7 @@ pub use snapshot::*;
 pub use sources::{Cadence, DutyCycle, PollRequest, SourceStatus};
 pub use steer::{Mode, Steer, SteerError};
 pub use text::{is_unprintable, printable};
+pub use timetable::{Schedule, WarmOrder};
 
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum DaemonError {

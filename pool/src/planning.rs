@@ -9,7 +9,7 @@ use nodetide_planner::{
     Resources, Time, Verdict, World, check,
 };
 
-use crate::budget::{Allowance, BudgetGuard};
+use crate::budget::{Allowance, BudgetGuard, TeamBudgets};
 use crate::node::{Node, NodeId};
 use crate::state::State;
 use crate::{EventKind, Mode, Phase, Settings, admission, batches, brakes};
@@ -25,6 +25,7 @@ pub(crate) struct Planning {
     /// When what it has learnt was last stored, and the queue at that time.
     stored: (Time, Weak<Queue>),
     pub budget: BudgetGuard,
+    pub teams: TeamBudgets,
     /// The cluster's word on what the sizes offer, as the planner has it.
     capacities: Option<Arc<[Resources]>>,
     /// Each size's spot price, as the planner has it.
@@ -48,6 +49,7 @@ impl Planning {
             planner: Planner::restore(settings.rules_with_zones(), learnt),
             stored: (now, Weak::new()),
             budget: BudgetGuard::default(),
+            teams: TeamBudgets::default(),
             capacities: None,
             market_prices: Vec::new(),
             last_plan: None,
@@ -61,7 +63,7 @@ impl Planning {
 
     pub fn reload(&mut self, settings: &Settings) {
         self.planner.set_rules(settings.rules_with_zones());
-        (self.capacities, self.market_prices, self.budget) = Default::default();
+        (self.capacities, self.market_prices, self.budget, self.teams) = Default::default();
         // Readers keep its reasons until the next plan, but its purchases name the old sizes.
         if let Some(plan) = &mut self.last_plan {
             (plan.creates, plan.places) = Default::default();
@@ -117,14 +119,12 @@ impl Planning {
             &self.last_plan.as_mut().map(|plan| std::mem::take(&mut plan.ignored)).unwrap_or_default(),
         );
         let allowance = self.budget.apply(state);
+        self.teams.apply(state);
         let for_planner = |(id, node): (NodeId, &Node)| {
-            (
-                id,
-                PlannedNode {
-                    over_budget: self.budget.is_unfunded(id),
-                    ..node.for_planner(&state.settings, state.now)
-                },
-            )
+            let mut planned = node.for_planner(&state.settings, state.now);
+            planned.over_budget = self.budget.is_unfunded(id);
+            planned.dismissed = planned.dismissed.or_else(|| self.teams.dismissal(id, node.partition));
+            (id, planned)
         };
         let (ids, nodes): (Vec<_>, Vec<_>) = state.ledger.iter().map(for_planner).unzip();
         let Some(mut plan) = self.make_plan(state, &nodes, foreign, allowance) else { return };
@@ -136,7 +136,7 @@ impl Planning {
             apply(state, id, verdict);
         }
         if !state.settings.dry_run {
-            let admitted = admission::admit(state, &mut self.budget, &plan);
+            let admitted = admission::admit(state, &mut self.budget, &mut self.teams, &plan);
             batches::request(state, &plan, admitted, &mut self.random);
         }
         (self.last_plan, self.is_plan_fresh) = (Some(plan), true);
@@ -154,11 +154,13 @@ impl Planning {
         let (mut bars, bars_end) = state.refusals.bars(&settings.rules, now);
         state.wake_at(bars_end);
         bars.extend(state.brakes.bars(&settings.rules, now).into_iter().chain(allowance.bars));
+        bars.extend_from_slice(&self.teams.bars);
         bars.sort_by_key(|bar| bar.size);
         bars.dedup_by_key(|bar| bar.size);
         let mut withheld = state.brakes.withheld(&state.queue, now);
         withheld
             .extend(self.budget.too_dear().map(|job| (job.clone(), (0, JobReason::Paused { pause: Pause::Budget }))));
+        let withheld = self.teams.withheld(withheld);
         let stale_clouds: Vec<usize> = (0..settings.clouds.len()).filter(|&cloud| !state.knows_cloud(cloud)).collect();
         let full_zones = state.refusals.full_zones(settings, now);
         let world = World {
@@ -169,6 +171,8 @@ impl Planning {
             queue_is_stale: !state.knows_queue(),
             stale_clouds: &stale_clouds,
             bars: &bars,
+            forbids_spares: self.teams.forbids_spares,
+            warm: &state.timetable.warm(),
             pause,
             wind_down: (state.recorder.pool.mode == Mode::Down).then_some(Pause::Down),
             full_zones: &full_zones,

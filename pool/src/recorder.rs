@@ -8,10 +8,14 @@ use nodetide_planner::{Name, Time};
 use serde::Serialize;
 
 use crate::backoff::{Backoff, FIRST_RETRY};
-use crate::{Charge, Event, EventKind, JournalEntry, JournalError, NodeRecord, PoolRecord, Sample, SpendBucket};
+use crate::{
+    Charge, Event, EventKind, JobCharge, JournalEntry, JournalError, NodeRecord, PoolRecord, Sample, SpendBucket,
+};
 
 /// While the journal fails, older events than these are in the log only.
 const MOST_UNWRITTEN_EVENTS: usize = 100_000;
+/// Further jobs are then charged to their accounts and groups only.
+const MOST_UNWRITTEN_JOBS: usize = 1_000_000;
 const LONGEST_RETRY: Duration = Duration::from_secs(30);
 /// A write that takes longer counts as failing until it ends, so that a hung disk holds up no teardown.
 const SLOWEST_WRITE: Duration = Duration::from_secs(10);
@@ -25,6 +29,8 @@ pub(crate) struct Recorder {
     /// This and the charges go with every write, and cause none.
     pub pool: PoolRecord,
     charges: BTreeMap<(Time, SpendBucket), i64>,
+    /// By the day, and the job's start and id.
+    jobs: BTreeMap<(Time, Time, Name), JobCharge>,
     /// `None` removes the record.
     records: BTreeMap<Name, Option<NodeRecord>>,
     values: BTreeMap<Name, String>,
@@ -78,8 +84,17 @@ impl Recorder {
         }
     }
 
+    pub fn charge_job(&mut self, charge: JobCharge) {
+        if self.keeps_history && self.jobs.len() < MOST_UNWRITTEN_JOBS {
+            let (cost, ended) = (charge.cost, charge.ended);
+            (self.jobs.entry((charge.day, charge.run.started, charge.run.job.id.clone())))
+                .and_modify(|own| (own.cost, own.ended) = (own.cost + cost, own.ended.max(ended)))
+                .or_insert(charge);
+        }
+    }
+
     pub fn write_charges_soon(&mut self) {
-        self.is_write_due |= !self.charges.is_empty();
+        self.is_write_due |= !self.charges.is_empty() || !self.jobs.is_empty();
     }
 
     pub fn sample(&mut self, sample: Sample) {
@@ -138,6 +153,7 @@ impl Recorder {
             events: std::mem::take(&mut self.events),
             pool: self.pool,
             values: std::mem::take(&mut self.values),
+            jobs: std::mem::take(&mut self.jobs).into_values().collect(),
             sample: self.sample.take(),
             ..JournalEntry::default()
         };
@@ -161,12 +177,14 @@ impl Recorder {
             (self.committed, self.backoff) = (self.begun, Backoff::default());
             return;
         }
-        let JournalEntry { saved, removed, mut values, mut events, charges, sample, .. } = Arc::unwrap_or_clone(entry);
+        let JournalEntry { saved, removed, mut values, mut events, charges, jobs, sample, .. } =
+            Arc::unwrap_or_clone(entry);
         let saved = saved.into_iter().map(|record| (record.name.clone(), Some(record)));
         for (name, record) in saved.chain(removed.into_iter().map(|name| (name, None))) {
             self.records.entry(name).or_insert(record);
         }
         charges.into_iter().for_each(|charge| self.charge(charge.day, charge.bucket, charge.billionths));
+        jobs.into_iter().for_each(|charge| self.charge_job(charge));
         values.append(&mut self.values);
         self.values = values;
         events.append(&mut self.events);

@@ -1,11 +1,15 @@
 //! How the daemon is set up, after the config has been read and checked.
 
 use std::collections::BTreeMap;
+use std::fmt;
 use std::time::Duration;
 
 use nodetide_planner::{Money, Name, Rules, Size};
 
-use crate::{BATCH_TAG, CLUSTER_TAG, Calendar, OWNER_TAG, PRICE_TAG, SIZE_TAG, Tags, VERSION_TAG, ZONE_TAG};
+use crate::{
+    BATCH_TAG, CLUSTER_TAG, Calendar, NodeRecord, OWNER_TAG, PRICE_TAG, Per, SIZE_TAG, Schedule, Tags, VERSION_TAG,
+    ZONE_TAG,
+};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Settings {
@@ -14,6 +18,8 @@ pub struct Settings {
     pub rules: Rules,
     /// One for each of `rules.clouds`.
     pub clouds: Vec<CloudSettings>,
+    /// A running pool keeps the limits in `rules` as these have them at the time.
+    pub schedules: Vec<Schedule>,
     pub polling: Polling,
     pub spend: SpendSettings,
     /// Look and plan, but change nothing.
@@ -30,6 +36,17 @@ impl Settings {
 
     pub(crate) fn find_size(&self, cloud: usize, name: &str) -> Option<usize> {
         self.rules.sizes.iter().position(|size| size.cloud == cloud && size.name == name)
+    }
+
+    /// A node's size and partition. One that has lost its partition counts against the first that has its size.
+    pub(crate) fn place_node(&self, cloud: usize, record: &NodeRecord) -> (Option<usize>, Option<usize>) {
+        let (sizes, first) = (&self.rules.sizes, self.find_size(cloud, &record.size));
+        let own = record.partition.as_ref().and_then(|name| self.rules.find_partition(name));
+        let in_own = first.and_then(|first| {
+            let mut copies = (first..sizes.len()).take_while(|&size| sizes[size].is_copy_of(&sizes[first]));
+            copies.find(|&size| sizes[size].partition == own)
+        });
+        (in_own.or(first), own.or_else(|| sizes[first?].partition))
     }
 
     pub(crate) fn find_zone(&self, cloud: usize, zone: Option<&Name>) -> Option<u16> {
@@ -132,6 +149,7 @@ impl Default for Polling {
 pub struct SpendSettings {
     pub budget: Option<Budget>,
     pub calendar: Calendar,
+    pub teams: Vec<TeamBudget>,
     pub budget_percents: Vec<u32>,
     /// How long a pool may be paid for without running a job.
     pub without_work: Duration,
@@ -147,10 +165,41 @@ pub struct Budget {
     pub longest_job: Duration,
 }
 
+impl Budget {
+    /// How long a job without a limit is counted as running. `Duration::MAX` is through this period and the next.
+    pub(crate) fn length_without_limit(self) -> Duration {
+        if self.longest_job.is_zero() { Duration::MAX } else { self.longest_job }
+    }
+}
+
+/// The budget of one account or partition. Its periods are in the pool's time zone.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct TeamBudget {
+    pub payer: Payer,
+    pub budget: Budget,
+    pub per: Per,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Payer {
+    Account(Name),
+    Partition(Name),
+}
+
+impl fmt::Display for Payer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Account(name) => write!(f, "account {name}"),
+            Self::Partition(name) => write!(f, "partition {name}"),
+        }
+    }
+}
+
 impl Default for SpendSettings {
     fn default() -> Self {
         Self {
             budget: None,
+            teams: Vec::new(),
             calendar: Calendar::default(),
             budget_percents: vec![50, 80, 95],
             without_work: Duration::from_hours(1),

@@ -8,7 +8,7 @@ use nodetide_planner::{Limits, Money, Name, NodeReason, Order, Quote, Rules, Tim
 use serde::Serialize;
 
 use crate::brakes::Cause;
-use crate::{Alert, Mode, NodeState, Per};
+use crate::{Alert, Mode, NodeState, Payer, Per, TeamBudget, WarmOrder};
 
 #[derive(Clone, Debug)]
 pub struct Snapshot {
@@ -19,7 +19,10 @@ pub struct Snapshot {
     /// Of the days and the budget's periods.
     pub time_zone: TimeZone,
     pub limits: Limits,
+    /// With the limits that the schedules give now.
     pub rules: Arc<Rules>,
+    pub has_schedules: bool,
+    pub warm: Vec<WarmOrder>,
     /// `max_nodes`, or the pool's size while some size is refused for quota.
     pub node_quota: u32,
     /// The nodes that waiting jobs count on and that are not ready yet, with those that a cap holds back.
@@ -29,6 +32,7 @@ pub struct Snapshot {
     /// Since this process started, up to `at`.
     pub spent: Money,
     pub spending: Spending,
+    pub team_spending: Vec<TeamSpending>,
     /// The tasks of an array count each, and the parts of one job once.
     pub jobs_waiting: u64,
     /// The usual one, once a node has joined.
@@ -101,6 +105,8 @@ pub struct NodeView {
     pub name: Name,
     pub cloud: Name,
     pub size: Name,
+    /// The one whose caps it counts against.
+    pub partition: Option<Name>,
     pub price: Money,
     pub instance: Option<Name>,
     pub state: NodeState,
@@ -207,4 +213,25 @@ pub struct LongestJob {
     pub has_limit: bool,
     /// It is counted as running through this period and the next.
     pub is_endless: bool,
+}
+
+/// The present period of an account's or a partition's budget.
+#[derive(Clone, Debug)]
+pub struct TeamSpending {
+    pub payer: Payer,
+    pub amount: Money,
+    pub per: Per,
+    pub until: Time,
+    pub spent: Money,
+    /// What its running jobs may still cost in this period.
+    pub committed: Money,
+    /// It keeps nodes from being bought, or has them drained.
+    pub is_limiting: bool,
+}
+
+impl TeamSpending {
+    pub(crate) fn new(TeamBudget { payer, budget, per }: &TeamBudget) -> Self {
+        let (spent, committed, until) = Default::default();
+        Self { payer: payer.clone(), amount: budget.amount, per: *per, until, spent, committed, is_limiting: false }
+    }
 }

@@ -8,6 +8,7 @@ use nodetide_planner::{BarCause, Money, Name, Queue, Time};
 
 use crate::billing::Billing;
 use crate::brakes::{Brakes, FailureKind};
+use crate::chargeback::{self, Chargeback};
 use crate::ledger::Ledger;
 use crate::node::{Node, NodeId, Notice, Transition};
 use crate::pairing::Pairing;
@@ -15,6 +16,7 @@ use crate::recorder::Recorder;
 use crate::refusals::{Attempt, Refusals};
 use crate::running_jobs::RunningJobs;
 use crate::sources::Sources;
+use crate::timetable::Timetable;
 use crate::tombstones::Tombstones;
 use crate::{Counters, EventKind, NodeRecord, NodeState, Phase, PoolRecord, Settings};
 
@@ -35,6 +37,8 @@ pub(crate) struct State {
     pub refusals: Refusals,
     pub brakes: Brakes,
     pub billing: Billing,
+    pub chargeback: Chargeback,
+    pub timetable: Timetable,
     pub recorder: Recorder,
     pub counters: Counters,
     /// The earliest time at which some part wants another round.
@@ -57,6 +61,8 @@ impl State {
             refusals: Refusals::default(),
             brakes: Brakes::default(),
             billing: Billing::new(&settings, days, now),
+            chargeback: Chargeback::default(),
+            timetable: Timetable::default(),
             recorder: Recorder::new(pool, keeps_history),
             counters: Counters::default(),
             next_round: Cell::new(Time::NEVER),
@@ -92,6 +98,7 @@ impl State {
 
     /// Brings the journal's spend, and the budget's period, up to now.
     pub fn book(&mut self) {
+        chargeback::book(self);
         self.billing.book(&self.ledger, &self.settings, &mut self.recorder, self.now);
     }
 
@@ -105,6 +112,7 @@ impl State {
             place: self.settings.clouds[cloud].place.clone(),
             zone: None,
             size,
+            partition: None,
             price,
             state: NodeState::Requested,
             instance: None,

@@ -1,6 +1,8 @@
 //! What an operator can ask of a running daemon.
 
-use nodetide_planner::{Name, counted};
+use std::time::Duration;
+
+use nodetide_planner::{Name, Warm, counted};
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -19,6 +21,8 @@ pub enum Steer {
         node: Name,
         force: bool,
     },
+    /// Keep such nodes for so long, in place of an earlier order for the same size and partition.
+    Warm(Warm, Duration),
     Pause,
     Resume,
     /// Takes off the brake with this subject, or every brake. With `keep_failed`, the next node that fails is held.
@@ -46,6 +50,8 @@ pub enum Mode {
 pub enum SteerError {
     #[error("there is no node {0} in the pool")]
     NoSuchNode(Name),
+    #[error("the config has no {0}")]
+    NotConfigured(String),
     /// With no `jobs`, the node may have some that cannot be seen.
     #[error("node {node} {}: drain it, or destroy it with --force", at_risk(*jobs))]
     WouldKill { node: Name, jobs: u32 },

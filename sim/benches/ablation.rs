@@ -145,9 +145,11 @@ fn run(bench: &Path, case: &Case, tuning: &Tuning) -> Score {
         scaling: Scaling { tuning: tuning.clone(), ..Scaling::default() },
         clouds: vec![CloudTerms::new("bench")],
         sizes: read(&bench.join("catalog.csv")).into_iter().map(size).collect(),
+        partitions: Vec::new(),
     };
     let (clouds, polling, spend) = (vec![CloudSettings::default()], Default::default(), Default::default());
-    let settings = Settings { owner: "bench".into(), rules, clouds, polling, spend, dry_run: false };
+    let settings =
+        Settings { owner: "bench".into(), rules, clouds, polling, spend, dry_run: false, schedules: Vec::new() };
     let workload = workload(&bench.join(format!("workloads/{}.csv", case.workload)));
     let boot = Duration::from_secs(case.boot.unwrap_or(90));
     let replayed = replay(&settings, boot, workload.clone(), |_| ()).expect("the replay failed");

@@ -2,17 +2,23 @@
 //!
 //! A round runs from one more job being submitted until the snapshot shows it. So besides a pass it holds both of the
 //! cluster's listings, their pairing, the plan's check and the snapshot.
+//!
+//! With the argument `teams`, the pool has 100 partitions of 49 sizes, and the jobs are of 1,000 accounts with budgets.
 
 use std::time::{Duration, Instant};
 
-use nodetide_actors::{Clock, CloudSettings, NoJournal, Parts, Polling, Settings};
-use nodetide_planner::{CloudTerms, Job, Limits, Money, Resources, Rules, Scaling, Shape, Size, Time};
+use nodetide_actors::{Budget, Clock, CloudSettings, NoJournal, Parts, Payer, Per, Polling, Settings, TeamBudget};
+use nodetide_planner::{
+    CloudTerms, Constraint, Job, Limits, Money, Partition, Resources, Rules, Scaling, Shape, Size, Time,
+};
 use nodetide_sim::{Submission, World};
 
 const NODES: u32 = 10_000;
 const WAITING: usize = 100_000;
 const SHAPES: u32 = 500;
 const ROUNDS: usize = 41;
+const PARTITIONS: u32 = 100;
+const ACCOUNTS: u32 = 1000;
 
 /// 686 sizes: 14 families, each in 7 shares of memory and 7 widths.
 fn sizes() -> Vec<Size> {
@@ -40,24 +46,56 @@ fn settings() -> Settings {
     let limits = Limits { max_nodes: NODES, ..Limits::UNCAPPED };
     Settings {
         owner: "bench".into(),
-        rules: Rules { limits, scaling: Scaling::default(), clouds: vec![CloudTerms::new("cloud")], sizes: sizes() },
+        rules: Rules {
+            limits,
+            scaling: Scaling::default(),
+            clouds: vec![CloudTerms::new("cloud")],
+            sizes: sizes(),
+            partitions: Vec::new(),
+        },
         clouds: vec![CloudSettings::default()],
         polling: Polling::default(),
         spend: Default::default(),
         dry_run: false,
+        schedules: Vec::new(),
     }
 }
 
+fn with_teams(mut settings: Settings) -> Settings {
+    let limits = Limits { max_nodes: NODES / PARTITIONS, ..Limits::UNCAPPED };
+    let partitions = (0..PARTITIONS).map(|index| Partition { limits, ..Partition::new(format!("p{index}")) });
+    let family = |size: &Size| size.name[1..].parse().map_or(0, |index: usize| index / 49);
+    settings.rules.divide(partitions.collect(), |partition, size| family(size) == partition % 14);
+    let budget = Budget { amount: Money::from_billionths(10u64.pow(15)), longest_job: Duration::from_hours(2000) };
+    let team = |index| TeamBudget { payer: Payer::Account(format!("a{index}").into()), budget, per: Per::Month };
+    settings.spend.teams = (0..ACCOUNTS).map(team).collect();
+    settings
+}
+
+/// Each shape of job belongs to one partition.
+fn in_a_team(mut submission: Submission, random: &mut fastrand::Rng) -> Submission {
+    let Job { shape, account, .. } = &mut submission.job;
+    let partition = (shape.need.cpus() + shape.need.memory_mib / 2000 * 25) % PARTITIONS;
+    shape.constraint = Constraint::all_of([Partition::new(format!("p{partition}")).feature()]);
+    *account = Some(format!("a{}", random.u32(..ACCOUNTS)).into());
+    submission
+}
+
 async fn measure() -> Result<(), Box<dyn std::error::Error>> {
-    let (settings, clock) = (settings(), Clock::starting_at(Time::from_millis(1_000_000_000_000)));
+    let has_teams = std::env::args().any(|argument| argument == "teams");
+    let settings = if has_teams { with_teams(settings()) } else { settings() };
+    let clock = Clock::starting_at(Time::from_millis(1_000_000_000_000));
     let world = World::new(clock, Duration::from_secs(90), &settings.rules.sizes);
     let parts =
         Parts { cluster: world.cluster(), clouds: vec![world.cloud(0)], journal: Box::new(NoJournal), clock, seed: 0 };
     let daemon = nodetide_actors::start(settings, parts)?;
     let (mut snapshots, mut random, mut submitted) = (daemon.snapshots(), fastrand::Rng::with_seed(1), 0);
     let mut submit = |count: usize| {
-        world
-            .act(|state| (submitted..submitted + count).for_each(|id| state.submit(job(&mut random, id, clock.now()))));
+        let jobs = (submitted..submitted + count).map(|id| {
+            let job = job(&mut random, id, clock.now());
+            if has_teams { in_a_team(job, &mut random) } else { job }
+        });
+        world.act(|state| jobs.for_each(|job| state.submit(job)));
         submitted += count;
     };
     let mut waiting = 0;

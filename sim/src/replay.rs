@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use nodetide_actors::{Clock, DaemonError, NoJournal, Parts, Polling, Settings};
+use nodetide_actors::{Calendar, Clock, DaemonError, NoJournal, Parts, Polling, Settings};
 use nodetide_planner::{Quote, Rules, Time, quote};
 use tokio::task::LocalSet;
 
@@ -14,6 +14,7 @@ use super::world::World;
 
 /// How long jobs may wait, or nodes idle, after the last job ended, on top of what the rules ask for.
 const PATIENCE: Duration = Duration::from_hours(24);
+const WEEK: Duration = Duration::from_hours(7 * 24);
 
 /// How the simulated world behaves.
 #[derive(Clone, Copy, Debug, Default)]
@@ -90,7 +91,7 @@ pub fn replay(
             ending = run_out(&world, clock, settings, wait_limit, progress) => ending,
             ended = daemon.ended() => return Err(ended.err().unwrap_or(DaemonError::Stopped).into()),
         };
-        let (left, history) = world.look(|state| (left_over(state, &settings.rules), state.take_history()));
+        let (left, history) = world.look(|state| (left_over(state, &settings.rules_at_most()), state.take_history()));
         Ok(Replay { history, began, ended: clock.now(), ending, left })
     })
 }
@@ -102,8 +103,11 @@ async fn run_out(
     wait_limit: Option<WaitLimit>,
     mut progress: impl FnMut(usize),
 ) -> Ending {
-    let Settings { rules, spend, .. } = settings;
-    let patience = patience(rules);
+    // A job that only a scheduled cap allows is not hopeless, and its window may be a week away.
+    let (rules, spend) = (&settings.rules_at_most(), &settings.spend);
+    let patience = patience(rules) + if settings.schedules.is_empty() { Duration::ZERO } else { WEEK };
+    let pers = spend.budget.map(|_| spend.calendar.per).into_iter().chain(spend.teams.iter().map(|team| team.per));
+    let calendar = pers.max().map(|per| Calendar { per, time_zone: spend.calendar.time_zone.clone() });
     loop {
         let (finished, late, quiet_since) =
             world.look(|state| (state.finished_jobs(), state.late, state.quiet_since()));
@@ -115,7 +119,7 @@ async fn run_out(
             return Ending::Settled;
         }
         // Jobs that a spent budget holds back get their turn in its next period.
-        let last_chance = |since| if spend.budget.is_some() { spend.calendar.period(since).end } else { since };
+        let last_chance = |since| calendar.as_ref().map_or(since, |calendar| calendar.period(since).end);
         let deadline = quiet_since.map_or(Time::NEVER, |since| last_chance(since) + patience);
         if clock.now() >= deadline {
             return Ending::Stalled;
@@ -126,12 +130,13 @@ async fn run_out(
 
 fn patience(rules: &Rules) -> Duration {
     let billing = rules.clouds.iter().map(|cloud| cloud.billing_minimum.max(cloud.billing_period));
-    let waits = rules.scaling.shutdown_windows.iter().copied().chain(rules.scaling.idle_timeout).chain(billing);
+    let idle = rules.scopes().filter_map(|scope| rules.idle_timeout(scope)).max();
+    let waits = rules.scaling.shutdown_windows.iter().copied().chain(idle).chain(billing);
     waits.fold(PATIENCE, Duration::saturating_add)
 }
 
 fn is_settled(state: &mut State, rules: &Rules) -> bool {
-    state.living().len() <= rules.limits.min_nodes as usize
+    state.living().len() <= rules.fewest_nodes() as usize
         && left_over(state, rules).reasons.distinct().all(|reason| reason.is_hopeless())
 }
 

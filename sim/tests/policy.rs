@@ -35,9 +35,16 @@ fn run(limits: Limits, boot: u64, workload: impl Into<Workload>) -> Outcome {
         ..Size::default()
     };
     let sizes = [1, 2, 4, 8, 16, 32, 48, 96, 192].map(size).into();
-    let rules = Rules { limits, scaling: Scaling::default(), clouds: vec![CloudTerms::new("cloud")], sizes };
+    let rules = Rules {
+        limits,
+        scaling: Scaling::default(),
+        clouds: vec![CloudTerms::new("cloud")],
+        sizes,
+        partitions: Vec::new(),
+    };
     let (clouds, polling, spend) = (vec![CloudSettings::default()], Default::default(), Default::default());
-    let settings = Settings { owner: "test".into(), rules, clouds, polling, spend, dry_run: false };
+    let settings =
+        Settings { owner: "test".into(), rules, clouds, polling, spend, dry_run: false, schedules: Vec::new() };
     let replayed = replay(&settings, Duration::from_secs(boot), workload, |_| ()).unwrap();
     assert_eq!(replayed.ending, Ending::Settled);
     let History { jobs, nodes, .. } = &replayed.history;

@@ -86,8 +86,10 @@ async fn connect(config: &Config) -> Result<()> {
     if identity.is_ok() {
         list_cluster(cluster, &mut findings).await?;
         if let Some(slurm) = &drivers.slurm {
-            let faults =
-                slurm.check(config.settings.rules.limits.max_nodes).await.unwrap_or_else(|error| vec![error.message]);
+            let faults = slurm
+                .check(config.settings.rules_at_most().limits.max_nodes)
+                .await
+                .unwrap_or_else(|error| vec![error.message]);
             faults.into_iter().try_for_each(|fault| findings.add("slurm", Err(DriverError::new(fault))))?;
         }
     }

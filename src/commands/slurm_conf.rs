@@ -13,10 +13,10 @@ pub struct Args {
     /// The config whose sizes and caps to declare
     #[arg(long, value_name = "FILE")]
     config: PathBuf,
-    /// The partition of nodetide's nodes; spot nodes get NAME-spot
+    /// The partition of nodetide's nodes, if the config has no [[partition]]; spot nodes get NAME-spot
     #[arg(long, value_name = "NAME", default_value = "cloud")]
     partition: String,
-    /// Make it the partition of jobs that name none
+    /// Make it, or the config's first, the partition of jobs that name none
     #[arg(long)]
     default: bool,
     /// The most nodes that one job may ask for, where the caps allow more
@@ -32,7 +32,7 @@ pub struct Args {
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let Args { config, partition, default, widest_job, other_nodes, set } = args;
-    let rules = Config::load(Some(&config))?.settings.rules;
+    let rules = Config::load(Some(&config))?.settings.rules_at_most();
     let options = ConfOptions { partition, is_default: default, widest_job, other_nodes, partition_settings: set };
     let lines = slurm_conf(&rules, &options)?;
     io::stdout().write_all(lines.as_bytes())?;

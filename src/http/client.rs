@@ -13,7 +13,8 @@ use serde::de::DeserializeOwned;
 
 use super::limits::MOST_ROWS;
 use super::socket::SocketName;
-use super::{EventPage, EventRow, Explanation, JobRow, JobState, NodeRow, Outcome, Page, Spend, Status};
+use super::{Days, EventPage, EventRow, Explanation, JobRow, JobState, NodeRow, Outcome, Page, Spend, Status};
+use crate::journal::Grouping;
 
 const READ_TIMEOUT: Duration = Duration::from_secs(30);
 
@@ -97,8 +98,14 @@ impl Client {
         self.receive(self.get("explain").query(&[("id", id)])).await
     }
 
-    pub async fn spend(&self) -> Result<Spend> {
-        self.receive(self.get("spend")).await
+    pub async fn spend(&self, days: &Days, by: Option<Grouping>) -> Result<Spend> {
+        self.receive(self.get("spend").query(days).query(&[("by", by)])).await
+    }
+
+    /// `name` is `spend` or `trace`.
+    pub async fn csv(&self, name: &str, days: &Days, by: Option<Grouping>) -> Result<String> {
+        let request = self.get(&format!("{name}.csv")).query(days).query(&[("by", by)]);
+        self.send(request).await?.text().await.map_err(|error| self.explain(error))
     }
 
     /// The newest first.
@@ -132,6 +139,10 @@ impl Client {
             Steer::Retry { subject, keep_failed } => {
                 let request = self.request(Method::POST, "/api/v1/retry").query(&[("subject", subject)]);
                 return self.receive(request.query(&[("keep_failed", keep_failed)])).await;
+            }
+            Steer::Warm(nodes, time) => {
+                let request = self.request(Method::POST, "/api/v1/warm");
+                return self.receive(request.query(nodes).query(&[("for_s", time.as_secs())])).await;
             }
             Steer::Pause => ("pause".to_owned(), None),
             Steer::Resume => ("resume".to_owned(), None),

@@ -19,6 +19,7 @@ use serde_json::json;
 
 use super::backend::{Backend, Board, Problem};
 use super::status::word;
+use super::teams::{BudgetRow, PartitionRow};
 
 type Labels = Vec<(&'static str, String)>;
 
@@ -29,6 +30,8 @@ pub async fn scrape(State(backend): State<Backend>) -> Result<Response, Problem>
         let snapshot = board.snapshot();
         let mut metrics = Metrics(Registry::with_prefix("nodetide"));
         metrics.add_pool(&snapshot);
+        metrics.add_partitions(&PartitionRow::all(&snapshot));
+        metrics.add_team_budgets(&snapshot.team_spending.iter().map(BudgetRow::new).collect::<Vec<_>>());
         metrics.add_queue(&snapshot);
         metrics.add_money(&snapshot);
         metrics.add_sources(&snapshot);
@@ -68,6 +71,31 @@ impl Metrics {
         self.gauge("min_nodes", "Nodes kept even without work", limits.min_nodes);
     }
 
+    fn add_partitions(&mut self, partitions: &[PartitionRow]) {
+        let mut add = |name, help, value: fn(&PartitionRow) -> Option<f64>| {
+            self.gauges(
+                name,
+                help,
+                partitions.iter().filter_map(|it| Some((label("partition", &it.name), value(it)?))),
+            );
+        };
+        add("partition_nodes", "Nodes of each partition", |it| Some(it.nodes.into()));
+        add("partition_min_nodes", "Nodes that a partition keeps even without work", |it| Some(it.min_nodes.into()));
+        add("partition_max_nodes", "A partition's cap on nodes", |it| it.max_nodes.map(f64::from));
+        add("partition_price_per_hour", "What a partition costs now", |it| Some(it.total_price.into()));
+        add("partition_max_price_per_hour", "A partition's cap on the price", |it| it.max_total_price.map(f64::from));
+    }
+
+    fn add_team_budgets(&mut self, budgets: &[BudgetRow]) {
+        let mut add = |name, help, value: fn(&BudgetRow) -> f64| {
+            let labels = |it: &BudgetRow| [label("kind", &it.kind), label("name", &it.name)].concat();
+            self.gauges(name, help, budgets.iter().map(|it| (labels(it), value(it))));
+        };
+        add("team_budget", "What an account or a partition may spend in a period", |it| it.amount.into());
+        add("team_spent", "What it has spent in this period", |it| it.spent.into());
+        add("team_committed", "What its running jobs may still cost in this period", |it| it.committed.into());
+        add("team_budget_limiting", "1 while its budget holds jobs back", |it| it.is_limiting.into());
+    }
     fn add_queue(&mut self, Snapshot { quote, jobs_waiting, known, .. }: &Snapshot) {
         if !known.waiting {
             return;

@@ -9,6 +9,7 @@ use utoipa::ToSchema;
 
 use super::Board;
 use super::backend::timestamp;
+use super::teams::{BudgetRow, PartitionRow, WarmRow};
 
 /// Counters and `spent` run from the start of the process. Each node is in one count from `nodes_booting` on.
 #[derive(Serialize, Deserialize, ToSchema)]
@@ -46,6 +47,10 @@ pub struct Status {
     #[schema(value_type = f64)]
     pub spent: Money,
     pub spending: Spending,
+    pub partitions: Vec<PartitionRow>,
+    /// Of accounts and partitions.
+    pub budgets: Vec<BudgetRow>,
+    pub warm: Vec<WarmRow>,
     pub list_nodes_errors: u64,
     pub create_node_errors: u64,
     pub destroy_node_errors: u64,
@@ -203,6 +208,9 @@ impl Status {
             max_total_price: limits.max_total_price,
             spent: snapshot.spent + snapshot.total_price.over(now - snapshot.at),
             spending: Spending::new(snapshot),
+            partitions: PartitionRow::all(snapshot),
+            budgets: snapshot.team_spending.iter().map(BudgetRow::new).collect(),
+            warm: snapshot.warm.iter().map(WarmRow::new).collect(),
             list_nodes_errors: counters.list_nodes_errors,
             create_node_errors: counters.create_node_errors,
             destroy_node_errors: counters.destroy_node_errors,

@@ -47,6 +47,7 @@ pub fn add_charges(connection: &Connection, charges: &[Charge]) -> Result<()> {
                 SpendBucket::Size { cloud, size } => {
                     to_size.execute(params![day, cloud.as_str(), size.as_str(), billionths])?
                 }
+                SpendBucket::Account(_) | SpendBucket::Partition(_) => continue,
                 SpendBucket::Group(group) => {
                     to_group.execute(params![day, booked_as(group, &mut groups), billionths])?
                 }

@@ -45,3 +45,23 @@ SELECT step_ms, at_ms, booting + idle + busy + other, booting, idle, busy, other
 FROM samples;
 DROP TABLE samples;
 ALTER TABLE peaks RENAME TO samples;
+
+-- `spend` by partition, and `group_spend` by account. `kind` says which of the two `name` is.
+CREATE TABLE shares (
+    kind TEXT NOT NULL,
+    day_ms INTEGER NOT NULL,
+    name TEXT NOT NULL,
+    billionths INTEGER NOT NULL,
+    PRIMARY KEY (kind, day_ms, name)
+) STRICT, WITHOUT ROWID;
+
+-- A row for each day of each run of a job. That of its last day has `ended_ms`. `record` is JSON.
+CREATE TABLE jobs (
+    day_ms INTEGER NOT NULL,
+    started_ms INTEGER NOT NULL,
+    job TEXT NOT NULL,
+    billionths INTEGER NOT NULL,
+    ended_ms INTEGER,
+    record TEXT NOT NULL,
+    UNIQUE (day_ms, started_ms, job)
+) STRICT;

@@ -1,12 +1,14 @@
 //! The journal, in SQLite: the nodes that count against the caps, orders, spend, and a bounded history.
 
 mod books;
+mod chargeback;
 mod reader;
 #[cfg(test)]
 mod released;
 mod rows;
 #[cfg(test)]
 mod simulated;
+mod statement;
 #[cfg(test)]
 mod tests;
 
@@ -19,7 +21,9 @@ use nodetide_actors::{Journal, JournalEntry, JournalError, JournalWrite, StoredS
 use nodetide_planner::Time;
 use rusqlite::{Connection, ErrorCode, TransactionBehavior};
 
+pub use chargeback::FinishedJob;
 pub use reader::{EventQuery, EventRow, JournalReader, SpendReport};
+pub use statement::{Grouping, IDLE, Line, NO_PARTITION};
 
 const FILE_NAME: &str = "journal.sqlite";
 /// "ntid", which tells our file from another program's.
@@ -64,6 +68,8 @@ impl SqliteJournal {
         rows::append_events(&transaction, &entry.events, EVENTS_KEPT)?;
         rows::save_state(&transaction, &entry.pool, &entry.values)?;
         books::add_charges(&transaction, &entry.charges)?;
+        chargeback::add_shares(&transaction, &entry.charges)?;
+        chargeback::add_jobs(&transaction, &entry.jobs, chargeback::JOB_ROWS_KEPT)?;
         entry.sample.iter().try_for_each(|sample| books::add_sample(&transaction, sample))?;
         transaction.commit()
     }
@@ -75,6 +81,7 @@ fn read(connection: &Connection) -> rusqlite::Result<StoredState> {
         pool: rows::load_pool(connection)?,
         values: rows::load_values(connection)?,
         days: books::load_days(connection, Time::default()..Time::NEVER)?,
+        shares: chargeback::load_shares(connection)?,
     })
 }
 
@@ -94,7 +101,7 @@ fn connect(path: &Path) -> anyhow::Result<Connection> {
     let mut connection = Connection::open(path)?;
     let version = usable_version(&connection)?;
     connection.execute_batch("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL")?;
-    connection.set_prepared_statement_cache_capacity(32);
+    connection.set_prepared_statement_cache_capacity(48);
     if version < MIGRATIONS.len() {
         let transaction = connection.transaction()?;
         MIGRATIONS[version..].iter().try_for_each(|migration| transaction.execute_batch(migration))?;

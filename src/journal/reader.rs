@@ -1,5 +1,6 @@
 //! Reads history beside the daemon, which it never holds up.
 
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 
@@ -12,7 +13,7 @@ use utoipa::ToSchema;
 
 use super::books::{DAY, STEPS, load_days};
 use super::rows::{millis, money, optional, time, unsigned};
-use super::{FILE_NAME, failure};
+use super::{FILE_NAME, FinishedJob, Grouping, Line, chargeback, failure, statement};
 
 /// A history is read at the longest step that gives so many, or else at the shortest that is kept.
 const FEWEST_POINTS: u32 = 1500;
@@ -107,6 +108,15 @@ impl JournalReader {
         })
     }
 
+    /// Of the whole days between the two.
+    pub fn statement(&self, by: Grouping, from: Time, until: Time, most: usize) -> Result<Vec<Line>, JournalError> {
+        self.read(|connection| statement::lines(connection, by, days_between(from, until), most))
+    }
+
+    pub fn finished_jobs(&self, from: Time, until: Time) -> Result<Vec<FinishedJob>, JournalError> {
+        self.read(|connection| chargeback::finished_jobs(connection, days_between(from, until)))
+    }
+
     /// Each sample holds until the next. The first is the one in force at `from`, if there is one.
     pub fn history(&self, from: Time, until: Time) -> Result<Vec<Sample>, JournalError> {
         let wanted = (until - from) / FEWEST_POINTS;
@@ -125,6 +135,11 @@ impl JournalReader {
         })?;
         Ok(rows.into_iter().map(|sample| Sample { at: sample.at.max(from), ..sample }).collect())
     }
+}
+
+/// The starts of the days for which [`is_day_within`] holds.
+fn days_between(from: Time, until: Time) -> Range<Time> {
+    from - DAY / 2..until - DAY / 2
 }
 
 fn amount(billionths: i64) -> Money {

@@ -5,8 +5,8 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use nodetide_actors::{Clock, Handle, Parts, Settings};
-use nodetide_planner::{Job, Money, Resources, Shape, Time};
-use nodetide_pool::{Cloud, Cluster};
+use nodetide_planner::{Job, Money, Partition, Resources, Running, Shape, Time};
+use nodetide_pool::{Charge, Cloud, Cluster, JobCharge, SpendBucket};
 use nodetide_sim::{History, Submission, World};
 use tempfile::TempDir;
 use tokio::runtime::Runtime;
@@ -93,7 +93,12 @@ impl Simulation {
 
 pub fn submission(id: u32, cpus: u32, at: Time, run: Duration, limit: Duration) -> Submission {
     let job = Job::new(id.to_string(), Shape::new(Resources::new(cpus, 1024, 0), 1));
-    Submission { job: Job { limit: Some(limit), group: Some(format!("user{}", id % 3).into()), ..job }, at, run }
+    let account = Some(format!("team{}", id % 2).into());
+    Submission {
+        job: Job { account, limit: Some(limit), group: Some(format!("user{}", id % 3).into()), ..job },
+        at,
+        run,
+    }
 }
 
 #[test]
@@ -170,4 +175,90 @@ fn the_journal_stays_bounded_over_more_than_a_year() {
     let bytes = number("PRAGMA page_count") * number("PRAGMA page_size");
     println!("{bytes} bytes after {DAYS} days");
     assert!(bytes < 20 << 20);
+}
+
+#[test]
+fn every_grouping_adds_up_to_the_bill_and_each_job_is_recorded_through_midnight_and_a_restart() {
+    let jobs = (0..4).map(|id| submission(id, 4, MARCH + HOUR * (20 + id), HOUR * 6, HOUR * 7));
+    let mut simulation = Simulation::new("min_nodes = 0", jobs);
+    simulation.settings.rules.divide(vec![Partition::new("all")], |_, size| size.name == "small");
+    simulation.run_daemon(MARCH + HOUR * 23 + MINUTE * 30);
+    simulation.stay_down(HOUR);
+    simulation.run_daemon(MARCH + DAY * 2);
+
+    let reader = JournalReader::open(simulation.folder.path()).unwrap();
+    let by = |grouping| reader.statement(grouping, MARCH, MARCH + DAY * 2, 3).unwrap();
+    let bill = reader.spend(MARCH, MARCH + DAY * 2).unwrap().total.billionths() as i64;
+    for &grouping in <Grouping as clap::ValueEnum>::value_variants() {
+        assert_eq!(by(grouping).iter().map(|line| line.1).sum::<i64>(), bill, "{grouping:?}");
+    }
+    let is_near = |amount: i64, hours: f64| (amount as f64 / 1e9 / (0.192 * hours) - 1.0).abs() < 0.001;
+    let accounts = by(Grouping::Account);
+    assert!(accounts.len() == 3 && is_near(accounts[0].1, 12.0) && is_near(accounts[1].1, 12.0), "{accounts:?}");
+    assert!(accounts[2].0 == statement::IDLE && accounts[2].1 > 0);
+    assert_eq!(by(Grouping::Partition), [("all".to_owned(), bill)]);
+
+    let (finished, history) = (reader.finished_jobs(MARCH, Time::NEVER).unwrap(), simulation.history());
+    assert_eq!(finished.len(), 4);
+    for (job, truth) in finished.iter().zip(&history.jobs) {
+        let (submission, started) = (&truth.submission, truth.start.as_ref().unwrap().at);
+        assert_eq!((&job.record.account, job.started), (&submission.job.account, started));
+        assert!(job.record.submitted - submission.at < MINUTE / 4 && job.ended - (started + HOUR * 6) < MINUTE / 4);
+        assert!(is_near(job.cost.billionths() as i64, 6.0), "{job:?}");
+    }
+}
+
+#[test]
+fn only_so_many_jobs_are_kept() {
+    let folder = TempDir::new().unwrap();
+    let journal = SqliteJournal::open(folder.path()).unwrap();
+    let charge = |id| {
+        let run = Running { job: submission(id, 1, MARCH, HOUR, HOUR).job, started: MARCH, on: Vec::new() };
+        JobCharge {
+            run: run.into(),
+            submitted: MARCH,
+            ended: Some(MARCH),
+            partition: None,
+            day: MARCH,
+            cost: Money::ZERO,
+        }
+    };
+    chargeback::add_jobs(&journal.connection(), &(0..5).map(charge).collect::<Vec<_>>(), 2).unwrap();
+    let kept = JournalReader::open(folder.path()).unwrap().finished_jobs(MARCH, Time::NEVER).unwrap();
+    assert_eq!(kept.iter().map(|job| job.id.as_str()).collect::<Vec<_>>(), ["3", "4"]);
+}
+
+/// Prints how long a month's spend takes with 1,000 accounts and a million jobs, if `NODETIDE_BENCH` is set.
+#[test]
+fn a_month_of_many_accounts_and_jobs_adds_up() {
+    let jobs_a_day = if std::env::var_os("NODETIDE_BENCH").is_some() { 32_258 } else { 100 };
+    let folder = TempDir::new().unwrap();
+    let journal = SqliteJournal::open(folder.path()).unwrap();
+    for (number, day) in (0..31).map(|number| (number, MARCH + DAY * number)) {
+        let charge = |bucket, billionths| Charge { day, bucket, billionths };
+        let mut entry = JournalEntry::default();
+        entry.charges.push(charge(SpendBucket::Size { cloud: "c".into(), size: "s".into() }, 10_000_000));
+        for id in number * jobs_a_day..(number + 1) * jobs_a_day {
+            let run = Running { job: submission(id, 1, day, HOUR, HOUR).job, started: day, on: Vec::new() };
+            entry.charges.push(charge(SpendBucket::Account(Some(format!("a{}", id % 1000).into())), 7));
+            entry.charges.push(charge(SpendBucket::Group(run.job.group.clone()), 7));
+            let cost = Money::from_billionths(7);
+            entry.jobs.push(JobCharge {
+                run: run.into(),
+                submitted: day,
+                ended: Some(day),
+                partition: None,
+                day,
+                cost,
+            });
+        }
+        journal.commit(&entry).unwrap();
+    }
+    let reader = JournalReader::open(folder.path()).unwrap();
+    for (by, lines) in [(Grouping::Account, 1001), (Grouping::Job, 31 * jobs_a_day as usize + 1)] {
+        let began = std::time::Instant::now();
+        let statement = reader.statement(by, MARCH, MARCH + DAY * 31, usize::MAX).unwrap();
+        println!("by {by:?}: {:.1?}", began.elapsed());
+        assert_eq!((statement.len(), statement.iter().map(|line| line.1).sum::<i64>()), (lines, 310_000_000));
+    }
 }

@@ -14,6 +14,7 @@ fn record(name: &str) -> NodeRecord {
         cloud: "main".into(),
         place: "exec".into(),
         size: "m.large".into(),
+        partition: Some("cpu".into()),
         price: Money::from_billionths(96_000_000),
         state: NodeState::Draining,
         instance: Some("i-3".into()),

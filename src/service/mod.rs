@@ -184,10 +184,11 @@ impl Service {
             tokio::task::spawn_local(async move { cluster.follow(snapshots).await });
         }
         let (cluster, snapshots) = (self.drivers.cluster.clone(), handle.snapshots());
-        tokio::task::spawn_local(async move { cluster.publish_reasons(&|| snapshots.borrow().clone()).await });        if let Some(lock) = &self.lock {
+        tokio::task::spawn_local(async move { cluster.publish_reasons(&|| snapshots.borrow().clone()).await });
+        if let Some(lock) = &self.lock {
             self.server.spawn(supervision::exit_on_lost_lock(lock.until_lost()?, embedded.clone()));
         }
-        Ok(        second_signal)
+        Ok(second_signal)
     }
 }
 

@@ -1,13 +1,16 @@
 //! The config: read from TOML and the environment, and checked as a whole before anything acts on it.
 
+mod accounts;
 mod clouds;
 mod document;
 mod drivers;
 mod keys;
 mod origin;
 mod overrides;
+mod partitions;
 mod real_cloud;
 mod rules;
+mod schedules;
 mod spend;
 mod tables;
 #[cfg(test)]
@@ -150,7 +153,7 @@ impl Config {
         let (cloud_tables, clouds) = drivers::clouds(document, table.cloud, &cluster, &origin.folder)?;
         let owner = rules::owner(table.name)?;
         let default_scaling = origin.machine.map_or_else(Scaling::default, |_| Machine::scaling());
-        let rules = Rules {
+        let mut rules = Rules {
             limits: rules::limits(&table.limits, origin.machine.map(Machine::limits))?,
             scaling: rules::scaling(&table.scaling, default_scaling)?,
             clouds: clouds::terms(&cloud_tables)?,
@@ -162,13 +165,26 @@ impl Config {
                 &owner,
                 rules::node_mem_scaling(&table.scaling)?,
             )?,
+            partitions: Vec::new(),
         };
         let sizes_by_cloud = rules.sizes.chunk_by(|a, b| a.cloud == b.cloud);
         let each_cloud = cloud_tables.iter().zip(&clouds).zip(sizes_by_cloud);
         let cloud_settings =
             each_cloud.map(|((table, driver), sizes)| clouds::settings(table, driver, sizes)).collect();
+        let of_partitions = partitions::divide(&mut rules, &table.partition, &cluster)?;
+        let mut spend = spend::read(table.limits.budget.as_ref(), &table.alerts)?;
+        let names_zone = table.limits.budget.as_ref().is_some_and(|budget| budget.time_zone.is_some());
+        accounts::add_budgets(&mut spend, names_zone, &table.account, &table.partition)?;
+        let schedules = schedules::read(&table.schedule, &rules, &spend.calendar.time_zone)?;
+        let of_schedules = schedules::doubts(&schedules, &rules);
         let http = http(&table.http, origin, document);
-        let doubts = [rules::doubts(&rules), drivers::doubts(&cluster, &clouds), http_doubts(&http)];
+        let doubts = [
+            rules::doubts(&rules),
+            of_partitions,
+            of_schedules,
+            drivers::doubts(&cluster, &clouds),
+            http_doubts(&http),
+        ];
         Ok(Self {
             file: origin.file.clone(),
             settings: Settings {
@@ -176,8 +192,9 @@ impl Config {
                 rules,
                 clouds: cloud_settings,
                 polling: rules::polling(&table.polling),
-                spend: spend::read(table.limits.budget.as_ref(), &table.alerts)?,
+                spend,
                 dry_run: false,
+                schedules,
             },
             state_dir: origin.state_dir(table.state_dir.as_deref())?,
             http,

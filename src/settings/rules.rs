@@ -13,7 +13,7 @@ pub const DEFAULT_NODE_MEM_SCALING: f64 = 0.95;
 /// Leaves room for `-BATCH-INDEX` in a host name's 63 characters.
 const LONGEST_OWNER: usize = 40;
 /// With `min_nodes` or a large array, a higher cap would let one plan take all memory.
-const MOST_NODES: u32 = 1_000_000;
+pub const MOST_NODES: u32 = 1_000_000;
 
 pub fn owner(name: Name) -> Result<Name, Problem> {
     let fits = name.len() <= LONGEST_OWNER

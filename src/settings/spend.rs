@@ -23,6 +23,7 @@ pub fn read(budget: Option<&BudgetTable>, alerts: &AlertsTable) -> Result<SpendS
             longest_job: table.longest_job.map_or(Duration::ZERO, |span| span.0),
         }),
         calendar: budget.map_or(Ok(default.calendar), calendar)?,
+        teams: Vec::new(),
         budget_percents,
         without_work: alerts.without_work.map_or(default.without_work, |period| period.0),
         held_idle: alerts.held_idle.map_or(default.held_idle, |period| period.0),
@@ -30,12 +31,11 @@ pub fn read(budget: Option<&BudgetTable>, alerts: &AlertsTable) -> Result<SpendS
 }
 
 fn calendar(table: &BudgetTable) -> Result<Calendar, Problem> {
-    let Some(name) = table.time_zone.as_deref().map(str::trim) else {
-        return Ok(Calendar { per: table.per.0, time_zone: TimeZone::UTC });
-    };
-    let time_zone = TimeZone::get(name).map_err(|_| {
-        let expected = r#"expected a name such as "Europe/Berlin" that this machine's tzdata has"#;
-        Problem::new("limits.budget.time_zone", format_args!("{expected}, found {name:?}"))
-    })?;
-    Ok(Calendar { per: table.per.0, time_zone })
+    let named = |name| time_zone(name, "limits.budget.time_zone");
+    Ok(Calendar { per: table.per.0, time_zone: table.time_zone.as_deref().map_or(Ok(TimeZone::UTC), named)? })
+}
+
+pub fn time_zone(name: &str, key: &str) -> Result<TimeZone, Problem> {
+    let (name, expected) = (name.trim(), r#"expected a name such as "Europe/Berlin" that this machine's tzdata has"#);
+    TimeZone::get(name).map_err(|_| Problem::new(key, format_args!("{expected}, found {name:?}")))
 }

@@ -8,6 +8,9 @@ use nodetide_planner::{Money, Name};
 use serde::Deserialize;
 
 use super::LogFormat;
+use super::accounts::AccountTable;
+use super::partitions::PartitionTable;
+use super::schedules::ScheduleTable;
 use super::values::{AutoOrPeriod, AutoOrSpan, BudgetPeriod, CommandLine, Listen, Mebibytes, Period, Span};
 
 #[derive(Deserialize)]
@@ -31,6 +34,12 @@ pub struct FileTable {
     pub cluster: toml::Table,
     #[serde(default)]
     pub cloud: Vec<toml::Table>,
+    #[serde(default)]
+    pub partition: Vec<PartitionTable>,
+    #[serde(default)]
+    pub account: Vec<AccountTable>,
+    #[serde(default)]
+    pub schedule: Vec<ScheduleTable>,
 }
 
 #[derive(Default, Deserialize)]

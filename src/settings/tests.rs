@@ -302,3 +302,43 @@ fn a_budget_is_read_with_its_calendar_and_a_bad_one_is_refused() {
         assert!(error.contains(complaint), "{error}");
     }
 }
+
+#[test]
+fn partitions_and_schedules_are_read_and_their_mistakes_named() {
+    let with = |more: &str| load(&format!("{SMALLEST}[[partition]]\nname = \"a\"\n{more}"), &[]);
+    let more = "sizes = [\"main/m.*\", \"x\"]\n[[partition]]\nname = \"b\"\nmax_nodes = 2\n[[schedule]]\npartition = \"b\"\n\
+                from = 08:00:00\nmin_nodes = 1";
+    let Config { settings, warnings, .. } = with(more).unwrap();
+    assert_eq!(settings.rules.sizes[1].features, ["partition=b", "nodetide.b"]);
+    assert_eq!((settings.schedules[0].partition, settings.schedules[0].from.hour()), (Some(1), 8));
+    assert_eq!(warnings, [r#"/etc/n.toml:18: partition[0].sizes: "x" matches no size"#]);
+    for (more, message) in [
+        ("sizes = [\"other/*\"]", "partition[0].sizes: matches no size"),
+        ("[[partition]]\nname = \"a\"", "another partition is named `a`"),
+        ("[[partition]]\nname = \"b c\"", "partition[1].name: expected up to 40 letters"),
+        ("min_nodes = 2\nmax_nodes = 1", "2 is above max_nodes"),
+        ("[[schedule]]\ndays = \"Mon\"", "schedule[0]: it changes nothing"),
+        ("[[schedule]]\npartition = \"z\"\nmin_nodes = 1", "there is no partition \"z\""),
+        ("[[schedule]]\ntime_zone = \"Berlin\"\nmin_nodes = 1", "schedule[0].time_zone: expected a name"),
+    ] {
+        let error = with(more).err().unwrap();
+        assert!(error.contains(message), "{error}");
+    }
+}
+
+#[test]
+fn accounts_and_partitions_have_budgets_in_one_time_zone() {
+    let text = |zone: &str| {
+        format!(
+            "{SMALLEST}[[account]]\nname = \"x\"\nbudget = {{ amount = 5, per = \"week\", time_zone = \"Europe/Berlin\" }}\n\
+             [[partition]]\nname = \"a\"\nbudget = {{ amount = 7, per = \"day\"{zone} }}"
+        )
+    };
+    let spend = load(&text(""), &[]).unwrap().settings.spend;
+    let teams: Vec<_> =
+        spend.teams.iter().map(|team| format!("{} {} {}", team.payer, team.budget.amount, team.per)).collect();
+    assert_eq!(teams, ["account x 5.00 week", "partition a 7.00 day"]);
+    assert_eq!(spend.calendar.time_zone.iana_name(), Some("Europe/Berlin"));
+    let error = load(&text(", time_zone = \"UTC\""), &[]).err().unwrap();
+    assert!(error.contains("partition[0].budget.time_zone: another budget has another time zone"), "{error}");
+}

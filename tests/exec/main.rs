@@ -10,5 +10,6 @@ mod scaling;
 mod steering;
 #[path = "../support/mod.rs"]
 mod support;
+mod teams;
 mod text;
 mod world;

@@ -29,6 +29,8 @@ pub struct World {
     pub instances: BTreeMap<String, Value>,
     pub nodes: BTreeMap<String, Node>,
     pub waiting: Vec<(String, u64)>,
+    /// If set, running jobs are listed, as this account's.
+    pub account: Option<&'static str>,
     pub finished: usize,
     pub created: usize,
     pub peak_nodes: usize,
@@ -94,7 +96,16 @@ impl World {
             "list" => return json!({ "instances": self.instances.values().collect::<Vec<_>>() }),
             "queue" => {
                 let job = |(id, cpus): &(String, u64)| json!({ "id": id, "cpus": cpus, "memory_mib": MEMORY_MIB });
-                return json!({ "jobs": self.waiting.iter().map(job).collect::<Vec<_>>() });
+                let running = self.nodes.iter().flat_map(|(name, node)| node.jobs.iter().map(move |job| (name, job)));
+                let running = running.map(|(name, (id, cpus))| {
+                    let started = &self.instances[name]["created"];
+                    json!({
+                        "id": id, "cpus": cpus, "memory_mib": MEMORY_MIB, "account": self.account,
+                        "on": [name], "started": started,
+                    })
+                });
+                let running = self.account.map(|_| running.collect::<Vec<_>>());
+                return json!({ "jobs": self.waiting.iter().map(job).collect::<Vec<_>>(), "running": running });
             }
             "nodes" => return json!({ "nodes": self.nodes.iter().map(listed).collect::<Vec<_>>() }),
             "create" => {

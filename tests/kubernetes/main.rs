@@ -16,3 +16,4 @@ mod retiring;
 mod scaling;
 #[path = "../support/mod.rs"]
 mod support;
+mod teams;

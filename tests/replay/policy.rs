@@ -13,7 +13,13 @@ use crate::SAMPLE_CATALOG;
 
 fn settings(limits: Limits) -> Settings {
     let sizes = nodetide::catalog::read(SAMPLE_CATALOG.as_ref(), 0.95).unwrap();
-    let rules = Rules { limits, scaling: Scaling::default(), clouds: vec![CloudTerms::new("sample")], sizes };
+    let rules = Rules {
+        limits,
+        scaling: Scaling::default(),
+        clouds: vec![CloudTerms::new("sample")],
+        sizes,
+        partitions: Vec::new(),
+    };
     Settings {
         owner: "test".into(),
         rules,
@@ -21,6 +27,7 @@ fn settings(limits: Limits) -> Settings {
         polling: Polling::default(),
         spend: Default::default(),
         dry_run: false,
+        schedules: Vec::new(),
     }
 }
 

@@ -16,4 +16,5 @@ mod history;
 mod lab;
 mod mishaps;
 mod nodes;
+mod teams;
 mod users;

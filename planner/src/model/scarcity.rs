@@ -87,6 +87,11 @@ impl Scarcity {
         Self { pressure: 1.0, for_slots: self.for_slots.max(self.waiting.min(headroom.as_f64())), ..self }
     }
 
+    /// For when jobs worth `waiting` need more than the `left` slots of their partition. The pool has `used` nodes.
+    pub fn out_of_own_slots(self, used: u32, left: u32, waiting: f64) -> Self {
+        Self { pressure: 1.0, for_slots: self.for_slots.max(waiting), slots: used.saturating_add(left), ..self }
+    }
+
     /// What it costs, an hour, that one more slot is taken where `used` are.
     pub fn slot_price(&self, used: u32) -> f64 {
         let occupied = (f64::from(used) + 1.0) / f64::from(self.slots);

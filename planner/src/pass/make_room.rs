@@ -203,7 +203,7 @@ impl<'a> RoomMaker<'a, '_> {
                 unmet.rows[part].1 -= 1;
                 unmet.rows.retain(|&(_, nodes)| nodes > 0);
                 clearance.kept.push(index);
-            } else if limit.counts(node) || self.stops_a_dearer_size(node, &clearance.projected, &unmet) {
+            } else if limit.counts(node, cx.rules) || self.stops_a_dearer_size(node, &clearance.projected, &unmet) {
                 clearance.is_pool_wide |= limit.is_pool_wide();
                 clearance.projected.release(node);
                 clearance.retired.push(index);
@@ -220,7 +220,7 @@ impl<'a> RoomMaker<'a, '_> {
         let mut exhausted = usage.clone();
         let mut sizes = unmet.rows.iter().flat_map(|&(row, _)| unmet.on_sale(self.cx, row));
         unmet.buy(self.cx, &mut exhausted).is_err()
-            && sizes.any(|fit| matches!(exhausted.allows(fit.size), (0, limit) if limit.counts(node)))
+            && sizes.any(|fit| matches!(exhausted.allows(fit.size), (0, limit) if limit.counts(node, self.cx.rules)))
     }
 
     /// The best last. Nodes that are drained already come early, so that the choice is the same in the next pass.

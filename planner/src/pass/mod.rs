@@ -9,6 +9,7 @@ mod cart;
 mod find;
 mod guards;
 mod make_room;
+mod minimum;
 mod obstacle;
 mod packing;
 mod purchase;

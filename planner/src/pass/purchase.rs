@@ -61,6 +61,14 @@ pub(super) fn buy_for_one<'a>(
     let mut usage = cart.spendable().into_owned();
     let best = |&(row, nodes): &(u32, u32)| {
         let lead = sizer.group(cx.demand.row(row), cx.demand.shape(row), waiting, unmet.site)?;
+        let mut sizer = Sizer { ..*sizer };
+        // A partition that may have only a few more nodes needs large ones.
+        if let Some(cheapest) = unmet.on_sale(cx, row).next()
+            && let (left @ 1.., Limit::PartitionNodes(_)) = usage.allows(cheapest.size)
+            && waiting > u64::from(left) * u64::from(cheapest.slots)
+        {
+            sizer.scarcity = sizer.scarcity.out_of_own_slots(usage.nodes(), left, lead.prices.packed * waiting as f64);
+        }
         let (size, site) = sizer.choose(&lead, company.iter(), nodes, &usage)?;
         usage.buy(size, nodes);
         Some((row, size, site, nodes))

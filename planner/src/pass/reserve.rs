@@ -4,13 +4,13 @@ use std::time::Duration;
 
 use rustc_hash::FxHashSet;
 
+use super::minimum::{Kept, keep_minimums};
 use super::seating::Use;
 use super::serve::Service;
 use super::{Context, Due};
 use crate::model::Expected;
 use crate::room::{Readiness, Room};
-use crate::usage::Limit;
-use crate::{Host, Name, Node, NodeReason, Order, Resources, Shape, Site, Stage, Time};
+use crate::{Host, Name, Node, NodeReason, Site, Stage, Time};
 
 /// The case for spare room fades with the silence since the last arrival, so it is reviewed ever more rarely.
 const SHORTEST_REVIEW: Duration = Duration::from_secs(20);
@@ -18,12 +18,6 @@ const REVIEWS_PER_SILENCE: u32 = 4;
 /// No size is sought for a flow whose next spare slot would earn less than this share of its worth.
 const LEAST_RETURN: f64 = 0.3;
 const LONGEST_BACKOFF: Duration = Duration::from_hours(6);
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Kept {
-    ForMinimum,
-    AsSpare,
-}
 
 pub(super) struct Reserve {
     /// For each of our nodes.
@@ -52,10 +46,11 @@ pub(super) fn reserve<'a>(
 ) -> Reserve {
     let mut reserve = Reserve { kept: vec![None; cx.world.nodes.len()], is_budget_limiting: false };
     if cx.world.nodes_listed.is_some() {
-        keep_minimum(cx, service, &mut reserve);
+        reserve.is_budget_limiting = keep_minimums(cx, service, &mut reserve.kept);
         record.review(cx);
     }
-    let flows = cx.forecast.expected.iter().filter(|flow| may_trade && flow.hit_rates.is_some());
+    let may_stock = may_trade && !cx.world.forbids_spares;
+    let flows = cx.forecast.expected.iter().filter(|flow| may_stock && flow.hit_rates.is_some());
     let mut stocks = Stocks { cx, slots: flows.map(|flow| (flow, 0)).collect() };
     if !stocks.slots.is_empty() {
         stocks.keep(service, &mut reserve, record, due);
@@ -64,44 +59,6 @@ pub(super) fn reserve<'a>(
         }
     }
     reserve
-}
-
-/// `min_nodes` counts busy nodes too. The cheapest idle ones make up the number, and then the cheapest size.
-fn keep_minimum<'a>(cx: &Context<'a>, service: &mut Service<'a>, reserve: &mut Reserve) {
-    if cx.rules.limits.min_nodes == 0 {
-        return;
-    }
-    let (mut staying, mut idle) = (service.cart.creates.len(), Vec::new());
-    for (index, (node, used)) in cx.world.nodes.iter().zip(&service.seating.uses).enumerate() {
-        match used {
-            Use::Claimed { .. } => staying += 1,
-            Use::Unavailable => staying += usize::from(node.stage == Stage::Held),
-            Use::Cleared { .. } => {}
-            _ if node.jobs > 0 || node.named => staying += 1,
-            _ if node.unusable => {}
-            _ => idle.push((node.order != Some(Order::Hold), node.price, node.stage != Stage::Open, index)),
-        }
-    }
-    let mut missing = (cx.rules.limits.min_nodes as usize).saturating_sub(staying);
-    idle.sort_unstable();
-    for (.., index) in idle.into_iter().take(missing) {
-        reserve.kept[index] = Some(Kept::ForMinimum);
-        missing -= 1;
-    }
-    if missing == 0 || cx.pause.is_some() || service.contention.first_blocked.is_some() {
-        return;
-    }
-    let any_job = Shape { spot: true, ..Shape::new(Resources::NONE, 1) };
-    let (spot, steady): (Vec<_>, Vec<_>) = cx.market.sizes_on_sale().partition(|&size| cx.market.size(size).spot);
-    for size in if steady.is_empty() { spot } else { steady } {
-        let Some(site) = cx.market.offer(size, &any_job, None) else { continue };
-        let (allowed, limit) = service.cart.spendable().allows(size);
-        for _ in 0..missing.min(allowed as usize) {
-            service.cart.add(size, site, NodeReason::MinNodes);
-            missing -= 1;
-        }
-        reserve.is_budget_limiting = missing > 0 && (reserve.is_budget_limiting || limit == Limit::Budget);
-    }
 }
 
 /// The expected flows, each with the slots that there are for it.
@@ -190,8 +147,9 @@ impl<'a> Stocks<'a, '_> {
                 hits(flow, slots, stock) * (tradeoffs.gain_of_arrival(flow, size, 0.0) - boot).max(0.0)
             }
         };
-        // A free node earns nothing by this measure, or there would be no end of them.
-        if size.price.billionths() == 0 { 0.0 } else { self.slots.iter().map(earnings).sum::<f64>() / size.cost() }
+        // A free node earns nothing by this measure, or there would be no end of them. A fixed idle time means no spares.
+        let is_never_spare = size.price.billionths() == 0 || self.cx.rules.idle_timeout(size.partition).is_some();
+        if is_never_spare { 0.0 } else { self.slots.iter().map(earnings).sum::<f64>() / size.cost() }
     }
 }
 

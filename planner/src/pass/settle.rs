@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::guards::Guards;
-use super::reserve::{Kept, Reserve};
+use super::reserve::Reserve;
 use super::seating::{Seating, Use};
 use super::triage::Triage;
 use super::{Context, Due, drain, open, retire};
@@ -46,8 +46,7 @@ pub(super) fn settle(
             (Use::Claimed { row, .. }, ..) => open(node, NodeReason::ForJob { job: job(row) }),
             (Use::Cleared { row, is_kept: true }, ..) => drain(node, NodeReason::MakesRoom { job: job(row) }),
             (Use::Cleared { row, is_kept: false }, ..) => retire(node, NodeReason::MakesRoom { job: job(row) }),
-            (_, Some(Kept::ForMinimum), _) => open(node, NodeReason::MinNodes),
-            (_, Some(Kept::AsSpare), _) => open(node, NodeReason::Spare),
+            (_, Some(kept), _) => open(node, kept.reason()),
             (_, _, Stage::Requested) => Verdict::act(Action::Withdraw, NodeReason::Unwanted),
             (_, _, Stage::Booting { .. }) => Verdict::keep(NodeReason::Booting),
             _ if node.named => open(node, NodeReason::Named),
@@ -83,7 +82,7 @@ fn overrule(cx: &Context<'_>, index: usize, verdict: Verdict) -> Verdict {
 
 fn judge_idle(cx: &Context<'_>, node: &Node, due: &mut Due) -> Idle {
     let (scaling, now) = (&cx.rules.scaling, cx.world.now);
-    let (until, reason) = match scaling.idle_timeout {
+    let (until, reason) = match cx.rules.idle_timeout(node.partition) {
         Some(timeout) => (node.idle_since + timeout, NodeReason::IdleKept),
         None => {
             let kept = node.idle_since + cx.history.boot.unwrap_or_default().mul_f64(cx.tuning().idle_boots);

@@ -3,6 +3,7 @@
 mod caps;
 mod checker;
 mod learning;
+mod partitions;
 mod pool;
 mod properties;
 mod retiring;

@@ -33,7 +33,7 @@ pub fn jobs(count: u32, cpus: u32) -> Vec<Job> {
 
 pub fn rules(sizes: Vec<Size>) -> Rules {
     let scaling = Scaling { idle_timeout: Some(MINUTE * 5), ..Scaling::default() };
-    Rules { limits: Limits::UNCAPPED, scaling, clouds: vec![CloudTerms::new("cloud")], sizes }
+    Rules { limits: Limits::UNCAPPED, scaling, clouds: vec![CloudTerms::new("cloud")], sizes, partitions: Vec::new() }
 }
 
 pub struct Pool {
@@ -67,9 +67,10 @@ impl Pool {
 
     /// A node on which `busy_cpus` jobs of one CPU run.
     pub fn add(&mut self, size: usize, stage: Stage, busy_cpus: u32) -> &mut Node {
-        let Size { capacity, price, cloud, .. } = self.planner.rules().sizes[size];
+        let Size { capacity, price, cloud, partition, .. } = self.planner.rules().sizes[size];
         self.nodes.push(Node {
             stage,
+            partition,
             jobs: busy_cpus,
             free: capacity - Resources::new(busy_cpus, 0, 0),
             idle_listings: if busy_cpus == 0 { 2 } else { 0 },

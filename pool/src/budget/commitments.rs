@@ -5,6 +5,7 @@ use std::time::Duration;
 use nodetide_planner::{Job, Time};
 use slotmap::SecondaryMap;
 
+use crate::Budget;
 use crate::node::NodeId;
 use crate::state::State;
 
@@ -15,6 +16,8 @@ const BLINDNESS_LINGERS: Duration = Duration::from_hours(1);
 
 #[derive(Clone, Default)]
 pub(super) struct Commitments {
+    /// In place of the pool's.
+    pub budget: Option<Budget>,
     /// For each node with jobs: when the last of them ends at the latest.
     pub ends: SecondaryMap<NodeId, Time>,
     /// Since when a node has had jobs that the queue does not list, and whether it listed them just before.
@@ -31,8 +34,8 @@ impl Commitments {
     /// How long a job is counted as running. `Duration::MAX` is through this period and the next.
     pub fn length_of(&self, job: &Job, state: &State) -> Duration {
         match job.limit {
-            Some(limit) if self.is_blind(state.now) => limit.max(without_limit(state)),
-            limit => limit.unwrap_or_else(|| without_limit(state)),
+            Some(limit) if self.is_blind(state.now) => limit.max(self.without_limit(state)),
+            limit => limit.unwrap_or_else(|| self.without_limit(state)),
         }
     }
 
@@ -42,7 +45,7 @@ impl Commitments {
         let (now, mut longer) = (state.now, Vec::new());
         let had_jobs = std::mem::take(&mut self.ends);
         for running in &state.queue.running {
-            let length = running.job.limit.unwrap_or_else(|| without_limit(state));
+            let length = running.job.limit.unwrap_or_else(|| self.without_limit(state));
             let has_outrun_guess = running.job.limit.is_none() && running.started + length < now;
             let end = if has_outrun_guess { Time::NEVER } else { running.started.min(now) + length };
             for id in running.on.iter().filter_map(|name| state.ledger.find(name)) {
@@ -61,7 +64,7 @@ impl Commitments {
             let (since, has_just_ended) = before.get(id).copied().unwrap_or((now, had_jobs.contains_key(id)));
             let is_lasting = now >= since + LISTING_GRACE.min(super::margin(state));
             let meanwhile = funded.get(id).copied().or(has_just_ended.then_some(Duration::ZERO));
-            let length = meanwhile.filter(|_| !is_lasting).unwrap_or_else(|| without_limit(state));
+            let length = meanwhile.filter(|_| !is_lasting).unwrap_or_else(|| self.without_limit(state));
             if is_lasting && state.queue.running.is_empty() && state.knows_queue() {
                 self.blind_until = now + BLINDNESS_LINGERS;
             }
@@ -74,12 +77,9 @@ impl Commitments {
     pub fn has_unlisted_job(&self, node: NodeId) -> bool {
         self.unlisted_since.contains_key(node)
     }
-}
 
-/// Without a budget nothing is committed to such a job.
-fn without_limit(state: &State) -> Duration {
-    match state.settings.spend.budget {
-        Some(budget) if budget.longest_job.is_zero() => Duration::MAX,
-        budget => budget.map_or(Duration::ZERO, |budget| budget.longest_job),
+    /// Without a budget nothing is committed to such a job.
+    fn without_limit(&self, state: &State) -> Duration {
+        self.budget.or(state.settings.spend.budget).map_or(Duration::ZERO, |budget| budget.length_without_limit())
     }
 }

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 use std::time::Duration;
 
-use nodetide_planner::{Job, Money, Name, Shape};
+use nodetide_planner::{Job, Money, Name, Shape, Size};
 use rustc_hash::FxHashMap;
 
 /// Waiting jobs of further kinds are all taken to be as long as the longest of them, and to fit anywhere.
@@ -44,6 +44,12 @@ pub(super) struct Kind {
     seats: u64,
     /// What nodes have set aside for them: the `seats` largest amounts.
     paid: BinaryHeap<Reverse<Money>>,
+}
+
+impl Kind {
+    pub fn fits(&self, size: &Size) -> bool {
+        self.shape.as_ref().is_none_or(|shape| super::fits(size, &[], shape))
+    }
 }
 
 /// The longest first.

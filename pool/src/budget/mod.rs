@@ -3,9 +3,11 @@
 //! Running jobs are paid for up to their limits. The scheduler may start a waiting job on any open node that fits it,
 //! so a node stays open, and a new one is bought, only while what is left would also pay for that.
 
+mod accounts;
 mod commitments;
 mod funds;
 mod report;
+mod teams;
 
 use std::sync::{Arc, Weak};
 use std::time::Duration;
@@ -18,6 +20,8 @@ use slotmap::SecondaryMap;
 
 use self::commitments::Commitments;
 use self::funds::{Claim, Funds, Kind, PeriodAmounts, kinds_of};
+pub(crate) use self::teams::TeamBudgets;
+use crate::Budget;
 use crate::billing::{Meter, spent_in_period};
 use crate::node::{Node, NodeId};
 use crate::state::State;
@@ -26,6 +30,9 @@ const HOUR: Duration = Duration::from_hours(1);
 
 #[derive(Clone, Default)]
 pub(crate) struct BudgetGuard {
+    /// It guards only the nodes of this one. `None` is the whole pool.
+    partition: Option<usize>,
+    longest_job: Duration,
     commitments: Commitments,
     /// Of the waiting jobs, for this queue and whether running jobs were listed.
     kinds: (Vec<Kind>, Weak<Queue>, bool),
@@ -80,14 +87,26 @@ impl BudgetGuard {
     /// Decides which nodes stay open, before each plan.
     pub fn apply(&mut self, state: &mut State) -> Allowance {
         let Some(budget) = state.settings.spend.budget else { return Allowance::default() };
-        for (id, length) in self.commitments.update(state, &self.funded) {
-            state.change(id, |node| node.note_job_length(length));
-        }
         let period_end = state.billing.period.end;
-        state.wake_at(period_end);
-        self.period_ends = [period_end, state.settings.spend.calendar.period(period_end).end];
+        let period_ends = [period_end, state.settings.spend.calendar.period(period_end).end];
+        let spent = spent_in_period(state);
+        self.keep_within(state, budget, spent, period_ends)
+    }
+
+    fn guards(&self, partition: Option<usize>) -> bool {
+        self.partition.is_none() || self.partition == partition
+    }
+
+    fn keep_within(&mut self, state: &mut State, budget: Budget, spent: Money, period_ends: [Time; 2]) -> Allowance {
+        (self.longest_job, self.period_ends, self.commitments.budget) = (budget.longest_job, period_ends, Some(budget));
+        for (id, length) in self.commitments.update(state, &self.funded) {
+            if self.guards(state.ledger[id].partition) {
+                state.change(id, |node| node.note_job_length(length));
+            }
+        }
+        state.wake_at(period_ends[0]);
         self.read_queue(state);
-        let left = PeriodAmounts([budget.amount - spent_in_period(state), budget.amount]);
+        let left = PeriodAmounts([budget.amount - spent, budget.amount]);
         (self.funds, self.obstacle) = (Funds { left, kinds: self.kinds.0.clone() }, None);
         let is_short = self.fund_nodes(state);
 
@@ -111,8 +130,11 @@ impl BudgetGuard {
             let (limits, sizes) = (state.settings.rules.limits, &state.settings.rules.sizes);
             let is_within_caps =
                 |size: &Size, nodes| nodes <= limits.max_nodes && size.price * nodes <= limits.max_total_price;
-            let may_run =
-                |shape: &Shape| sizes.iter().any(|size| fits(size, &[], shape) && is_within_caps(size, shape.nodes));
+            let may_run = |shape: &Shape| {
+                sizes.iter().any(|size| {
+                    self.guards(size.partition) && fits(size, &[], shape) && is_within_caps(size, shape.nodes)
+                })
+            };
             let jobs = state.queue.waiting.iter().filter(|job| job.held.is_none());
             let kinds = kinds_of(jobs.map(|job| (job, self.commitments.length_of(job, state))), may_run);
             self.kinds = (kinds, Arc::downgrade(&state.queue), is_blind);
@@ -120,8 +142,13 @@ impl BudgetGuard {
                 state.queue.waiting.iter().map(|job| &job.id).take_while(|_| !self.too_dear.is_empty()).collect();
             self.too_dear.retain(|job, _| waiting.contains(job));
         }
-        let mut lengths: Vec<Duration> =
-            state.ledger.nodes().map(|node| node.record.longest_job).filter(|length| !length.is_zero()).collect();
+        let mut lengths: Vec<Duration> = state
+            .ledger
+            .nodes()
+            .filter(|node| self.guards(node.partition))
+            .map(|node| node.record.longest_job)
+            .filter(|length| !length.is_zero())
+            .collect();
         let middle = lengths.len().saturating_sub(1) / 2;
         self.usual_length = if lengths.is_empty() { Duration::ZERO } else { *lengths.select_nth_unstable(middle).1 };
     }
@@ -131,6 +158,9 @@ impl BudgetGuard {
         let (before, margin, mut is_short) = (std::mem::take(&mut self.unfunded), margin(state), false);
         let mut claimants = Vec::new();
         for (id, node) in state.ledger.iter() {
+            if !self.guards(node.partition) {
+                continue;
+            }
             let committed = self.cost_until(state, node, self.committed_until(state, id) + margin);
             is_short |= !self.funds.left.covers(committed);
             self.funds.left = self.funds.left.minus(committed);
@@ -143,7 +173,7 @@ impl BudgetGuard {
         self.reserved = Money::ZERO;
         for (id, node, until, committed) in claimants {
             let own = if node.record.bought_for.is_some() { Duration::ZERO } else { self.usual_length };
-            let floor = node.record.longest_job.max(own).max(longest_job(state));
+            let floor = node.record.longest_job.max(own).max(self.longest_job);
             let size = node.size.map(|size| &state.settings.rules.sizes[size]);
             let features = node.in_cluster.features.as_deref().unwrap_or_default();
             let cost = |length| self.cost_until(state, node, until + length + margin).minus(committed);
@@ -175,6 +205,9 @@ impl BudgetGuard {
     fn allowance(&mut self, state: &State) -> Allowance {
         let (rules, mut bars) = (&state.settings.rules, Vec::new());
         for (index, size) in rules.sizes.iter().enumerate() {
+            if !self.guards(size.partition) {
+                continue;
+            }
             let claim = self.claim_of_new(state, size, Duration::ZERO);
             if !self.funds.left.covers(claim.cost) {
                 bars.push(Bar { size: index, cause: BarCause::Budget });
@@ -182,7 +215,7 @@ impl BudgetGuard {
             }
         }
         self.bars_every_size = bars.len() == rules.sizes.len();
-        let shortest = self.funds.kinds.last().map_or(Duration::ZERO, |kind| kind.length).max(longest_job(state));
+        let shortest = self.funds.kinds.last().map_or(Duration::ZERO, |kind| kind.length).max(self.longest_job);
         let affordable = |terms: &CloudTerms| {
             let times = self.billed_time(state, terms, state.settings.rules.scaling.boot_timeout, shortest);
             price_within(self.funds.left.0[0], times[0]).min(price_within(self.funds.left.0[1], times[1]))
@@ -198,7 +231,7 @@ impl BudgetGuard {
         job: Option<&Name>,
         sizes: impl ExactSizeIterator<Item = &'a Size>,
     ) -> bool {
-        if state.settings.spend.budget.is_none() {
+        if self.partition.is_none() && state.settings.spend.budget.is_none() {
             return true;
         }
         let (floor, is_wide) = (if job.is_some() { Duration::ZERO } else { self.usual_length }, sizes.len() > 1);
@@ -234,7 +267,7 @@ impl BudgetGuard {
                 self.billed_time(state, &rules.clouds[size.cloud], boot, length).map(|time| size.price.over(time)),
             )
         };
-        self.funds.claim(floor.max(longest_job(state)), |shape| fits(size, &[], shape), cost)
+        self.funds.claim(floor.max(self.longest_job), |shape| fits(size, &[], shape), cost)
     }
 
     /// Of a node that is bought now, in each period.
@@ -296,7 +329,6 @@ fn can_be_closed(node: &Node) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::Budget;
     use crate::fixtures::{money, ready, running, state};
 
     #[test]

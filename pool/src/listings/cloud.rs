@@ -7,7 +7,9 @@ use slotmap::SecondaryMap;
 use super::Listing;
 use crate::node::{Node, NodeId};
 use crate::state::State;
-use crate::{CLUSTER_TAG, Instance, NodeRecord, NodeState, OWNER_TAG, PRICE_TAG, SIZE_TAG, ZONE_TAG, naming};
+use crate::{
+    CLUSTER_TAG, Instance, NodeRecord, NodeState, OWNER_TAG, PARTITION_TAG, PRICE_TAG, SIZE_TAG, ZONE_TAG, naming,
+};
 
 pub(crate) struct CloudListings {
     /// Of each cloud, the latest listing that is yet to be taken in.
@@ -134,7 +136,11 @@ fn adopt(state: &mut State, cloud: usize, instance: &Instance) -> NodeId {
         None => instance.name.clone(),
     };
     state.tombstones.remove(&name);
+    // Where the cloud lists no tags, the size's first partition is the best guess.
+    let guess = state.settings.find_size(cloud, &size).filter(|_| instance.tags.is_none());
+    let guess = state.settings.rules.partition_name(guess.and_then(|size| sizes[size].partition));
     let record = NodeRecord {
+        partition: tag(PARTITION_TAG).or(guess).cloned(),
         state: NodeState::Booting,
         is_on_trial: false,
         instance: Some(instance.id.clone()),

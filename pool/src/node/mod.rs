@@ -34,6 +34,10 @@ pub(crate) struct Node {
     pub cloud: usize,
     pub size: Option<usize>,
     pub zone: Option<u16>,
+    /// The partition whose caps it counts against.
+    pub partition: Option<usize>,
+    /// It booted for another partition than its size is now in, and the scheduler still has it there.
+    pub is_misplaced: bool,
     /// Of the call that it waits for.
     pub backoff: Backoff,
     /// The last answer to its create, known or unknown: `listing_lag` runs from here.
@@ -198,6 +202,10 @@ impl Life {
     }
 }
 
+fn is_misplaced(record: &NodeRecord, size: Option<usize>, Settings { rules, .. }: &Settings) -> bool {
+    record.partition.as_ref() != rules.partition_name(size.and_then(|size| rules.sizes[size].partition))
+}
+
 impl Node {
     /// A node whose create is yet to be sent.
     pub fn requested(record: NodeRecord, cloud: usize, reason: NodeReason, settings: &Settings) -> Self {
@@ -219,11 +227,14 @@ impl Node {
             NodeState::Gone => Life::Gone,
             NodeState::Failed => Life::Failed,
         };
+        let (size, partition) = settings.place_node(cloud, &record);
         Self {
             life,
             reason: NodeReason::Unknown,
             cloud,
-            size: settings.find_size(cloud, &record.size),
+            size,
+            partition,
+            is_misplaced: is_misplaced(&record, size, settings),
             zone: settings.find_zone(cloud, record.zone.as_ref()),
             backoff: Backoff::default(),
             // One that had not joined may have been accepted only just now.
@@ -399,6 +410,7 @@ impl Node {
             cloud: self.cloud,
             zone: self.zone,
             size: self.size,
+            partition: self.partition,
             price: record.price,
             created: record.created,
             stage: self.stage(),
@@ -414,7 +426,7 @@ impl Node {
             over_budget: false,
             named: listed.named,
             features: listed.features.clone(),
-            outdated: self.in_cloud.is_outdated,
+            outdated: self.in_cloud.is_outdated || self.is_misplaced,
             dismissed,
             order: record.order,
         }

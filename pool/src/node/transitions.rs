@@ -189,7 +189,8 @@ impl<'a> Transition<'a> {
 
     pub fn follow_reload(&mut self) {
         let node = &mut *self.node;
-        node.size = self.settings.find_size(node.cloud, &node.record.size);
+        (node.size, node.partition) = self.settings.place_node(node.cloud, &node.record);
+        node.is_misplaced = super::is_misplaced(&node.record, node.size, self.settings);
         node.zone = self.settings.find_zone(node.cloud, node.record.zone.as_ref());
     }
 

@@ -19,7 +19,7 @@ use crate::sources::schedule;
 use crate::state::State;
 use crate::{
     Answer, DaemonError, Event, EventKind, Instance, JournalEntry, JournalError, Listing, NodeListing, Operation,
-    Phase, PollRequest, Sample, Settings, Snapshot, SourceStatus, WriteNumber, billing,
+    Phase, PollRequest, Sample, Settings, Snapshot, SourceStatus, WriteNumber, billing, timetable,
 };
 
 pub struct Pool {
@@ -110,6 +110,10 @@ impl Pool {
         self.state.review_running_jobs();
         billing::keep_up(&mut self.state);
         if self.is_deciding() {
+            if timetable::follow(&mut self.state, self.planning.planner.boot_time()) {
+                self.planning.planner.set_limits(&self.state.settings.rules);
+                self.rules = Arc::new(self.state.settings.rules.clone());
+            }
             self.planning.set_capacities(&self.state.settings, capacities);
             self.planning.decide(&mut self.state, &self.cluster.foreign);
             self.cluster.outages.is_cap_binding = self.planning.is_cap_binding();

@@ -13,6 +13,7 @@ use crate::node::Node;
 use crate::planning::{LEARNT_KEY, Planning};
 use crate::report::Alerts;
 use crate::state::State;
+use crate::timetable::{Timetable, WARM_KEY};
 use crate::{DaemonError, EventKind, NodeRecord, NodeState, PoolRecord, Sample, Settings, StoredState};
 
 pub(crate) fn would_lose_sight(node: &str, was: std::fmt::Arguments<'_>) -> DaemonError {
@@ -46,9 +47,10 @@ impl Pool {
         seed: u64,
         now: Time,
     ) -> Result<Self, DaemonError> {
+        let timetable = Timetable::restore(stored.value(WARM_KEY).unwrap_or_default(), &settings, now);
         let learnt = stored.value(LEARNT_KEY);
         let brakes = Brakes::restore(stored.value(BRAKES_KEY).unwrap_or_default(), &settings, now);
-        let StoredState { nodes: mut records, pool, days, .. } = stored;
+        let StoredState { nodes: mut records, pool, days, shares, .. } = stored;
         let first = PoolRecord { counted_since: now, booked_until: now, shared_until: now, ..PoolRecord::default() };
         let has_run_before = pool.is_some();
         let mut pool = pool.unwrap_or(first);
@@ -61,6 +63,8 @@ impl Pool {
         of_nodes.chain(of_pool).for_each(|time| *time = now.min(*time));
         let mut state = State::new(settings, pool, days, keeps_history, now);
         state.brakes = brakes;
+        state.timetable = timetable;
+        shares.into_iter().for_each(|charge| state.billing.count_share(charge));
         records.sort_by(|a, b| (a.created, &a.name).cmp(&(b.created, &b.name)));
         for record in records {
             match (record.state, locate(&state.settings, &record)) {
@@ -110,6 +114,7 @@ impl Pool {
         state.book();
         state.billing.period = settings.spend.calendar.period(state.now);
         state.settings = Settings { dry_run: state.settings.dry_run, ..settings };
+        state.timetable.reload(&state.settings);
         state.change_all(|_| true, |node| node.follow_reload());
         self.calls.follow_reload();
         state.brakes.probe_now(state.now);

@@ -1,11 +1,15 @@
 //! An operator's orders for the pool and for single nodes.
 
-use nodetide_planner::{Name, Order, Stage, counted};
+use std::time::Duration;
+
+use nodetide_planner::{Name, Order, Stage, Warm, counted};
 
 use super::Pool;
 use crate::backoff::Backoff;
 use crate::node::{Life, NodeId};
-use crate::{EventKind, Mode, Steer, SteerError, WriteNumber};
+use crate::state::State;
+use crate::timetable::WARM_KEY;
+use crate::{EventKind, Mode, Settings, Steer, SteerError, WarmOrder, WriteNumber};
 
 impl Pool {
     /// Returns a sentence for the operator, and the write that makes the order last. A round should follow.
@@ -26,6 +30,7 @@ impl Pool {
                 self.order_node(node, Some(Order::Drain), false)?
             }
             Steer::Retry { subject, keep_failed } => self.retry(subject, keep_failed)?,
+            Steer::Warm(nodes, time) => self.order_warm(nodes, time)?,
             Steer::Pause => self.order_pool(Mode::Paused, false),
             Steer::Resume => self.order_pool(Mode::Auto, false),
             Steer::Down { force } => self.order_pool(Mode::Down, force),
@@ -75,6 +80,33 @@ impl Pool {
         };
         let message = format!("node {name} {outcome}");
         Ok((name, message))
+    }
+
+    fn order_warm(&mut self, nodes: Warm, time: Duration) -> Result<(Name, String), SteerError> {
+        let State { settings: Settings { rules, .. }, timetable, recorder, now, .. } = &mut self.state;
+        let is_replaced = |old: &WarmOrder| (&old.nodes.size, &old.nodes.partition) == (&nodes.size, &nodes.partition);
+        let covered = rules.sizes.iter().filter(|size| nodes.covers(size, rules));
+        let cheapest = covered.min_by_key(|size| (size.spot, size.price));
+        let (count, length) = (nodes.count, humantime::format_duration(time));
+        let message = match (cheapest, &nodes.size, &nodes.partition) {
+            _ if count == 0 && timetable.orders.iter().any(is_replaced) => format!("no longer keeping {nodes:#}"),
+            (Some(size), ..) => format!(
+                "keeping {nodes} for {length}, as far as the caps allow; as {}, they cost {:.2} in that time",
+                size.name,
+                size.price.over(time) * count
+            ),
+            (None, Some(size), Some(partition)) => {
+                return Err(SteerError::NotConfigured(format!("size {size} in a partition {partition}")));
+            }
+            (None, Some(size), None) => return Err(SteerError::NotConfigured(format!("size {size}"))),
+            (None, None, partition) => {
+                return Err(SteerError::NotConfigured(format!("partition {}", partition.clone().unwrap_or_default())));
+            }
+        };
+        timetable.orders.retain(|old| !is_replaced(old));
+        timetable.orders.extend((count > 0).then(|| WarmOrder { nodes, given: *now, until: *now + time }));
+        recorder.store(WARM_KEY, &timetable.orders);
+        Ok(("warm".into(), message))
     }
 
     fn order_pool(&mut self, mode: Mode, force: bool) -> (Name, String) {

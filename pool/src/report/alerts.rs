@@ -1,5 +1,7 @@
 //! What a person should look at. Alerts are derived in each round, and their comings and goings are events.
 
+use std::collections::BTreeSet;
+
 use nodetide_planner::{BarCause, Name, Time, counted};
 
 use super::money_alerts;
@@ -32,6 +34,7 @@ impl Alerts {
         alerts.extend(of_sizes(state));
         alerts.extend(of_brakes(state));
         alerts.extend(money_alerts::of_budget(state, &planning.budget));
+        alerts.extend(money_alerts::of_teams(state, &planning.teams.spending));
         alerts.extend(money_alerts::of_workless_pool(state, &mut self.workless_since));
         alerts.extend(money_alerts::of_held_nodes(state));
         if let Some(error) = calls.eviction_error.as_ref().filter(|_| !to_evict(state).is_empty()) {
@@ -53,13 +56,12 @@ impl Alerts {
     }
 
     fn replace(&mut self, state: &mut State, alerts: Vec<Alert>) {
-        let lacks = |alerts: &[Alert], one: &Alert| {
-            !alerts.iter().any(|other| (other.alert, &other.subject) == (one.alert, &one.subject))
-        };
-        for cleared in self.raised.iter().filter(|old| lacks(&alerts, old)) {
+        let key = |alert: &Alert| (alert.alert, alert.subject.clone());
+        let [before, now] = [&self.raised, &alerts].map(|alerts| alerts.iter().map(key).collect::<BTreeSet<_>>());
+        for cleared in self.raised.iter().filter(|old| !now.contains(&key(old))) {
             state.announce(EventKind::AlertCleared(cleared.clone()));
         }
-        for raised in alerts.iter().filter(|new| lacks(&self.raised, new)) {
+        for raised in alerts.iter().filter(|new| !before.contains(&key(new))) {
             state.announce(EventKind::AlertRaised(raised.clone()));
         }
         self.raised = alerts;

@@ -9,7 +9,8 @@ use super::alerts::alert;
 use crate::budget::{BudgetGuard, time_to_spend};
 use crate::node::{Life, Node};
 use crate::state::State;
-use crate::{Alert, AlertKind, Spending};
+use crate::timetable::nodes_meant_to_idle;
+use crate::{Alert, AlertKind, Spending, TeamSpending};
 
 pub(super) fn of_budget(state: &State, guard: &BudgetGuard) -> Vec<Alert> {
     let Some(Spending { per, spent, committed, budget: Some(budget), .. }) =
@@ -47,12 +48,37 @@ pub(super) fn of_budget(state: &State, guard: &BudgetGuard) -> Vec<Alert> {
     alerts
 }
 
+/// For each account and partition, only the highest share that it has passed stands.
+pub(super) fn of_teams(state: &State, teams: &[TeamSpending]) -> Vec<Alert> {
+    let mut alerts = Vec::new();
+    for TeamSpending { payer, amount, per, spent, committed, is_limiting, .. } in teams {
+        let threshold = |percent: u32| Money::from_billionths(amount.billionths() / 100) * percent;
+        let percents = &state.settings.spend.budget_percents;
+        let (passed, ahead) = percents.split_at(percents.partition_point(|&percent| *spent >= threshold(percent)));
+        let figures = || format!("{spent:.2} is spent and {committed:.2} committed, of {amount} this {per}");
+        if let Some(percent) = passed.last() {
+            alerts.push(alert(AlertKind::BudgetThreshold, format!("{payer} {percent}%"), figures()));
+        }
+        if let Some(&next) = ahead.first() {
+            let soonest = time_to_spend(threshold(next) - *spent, state.ledger.total_price());
+            state.wake_at(state.now + soonest.max(Duration::from_secs(1)));
+        }
+        if *is_limiting {
+            let message = format!("its budget holds jobs back: {}", figures());
+            alerts.push(alert(AlertKind::BudgetLimiting, payer.to_string(), message));
+        }
+        if spent > amount {
+            let message = format!("its budget is overrun by {:.2}, since no job is killed for it", *spent - *amount);
+            alerts.push(alert(AlertKind::BudgetOverrun, payer.to_string(), message));
+        }
+    }
+    alerts
+}
+
 /// `min_nodes` are meant to idle, and held nodes have their own alert.
 pub(super) fn of_workless_pool(state: &State, since: &mut Option<Time>) -> Option<Alert> {
     let paid = || state.ledger.nodes().filter(|node| node.price() > Money::ZERO && !node.is_held());
-    if state.ledger.nodes().any(|node| node.jobs() > 0)
-        || paid().count() <= state.settings.rules.limits.min_nodes as usize
-    {
+    if state.ledger.nodes().any(|node| node.jobs() > 0) || paid().count() <= nodes_meant_to_idle(state) {
         *since = None;
         return None;
     }

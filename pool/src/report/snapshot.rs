@@ -26,11 +26,14 @@ pub(crate) fn take(state: &State, planning: &Planning, rules: Arc<Rules>, alerts
         time_zone: state.settings.spend.calendar.time_zone.clone(),
         limits: rules.limits,
         rules,
+        has_schedules: !state.settings.schedules.is_empty(),
+        warm: state.timetable.orders.clone(),
         node_quota: node_quota(state),
         nodes_wish: plan.map_or(0, |plan| wished_nodes(state, plan)),
         total_price: state.ledger.total_price(),
         spent: spent_since_start(state),
         spending: planning.budget.spending(state),
+        team_spending: planning.teams.spending.clone(),
         jobs_waiting: jobs_waiting(plan),
         boot_time: planning.planner.boot_time(),
         refusals: refusals(state),
@@ -38,7 +41,7 @@ pub(crate) fn take(state: &State, planning: &Planning, rules: Arc<Rules>, alerts
         brakes: state.brakes.views(&state.queue),
         counts: counts(state),
         counters: Counters { list_nodes_errors, cloud_errors, ..state.counters },
-        nodes: state.ledger.nodes().map(view).collect(),
+        nodes: state.ledger.nodes().map(|node| view(node, &state.settings.rules)).collect(),
         quote: plan.map(|plan| quote(state, plan)).unwrap_or_default(),
         sources: state.sources.statuses().map(|status| status.health(state.now)).collect(),
         alerts,
@@ -145,13 +148,14 @@ fn counts(state: &State) -> NodeCounts {
     counts
 }
 
-fn view(node: &Node) -> NodeView {
+fn view(node: &Node, rules: &Rules) -> NodeView {
     let record = &node.record;
     let is_idle = record.state == NodeState::Ready && node.in_cluster.idle_listings > 0;
     NodeView {
         name: record.name.clone(),
         cloud: record.cloud.clone(),
         size: record.size.clone(),
+        partition: rules.partition_name(node.partition).cloned(),
         price: record.price,
         instance: record.instance.clone(),
         state: record.state,

@@ -25,3 +25,4 @@ mod shrinking;
 mod starvation;
 mod steering;
 mod storm;
+mod teams;

@@ -14,7 +14,8 @@ use nodetide_planner::Name;
 use serde::Serialize;
 
 use super::reach::ReachAsAnyUser;
-use crate::http::Client;
+use crate::http::{Client, Days};
+use crate::journal::Grouping;
 use crate::service;
 use crate::terminal::EscapedJson;
 
@@ -32,8 +33,26 @@ pub enum Command {
     Nodes(Options),
     /// List the waiting jobs with their reasons, and the running ones
     Jobs(Options),
-    /// Show this period's spend by cloud, size, job group and day
-    Spend(Options),
+    /// Show where the money went, in this period or between two dates
+    Spend {
+        /// List only these lines, which add up to the bill
+        #[arg(long, value_name = "WHAT", ignore_case = true)]
+        by: Option<Grouping>,
+        #[command(flatten)]
+        days: Days,
+        /// Print CSV with every digit; without --by, it is by account
+        #[arg(long, conflicts_with = "json")]
+        csv: bool,
+        #[command(flatten)]
+        options: Options,
+    },
+    /// Print the finished jobs as a trace for `simulate`
+    Trace {
+        #[command(flatten)]
+        days: Days,
+        #[command(flatten)]
+        reach: ReachAsAnyUser,
+    },
     /// Show what has happened, oldest first
     Events {
         /// How many of the latest
@@ -56,6 +75,13 @@ pub enum Command {
     Node {
         #[command(subcommand)]
         order: orders::NodeOrder,
+        #[command(flatten)]
+        options: Options,
+    },
+    /// Keep nodes ready for a while, such as for a class or a deadline
+    Warm {
+        #[command(flatten)]
+        order: orders::WarmOrder,
         #[command(flatten)]
         options: Options,
     },
@@ -101,10 +127,13 @@ pub fn run(command: Command) -> Result<ExitCode> {
             Command::Status { all, options } => options.open()?.status(all).await,
             Command::Nodes(options) => options.open()?.nodes().await,
             Command::Jobs(options) => options.open()?.jobs().await,
-            Command::Spend(options) => options.open()?.spend().await,
+            Command::Spend { by, days, csv: true, options } => options.open()?.csv("spend", &days, by).await,
+            Command::Spend { by, days, options, .. } => options.open()?.spend(&days, by).await,
+            Command::Trace { days, reach } => Options { reach, json: false }.open()?.csv("trace", &days, None).await,
             Command::Events { limit, follow, options } => options.open()?.events(limit, follow).await,
             Command::Explain { id, options } => options.open()?.explain(&id).await,
             Command::Node { order, options } => options.open()?.order_node(order).await,
+            Command::Warm { order, options } => options.open()?.warm(order).await,
             Command::Pause(options) => options.open()?.steer(Steer::Pause).await,
             Command::Resume(options) => options.open()?.steer(Steer::Resume).await,
             Command::Retry { subject, keep_failed, options } => {

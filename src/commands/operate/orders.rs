@@ -1,11 +1,11 @@
-//! `node`, `pause`, `resume` and `down`.
+//! `node`, `warm`, `pause`, `resume` and `down`.
 
 use std::io::{self, IsTerminal, Write};
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail, ensure};
 use nodetide_actors::Steer;
-use nodetide_planner::{Money, Name, counted};
+use nodetide_planner::{Money, Name, Warm, counted};
 use serde::Serialize;
 
 use super::Console;
@@ -46,6 +46,22 @@ pub enum NodeOrder {
     },
 }
 
+#[derive(clap::Args)]
+pub struct WarmOrder {
+    /// The fewest nodes to have, busy ones included; 0 ends an earlier order
+    #[arg(long, value_name = "N")]
+    count: u32,
+    /// For how long, such as 90m or 2h
+    #[arg(long = "for", value_name = "DURATION", value_parser = humantime::parse_duration)]
+    time: Option<Duration>,
+    /// Only nodes of this size count [default: the cheapest is bought]
+    #[arg(long)]
+    size: Option<Name>,
+    /// Only nodes of this partition count
+    #[arg(long)]
+    partition: Option<Name>,
+}
+
 /// Of a `down`.
 #[derive(PartialEq, Serialize)]
 struct Progress {
@@ -60,6 +76,11 @@ struct Progress {
 impl Console {
     pub async fn steer(&self, steer: Steer) -> Result<()> {
         self.show(&self.client.steer(&steer).await?, |out, outcome| writeln!(out, "{}", printable(&outcome.message)))
+    }
+
+    pub async fn warm(&self, WarmOrder { count, time, size, partition }: WarmOrder) -> Result<()> {
+        ensure!(count == 0 || time.is_some(), "say how long to keep them, such as --for 2h");
+        self.steer(Steer::Warm(Warm { count, size, partition }, time.unwrap_or_default())).await
     }
 
     pub async fn order_node(&self, order: NodeOrder) -> Result<()> {

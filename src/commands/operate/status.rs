@@ -3,12 +3,12 @@
 use std::io::{self, Write};
 
 use anyhow::Result;
-use nodetide_planner::Money;
+use nodetide_planner::{Money, Warm};
 use serde::Serialize;
 
 use super::Console;
-use super::tables::{age, write_jobs, write_nodes};
-use crate::http::{JobRow, JobState, NodeRow, SourceRow, Spending, Status};
+use super::tables::{age, write_budgets, write_jobs, write_nodes, write_partitions};
+use crate::http::{JobRow, JobState, NodeRow, SourceRow, Spending, Status, WarmRow};
 use crate::replay::text::write_list;
 
 const ROWS_SHOWN: usize = 20;
@@ -30,6 +30,9 @@ impl Console {
             write_summary(out, &overview.status)?;
             write_list(out, "Needs attention", &troubles(&overview.status))?;
             write_list(out, "No capacity for now", &shortages(&overview.status))?;
+            write_partitions(out, &overview.status.partitions)?;
+            let budgets = &overview.status.budgets;
+            write_first(out, &budgets[..budgets.len().min(limit as usize)], budgets.len(), write_budgets)?;
             write_first(out, &overview.nodes, nodes.total, write_nodes)?;
             write_first(out, &overview.jobs, jobs.total, write_jobs)
         })
@@ -82,6 +85,10 @@ fn write_summary(out: &mut impl Write, status: &Status) -> io::Result<()> {
         _ if !status.known.waiting => writeln!(out, "Jobs     unknown")?,
         _ if !status.known.running => writeln!(out, "Jobs     {} waiting", status.jobs_waiting)?,
         running => writeln!(out, "Jobs     {} waiting, {running} running", status.jobs_waiting)?,
+    }
+    for WarmRow { count, size, partition, until } in &status.warm {
+        let nodes = Warm { count: *count, size: size.clone(), partition: partition.clone() };
+        writeln!(out, "Warm     {nodes} until {until:.0}")?;
     }
     writeln!(out, "Listed   {}", sources.join(", "))?;
     status.isolation.iter().try_for_each(|(cloud, how)| writeln!(out, "Cloud    {cloud}: {how}"))

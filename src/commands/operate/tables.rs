@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use nodetide_planner::Order;
 
 use crate::columns::plain_table;
-use crate::http::{JobRow, JobState, NodeRow};
+use crate::http::{BudgetRow, JobRow, JobState, NodeRow, PartitionRow};
 
 const LONGEST_CELL_BYTES: usize = 300;
 
@@ -26,10 +26,32 @@ pub fn write_table<const N: usize>(
 pub fn write_nodes(out: &mut impl Write, nodes: &[NodeRow]) -> io::Result<()> {
     let row = |node: &NodeRow| {
         let NodeRow { name, size, state, jobs, price, age_s, reason, .. } = node;
+        let size = &node.partition.as_ref().map_or_else(|| size.clone(), |partition| format!("{size} in {partition}"));
         let state = if node.order == Some(Order::Hold) { format!("{state}, held") } else { state.to_string() };
         [name as &dyn ToString, size, &state, jobs, price, &age(*age_s), reason].map(ToString::to_string)
     };
     write_table(out, &["NODE", "SIZE", "STATE", "JOBS", "PRICE", "AGE", "REASON"], nodes.iter().map(row), usize::MAX)
+}
+
+/// After an empty line, if there are any.
+pub fn write_partitions(out: &mut impl Write, partitions: &[PartitionRow]) -> io::Result<()> {
+    if partitions.is_empty() {
+        return Ok(());
+    }
+    let row = |PartitionRow { name, nodes, min_nodes, max_nodes, total_price, max_total_price }: &PartitionRow| {
+        let max_nodes = max_nodes.map_or("-".to_owned(), |max| max.to_string());
+        let max_price = max_total_price.map_or("-".to_owned(), |max| max.to_string());
+        [name as &dyn ToString, nodes, min_nodes, &max_nodes, total_price, &max_price].map(ToString::to_string)
+    };
+    writeln!(out)?;
+    write_table(out, &["PARTITION", "NODES", "MIN", "MAX", "PRICE", "MAX PRICE"], partitions.iter().map(row), 1)
+}
+
+pub fn write_budgets(out: &mut impl Write, budgets: &[BudgetRow]) -> io::Result<()> {
+    let row = |BudgetRow { kind, name, amount, per, spent, committed, .. }: &BudgetRow| {
+        [format!("{kind} {name}"), per.clone(), amount.to_string(), format!("{spent:.2}"), format!("{committed:.2}")]
+    };
+    write_table(out, &["BUDGET OF", "PER", "AMOUNT", "SPENT", "COMMITTED"], budgets.iter().map(row), 2)
 }
 
 pub fn write_jobs(out: &mut impl Write, jobs: &[JobRow]) -> io::Result<()> {

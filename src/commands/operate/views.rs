@@ -1,4 +1,4 @@
-//! `nodes`, `jobs`, `spend`, `events` and `explain`.
+//! `nodes`, `jobs`, `spend`, `trace`, `events` and `explain`.
 
 use std::io::{self, Write};
 
@@ -6,7 +6,8 @@ use anyhow::Result;
 
 use super::Console;
 use super::tables::{write_jobs, write_nodes, write_table};
-use crate::http::{EventRow, Share, Spend};
+use crate::http::{Days, EventRow, Share, Spend, word};
+use crate::journal::Grouping;
 use crate::table::printable;
 
 impl Console {
@@ -18,8 +19,12 @@ impl Console {
         self.show(&self.client.jobs(None, u32::MAX).await?.items, |out, jobs| write_jobs(out, jobs))
     }
 
-    pub async fn spend(&self) -> Result<()> {
-        self.show(&self.client.spend().await?, write_spend)
+    pub async fn spend(&self, days: &Days, by: Option<Grouping>) -> Result<()> {
+        self.show(&self.client.spend(days, by).await?, |out, spend| write_spend(out, spend, by))
+    }
+
+    pub async fn csv(&self, name: &str, days: &Days, by: Option<Grouping>) -> Result<()> {
+        Ok(io::stdout().write_all(self.client.csv(name, days, by).await?.as_bytes())?)
     }
 
     pub async fn explain(&self, id: &str) -> Result<()> {
@@ -42,11 +47,21 @@ fn write_event(out: &mut impl Write, event: &EventRow) -> io::Result<()> {
     writeln!(out, "{:.0}  {what:15}  {}: {}", event.at, printable(&event.subject), printable(&event.message))
 }
 
-fn write_spend(out: &mut impl Write, spend: &Spend) -> io::Result<()> {
+fn write_spend(out: &mut impl Write, spend: &Spend, by: Option<Grouping>) -> io::Result<()> {
     let Spend { total, from, until, without_jobs, .. } = spend;
     writeln!(out, "{total:.2} spent from {from:.0} to {until:.0}; {without_jobs:.2} of it on nodes without a job")?;
-    let lists =
-        [("CLOUD", &spend.by_cloud), ("SIZE", &spend.by_size), ("GROUP", &spend.by_group), ("DAY", &spend.by_day)];
+    let asked = by.map(|by| word(by).to_uppercase());
+    let lists = match asked.as_deref().zip(spend.lines.as_ref()) {
+        Some(only) => vec![only],
+        None => vec![
+            ("CLOUD", &spend.by_cloud),
+            ("SIZE", &spend.by_size),
+            ("PARTITION", &spend.by_partition),
+            ("ACCOUNT", &spend.by_account),
+            ("GROUP", &spend.by_group),
+            ("DAY", &spend.by_day),
+        ],
+    };
     for (title, shares) in lists.into_iter().filter(|(_, shares)| !shares.is_empty()) {
         let row = |share: &Share| [share.name.clone(), format!("{:.2}", share.spent)];
         writeln!(out)?;

@@ -14,6 +14,7 @@ pub(super) use output::print;
 pub(super) use pool::Pool;
 
 use crate::{catalog, service, trace};
+use nodetide_actors::Clock;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -39,7 +40,9 @@ pub fn run(args: Args) -> Result<ExitCode> {
         if args.pool.file_name().is_none() {
             eprintln!("Sizes and prices are from {}.", catalog::BUILT_IN_NAME);
         }
-        let mut rules = args.pool.settings()?.rules_with_zones();
+        let mut settings = args.pool.settings()?;
+        settings.rules = settings.rules_at(Clock::system().now());
+        let mut rules = settings.rules_with_zones();
         cap(&mut rules.limits);
         show(&quote(rules, Arc::new(Queue { waiting: trace::read_jobs(path)?, running: Vec::new() })))?;
     } else {

@@ -44,6 +44,9 @@ impl Pool {
 
     fn capped(&self, mut settings: Settings) -> Settings {
         settings.rules.limits.max_nodes = self.max_nodes.unwrap_or(settings.rules.limits.max_nodes);
+        for schedule in settings.schedules.iter_mut().filter(|schedule| schedule.partition.is_none()) {
+            schedule.max_nodes = schedule.max_nodes.map(|own| own.min(self.max_nodes.unwrap_or(own)));
+        }
         settings
     }
 }
@@ -56,10 +59,12 @@ fn uncapped(sizes: Vec<Size>) -> Settings {
             scaling: Scaling::default(),
             clouds: vec![CloudTerms::new("catalog")],
             sizes,
+            partitions: Vec::new(),
         },
         clouds: vec![CloudSettings::default()],
         polling: Polling::default(),
         spend: Default::default(),
         dry_run: false,
+        schedules: Vec::new(),
     }
 }

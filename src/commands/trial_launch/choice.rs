@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use nodetide_actors::{Clock, within};
 use nodetide_planner::{Money, Name, Size};
-use nodetide_pool::{CLUSTER_TAG, Instance, Journal, PRICE_TAG, is_day_within};
+use nodetide_pool::{CLUSTER_TAG, Instance, Journal, PARTITION_TAG, PRICE_TAG, is_day_within};
 
 use crate::journal::SqliteJournal;
 use crate::service::Drivers;
@@ -41,14 +41,22 @@ pub async fn choose<'a>(
 
     let dearest = rules.sizes.iter().map(|size| size.price).max().unwrap_or_default();
     let price_of = |it: &Instance| it.tags.as_ref()?.get(PRICE_TAG)?.parse::<Money>().ok();
-    let hourly: Money = existing.iter().map(|(_, instance)| price_of(instance).unwrap_or(dearest)).sum();
+    let in_force = config.settings.rules_at(Clock::system().now());
+    let has_room_in = |partition: Option<usize>, size: &Size| {
+        let (limits, name) = (in_force.limits_of(partition), rules.partition_name(partition));
+        let is_in =
+            |it: &&Instance| name.is_none() || it.tags.as_ref().is_none_or(|tags| tags.get(PARTITION_TAG) == name);
+        let own = existing.iter().map(|(_, instance)| instance).filter(is_in);
+        let hourly: Money = own.clone().map(|instance| price_of(instance).unwrap_or(dearest)).sum();
+        own.count() < limits.max_nodes as usize && hourly + size.price <= limits.max_total_price
+    };
     let has_room = |size: &&Size| {
         let in_cloud = || existing.iter().filter(|(cloud, _)| *cloud == size.cloud);
         let is_below = |count: usize, most: Option<u32>| most.is_none_or(|most| count < most as usize);
-        is_below(existing.len(), Some(rules.limits.max_nodes))
+        has_room_in(None, size)
+            && has_room_in(size.partition, size)
             && is_below(in_cloud().count(), rules.clouds[size.cloud].max_nodes)
             && is_below(in_cloud().filter(|(_, instance)| instance.size == size.name).count(), size.max_nodes)
-            && hourly + size.price <= rules.limits.max_total_price
     };
     let size = rules.sizes.iter().filter(is_wanted).filter(has_room).min_by_key(|size| size.price);
     let size = size.context("the caps leave no room for one more node, so nothing was bought")?;

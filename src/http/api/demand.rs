@@ -22,7 +22,7 @@ struct Demand {
     /// Of all those nodes, per hour.
     #[schema(value_type = f64)]
     price: Money,
-    /// False if even those would not do: a cloud's or a size's own cap binds, or over 10,000 are needed.
+    /// False if even those would not do: a cloud's, a partition's or a size's own cap binds, or over 10,000 are needed.
     is_complete: bool,
     unrunnable: Option<Unrunnable>,
 }

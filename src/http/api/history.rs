@@ -1,4 +1,4 @@
-//! The pool over time, and where the money went.
+//! The pool over time.
 
 use std::ops::RangeInclusive;
 use std::time::Duration;
@@ -55,32 +55,6 @@ struct SampleRow {
     total_price: Option<Money>,
 }
 
-/// Each list has the dearest first.
-#[derive(Serialize, Deserialize, ToSchema)]
-pub struct Spend {
-    #[schema(value_type = String, format = DateTime)]
-    pub from: Timestamp,
-    #[schema(value_type = String, format = DateTime)]
-    pub until: Timestamp,
-    #[schema(value_type = f64)]
-    pub total: Money,
-    /// On nodes while they ran no job.
-    #[schema(value_type = f64)]
-    pub without_jobs: Money,
-    pub by_cloud: Vec<Share>,
-    pub by_size: Vec<Share>,
-    pub by_group: Vec<Share>,
-    /// In order of time, and named by when each day began.
-    pub by_day: Vec<Share>,
-}
-
-#[derive(Serialize, Deserialize, ToSchema)]
-pub struct Share {
-    pub name: String,
-    #[schema(value_type = f64)]
-    pub spent: Money,
-}
-
 /// The pool, the queue and the price over time.
 #[utoipa::path(get, path = "/api/v1/history", tag = "reading", params(Span), responses((status = 200, body = History)))]
 pub(super) async fn history(State(backend): State<Backend>, Query(span): Query<Span>) -> Result<Response, Problem> {
@@ -91,30 +65,6 @@ pub(super) async fn history(State(backend): State<Backend>, Query(span): Query<S
         Ok(Json(History { samples: samples.iter().map(SampleRow::new).collect() }))
     };
     backend.answer(read).await
-}
-
-/// This period's spend by cloud, size, job group and day.
-#[utoipa::path(get, path = "/api/v1/spend", tag = "reading", responses((status = 200, body = Spend)))]
-pub(super) async fn spend(State(backend): State<Backend>) -> Result<Response, Problem> {
-    let read = |board: &Board| {
-        let period = &board.snapshot().spending;
-        let report = board.recall(|journal| journal.spend(period.from, period.until))?;
-        Ok(Json(Spend {
-            from: timestamp(period.from),
-            until: timestamp(period.until),
-            total: report.total,
-            without_jobs: report.without_jobs,
-            by_cloud: shares(report.by_cloud),
-            by_size: shares(report.by_size),
-            by_group: shares(report.by_group),
-            by_day: shares(report.by_day.into_iter().map(|(day, spent)| (timestamp(day).to_string(), spent))),
-        }))
-    };
-    backend.answer(read).await
-}
-
-fn shares(amounts: impl IntoIterator<Item = (String, Money)>) -> Vec<Share> {
-    amounts.into_iter().map(|(name, spent)| Share { name, spent }).collect()
 }
 
 impl SampleRow {

@@ -25,6 +25,7 @@ pub struct NodeRow {
     pub name: String,
     pub cloud: String,
     pub size: String,
+    pub partition: Option<String>,
     /// Per hour.
     #[schema(value_type = f64)]
     pub price: Money,
@@ -207,6 +208,7 @@ impl NodeRow {
             name: node.name.to_string(),
             cloud: node.cloud.to_string(),
             size: node.size.to_string(),
+            partition: node.partition.as_deref().map(str::to_owned),
             price: node.price,
             instance: node.instance.as_deref().map(str::to_owned),
             state: node.state,

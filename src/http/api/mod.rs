@@ -7,6 +7,7 @@ pub mod lists;
 pub mod pages;
 mod prices;
 mod search;
+pub mod spend;
 pub mod steering;
 
 use axum::extract::State;
@@ -35,11 +36,14 @@ const USUAL_ROWS: u32 = 100;
         events::list,
         events::stream,
         history::history,
-        history::spend,
+        spend::spend,
+        spend::spend_csv,
+        spend::trace_csv,
         steering::hold,
         steering::release,
         steering::drain,
         steering::destroy,
+        steering::warm,
         steering::pause,
         steering::resume,
         steering::retry,
@@ -59,11 +63,14 @@ pub fn routes() -> Router<Backend> {
         .route("/events", get(events::list))
         .route("/events/stream", get(events::stream))
         .route("/history", get(history::history))
-        .route("/spend", get(history::spend))
+        .route("/spend", get(spend::spend))
+        .route("/spend.csv", get(spend::spend_csv))
+        .route("/trace.csv", get(spend::trace_csv))
         .route("/nodes/{name}/hold", post(steering::hold))
         .route("/nodes/{name}/release", post(steering::release))
         .route("/nodes/{name}/drain", post(steering::drain))
         .route("/nodes/{name}/destroy", post(steering::destroy))
+        .route("/warm", post(steering::warm))
         .route("/pause", post(steering::pause))
         .route("/resume", post(steering::resume))
         .route("/retry", post(steering::retry))

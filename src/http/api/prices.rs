@@ -1,32 +1,46 @@
-//! What running jobs cost per hour. As in the spend by group, a node's whole price is shared among its jobs by CPUs.
+//! What running jobs cost per hour, shared as in the spend.
 
-use nodetide_planner::{Money, Running};
-use nodetide_pool::Snapshot;
+use nodetide_planner::{Money, Resources, Running};
+use nodetide_pool::{Snapshot, dominant_share};
 use rustc_hash::FxHashMap;
 
-/// Each node's price, and the thousandths of CPUs that its jobs hold.
-pub struct Prices<'a>(FxHashMap<&'a str, (Money, u128)>);
+struct Host {
+    price: Money,
+    capacity: Option<Resources>,
+    /// The sum of its jobs' weights.
+    load: u128,
+}
 
-fn weight(running: &Running) -> u128 {
-    running.job.shape.need.millicpus.max(1).into()
+pub struct Prices<'a>(FxHashMap<&'a str, Host>);
+
+impl Host {
+    fn weight(&self, running: &Running) -> u128 {
+        dominant_share(running.job.shape.need, self.capacity).into()
+    }
 }
 
 impl<'a> Prices<'a> {
     pub fn of(snapshot: &'a Snapshot) -> Self {
-        let mut nodes: FxHashMap<_, _> =
-            snapshot.nodes.iter().map(|node| (node.name.as_str(), (node.price, 0))).collect();
+        let rules = &snapshot.rules;
+        let capacities: FxHashMap<_, _> =
+            rules.sizes.iter().map(|size| ((&rules.clouds[size.cloud].name, &size.name), size.capacity)).collect();
+        let mut hosts = FxHashMap::default();
+        for node in &snapshot.nodes {
+            let capacity = capacities.get(&(&node.cloud, &node.size)).copied();
+            hosts.insert(node.name.as_str(), Host { price: node.price, capacity, load: 0 });
+        }
         for running in &snapshot.quote.queue.running {
             for name in &running.on {
-                if let Some((_, load)) = nodes.get_mut(name.as_str()) {
-                    *load += weight(running);
+                if let Some(host) = hosts.get_mut(name.as_str()) {
+                    host.load += host.weight(running);
                 }
             }
         }
-        Self(nodes)
+        Self(hosts)
     }
 
     pub fn of_job(&self, running: &Running) -> Option<Money> {
-        let share = |&(price, load): &(Money, u128)| (u128::from(price.billionths()) * weight(running) / load) as u64;
+        let share = |host: &Host| (u128::from(host.price.billionths()) * host.weight(running) / host.load) as u64;
         let shares = running.on.iter().filter_map(|name| self.0.get(name.as_str())).map(share);
         shares.map(Money::from_billionths).reduce(|sum, share| sum + share)
     }

@@ -1,10 +1,12 @@
 //! An operator's orders. Each is in the journal before it is answered.
 
+use std::time::Duration;
+
 use axum::Json;
 use axum::extract::{Path, Query, State};
 use axum::http::StatusCode;
 use nodetide_actors::{Steer, SteerError};
-use nodetide_planner::Name;
+use nodetide_planner::{Name, Warm};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
@@ -42,6 +44,23 @@ pub(super) struct Retry {
     keep_failed: bool,
 }
 
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub(super) struct WarmQuery {
+    /// Busy nodes count. 0 ends an earlier order.
+    count: u32,
+    /// For how many seconds.
+    #[param(maximum = 2678400)]
+    for_s: u64,
+    #[param(value_type = Option<String>)]
+    size: Option<Name>,
+    #[param(value_type = Option<String>)]
+    partition: Option<Name>,
+}
+
+/// Longer than this is what `min_nodes` is for.
+const LONGEST_WARM: Duration = Duration::from_hours(31 * 24);
+
 type Answer = Result<Json<Outcome>, Problem>;
 
 /// Keep a node until it is released.
@@ -70,6 +89,17 @@ pub(super) async fn drain(backend: State<Backend>, Path(node): Path<Node>, query
 )]
 pub(super) async fn destroy(backend: State<Backend>, Path(node): Path<Node>, query: Query<Force>) -> Answer {
     steer(&backend, Steer::Destroy { node: node.name, force: query.force }).await
+}
+
+/// Keep at least so many nodes for a while, under the caps. It replaces an order for the same size and partition.
+#[utoipa::path(post, path = "/api/v1/warm", tag = "steering", params(WarmQuery), responses((status = 200, body = Outcome)))]
+pub(super) async fn warm(backend: State<Backend>, Query(query): Query<WarmQuery>) -> Answer {
+    let WarmQuery { count, for_s, size, partition } = query;
+    let time = Duration::from_secs(for_s);
+    if time > LONGEST_WARM || (time.is_zero() && count > 0) {
+        return Err(Problem(StatusCode::BAD_REQUEST, "nodes can be kept warm for one second up to 31 days".to_owned()));
+    }
+    steer(&backend, Steer::Warm(Warm { count, size, partition }, time)).await
 }
 
 /// Stop buying.

@@ -3,15 +3,15 @@
 //! Slurm refuses a job that none of its nodes could run, and an empty pool has none. So each size is declared as
 //! placeholders, which never start.
 
-use nodetide_planner::{Rules, Size};
+use nodetide_planner::{Money, Rules, Size};
 
-use super::features::{self, ON_DEMAND_FEATURE, SPOT_FEATURE};
+use super::features;
 
 /// The most nodes that Slurm can know of.
 const MOST_NODES: u64 = 65_533;
 
 pub struct ConfOptions {
-    /// Spot nodes get one of their own, with `-spot` after this name.
+    /// For a config without partitions. Spot nodes get one of their own, with `-spot` after this name.
     pub partition: String,
     pub is_default: bool,
     /// The most nodes that one job may ask for.
@@ -30,6 +30,8 @@ pub enum ConfError {
     BadSetting(String),
     #[error("Slurm would have to know {0} nodes, and can know {MOST_NODES}: lower --widest-job, or keep fewer sizes")]
     TooManyNodes(u64),
+    #[error("two Slurm partitions would be named {0}, one of them for another's spot nodes: rename that [[partition]]")]
+    NameTaken(String),
 }
 
 /// A Slurm partition of our nodes, which join it through a node set.
@@ -53,7 +55,11 @@ pub fn slurm_conf(rules: &Rules, options: &ConfOptions) -> Result<String, ConfEr
     if nodes > MOST_NODES {
         return Err(ConfError::TooManyNodes(nodes));
     }
-    for (index, partition) in partitions(rules, options).enumerate() {
+    let partitions = partitions(rules, options);
+    for (index, partition) in partitions.iter().enumerate() {
+        if partitions[..index].iter().any(|other| other.name == partition.name) {
+            return Err(ConfError::NameTaken(partition.name.clone()));
+        }
         lines.extend(partition.lines(rules, options, options.is_default && index == 0));
     }
     Ok(format!(
@@ -63,21 +69,29 @@ pub fn slurm_conf(rules: &Rules, options: &ConfOptions) -> Result<String, ConfEr
     ))
 }
 
-fn partitions<'a>(rules: &'a Rules, options: &ConfOptions) -> impl Iterator<Item = Partition<'a>> {
-    let partition = |(feature, suffix)| Partition {
-        name: format!("{}{suffix}", options.partition),
-        feature,
-        sizes: rules.sizes.iter().filter(|size| features::pool_feature(size) == feature).collect(),
-    };
-    [(ON_DEMAND_FEATURE, ""), (SPOT_FEATURE, "-spot")].map(partition).into_iter().filter(|it| !it.sizes.is_empty())
+fn partitions<'a>(rules: &'a Rules, options: &ConfOptions) -> Vec<Partition<'a>> {
+    let mut partitions = Vec::new();
+    for scope in rules.scopes() {
+        let name = rules.partition_name(scope).map_or(options.partition.as_str(), |name| name.as_str());
+        let own = rules.sizes.iter().filter(|size| size.partition == scope);
+        let (spot, steady): (Vec<_>, Vec<_>) = own.partition(|size| size.spot);
+        let spot_suffix = if scope.is_some() && steady.is_empty() { "" } else { "-spot" };
+        for (sizes, suffix) in [(steady, ""), (spot, spot_suffix)].into_iter().filter(|(sizes, _)| !sizes.is_empty()) {
+            partitions.push(Partition {
+                name: format!("{name}{suffix}"),
+                feature: features::node_set_of(sizes[0]),
+                sizes,
+            });
+        }
+    }
+    partitions
 }
 
 impl Partition<'_> {
     /// The placeholders of several sizes add up to more nodes than the caps allow, so the partition says the limit.
     fn widest_job(&self, rules: &Rules, options: &ConfOptions) -> u64 {
         let cheapest = self.sizes.iter().map(|size| size.price).min().unwrap_or_default();
-        let limits =
-            [rules.limits.max_nodes.into(), options.widest_job.into(), rules.limits.max_total_price.buys(cheapest)];
+        let limits = [options.widest_job.into(), most_at_price(rules, self.sizes[0].partition, cheapest)];
         limits.into_iter().fold(self.sizes.iter().map(|size| most_at_once(rules, size)).sum(), u64::min).max(1)
     }
 
@@ -94,8 +108,16 @@ impl Partition<'_> {
 
 /// A wider job could never start, and is better refused when it is submitted.
 fn most_at_once(rules: &Rules, size: &Size) -> u64 {
-    let counts = [size.max_nodes, rules.clouds[size.cloud].max_nodes, Some(rules.limits.max_nodes)];
-    counts.into_iter().flatten().map(u64::from).fold(rules.limits.max_total_price.buys(size.price), u64::min)
+    let counts = [size.max_nodes, rules.clouds[size.cloud].max_nodes];
+    counts.into_iter().flatten().map(u64::from).fold(most_at_price(rules, size.partition, size.price), u64::min)
+}
+
+fn most_at_price(rules: &Rules, partition: Option<usize>, price: Money) -> u64 {
+    let [of_pool, of_partition] = [None, partition].map(|scope| {
+        let limits = rules.limits_of(scope);
+        limits.max_total_price.buys(price).min(limits.max_nodes.into())
+    });
+    of_pool.min(of_partition)
 }
 
 /// As deploy/slurm/boot.sh registers it.

@@ -46,6 +46,7 @@ use tokio::time::sleep;
 
 use comments::Comments;
 pub use conf::{ConfError, ConfOptions, slurm_conf};
+pub use features::node_set;
 use hooks::Hooks;
 use reader::Reader;
 use reasons::JobReasons;

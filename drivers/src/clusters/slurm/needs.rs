@@ -185,6 +185,12 @@ impl<'a> Fitter<'a> {
     }
 
     fn parts(&self, nodes: u32, partitions: &[&Partition]) -> Vec<Shape> {
+        // A job runs within one partition, so its nodes must not be bought in several of the config's.
+        let could_be_split = nodes > 1 && self.sizes.first().is_some_and(|size| size.partition.is_some());
+        let price = |partition| self.fitting(partition, nodes).map(|size| size.price).min();
+        let priced = partitions.iter().filter(|_| could_be_split).filter_map(|own| Some((price(own)?, own)));
+        let partitions =
+            priced.min_by_key(|(price, _)| *price).map_or(partitions, |(_, own)| std::slice::from_ref(own));
         let spot = partitions.iter().any(|partition| partition.is_spot);
         let takes_all_memory = self.request.names_no_memory() && partitions.iter().any(|own| own.counts_memory);
         let common =

@@ -53,9 +53,23 @@ impl Cloud for Noted {
 /// Of a pool that keeps one node, once that has joined.
 pub fn calls_in_an_hour(cloud: CloudSettings, size: Size) -> Vec<Call> {
     let limits = Limits { min_nodes: 1, ..Limits::UNCAPPED };
-    let rules = Rules { limits, scaling: Default::default(), clouds: vec![CloudTerms::new("sky")], sizes: vec![size] };
+    let rules = Rules {
+        limits,
+        scaling: Default::default(),
+        clouds: vec![CloudTerms::new("sky")],
+        sizes: vec![size],
+        partitions: Vec::new(),
+    };
     let (polling, spend) = Default::default();
-    let settings = Settings { owner: "lab".into(), rules, clouds: vec![cloud], polling, spend, dry_run: false };
+    let settings = Settings {
+        owner: "lab".into(),
+        rules,
+        clouds: vec![cloud],
+        polling,
+        spend,
+        dry_run: false,
+        schedules: Vec::new(),
+    };
     let runtime = tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build().unwrap();
     tokio::task::LocalSet::new().block_on(&runtime, async {
         let clock = Clock::starting_at(Time::from_millis(1_800_000_000_000));

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use nodetide_actors::{CloudSettings, Polling, Settings};
-use nodetide_planner::{CloudTerms, Job, Limits, Money, Resources, Rules, Scaling, Shape, Size};
+use nodetide_planner::{CloudTerms, Constraint, Job, Limits, Money, Partition, Resources, Rules, Scaling, Shape, Size};
 
 pub const SECOND: Duration = Duration::from_secs(1);
 pub const MINUTE: Duration = Duration::from_mins(1);
@@ -36,6 +36,7 @@ pub fn settings() -> Settings {
         scaling: Scaling { idle_timeout: Some(IDLE_TIMEOUT), ..Scaling::default() },
         clouds: vec![CloudTerms::new("east")],
         sizes: vec![size("small", 2, 1), size("big", 4, 3)],
+        partitions: Vec::new(),
     };
     let clouds = vec![CloudSettings::default()];
     Settings {
@@ -45,6 +46,7 @@ pub fn settings() -> Settings {
         polling: Polling::default(),
         spend: Default::default(),
         dry_run: false,
+        schedules: Vec::new(),
     }
 }
 
@@ -65,6 +67,11 @@ pub fn small_job() -> Job {
 
 pub fn big_job() -> Job {
     job(4, 1)
+}
+
+pub fn within(partition: &str, job: Job) -> Job {
+    let constraint = Constraint::all_of([Partition::new(partition).feature()]);
+    Job { shape: Shape { constraint, ..job.shape.clone() }, ..job }
 }
 
 pub fn urgent(job: Job) -> Job {

@@ -10,6 +10,7 @@ use nodetide_actors::{Journal, JournalEntry, JournalError, JournalWrite, NodeRec
 use nodetide_planner::Name;
 
 use super::fuse::Fuse;
+use nodetide_pool::Charge;
 
 #[derive(Clone, Default)]
 pub struct MemoryJournal {
@@ -71,6 +72,13 @@ impl MemoryJournal {
         let mut books = self.books.borrow_mut();
         books.pool = Some(entry.pool);
         books.values.extend(entry.values.clone());
+        let is_share = |charge: &&Charge| matches!(charge.bucket, SpendBucket::Account(_) | SpendBucket::Partition(_));
+        for charge in entry.charges.iter().filter(is_share) {
+            match books.shares.iter_mut().find(|own| (own.day, &own.bucket) == (charge.day, &charge.bucket)) {
+                Some(own) => own.billionths += charge.billionths,
+                None => books.shares.push(charge.clone()),
+            }
+        }
         for charge in entry.charges.iter().filter(|charge| matches!(charge.bucket, SpendBucket::Size { .. })) {
             match books.days.iter_mut().find(|(day, _)| *day == charge.day) {
                 Some((_, total)) => *total += charge.billionths,

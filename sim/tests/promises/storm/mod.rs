@@ -7,6 +7,7 @@ mod calm;
 mod faults;
 mod mishaps;
 mod money;
+mod partitions;
 mod site;
 
 use std::collections::BTreeMap;

@@ -7,6 +7,7 @@ use nodetide_actors::{Budget, Per, Settings};
 use nodetide_planner::{Job, Shape, Size};
 
 use super::Storm;
+use super::partitions::{divide, undivide};
 use crate::lab::*;
 
 pub const ZONES: [&str; 2] = ["a", "b"];
@@ -50,6 +51,7 @@ impl Storm {
     pub(super) fn draw_job(&mut self) -> Job {
         let nodes = if self.one_in(4) { self.random.u32(1..=WIDEST_JOB) } else { 1 };
         let job = job(self.random.u32(1..=4), nodes);
+        let job = self.maybe_in_a_partition(job);
         Job {
             shape: Shape { spot: self.one_in(3), exclusive: self.one_in(10), ..job.shape },
             priority: self.random.i64(0..3),
@@ -70,6 +72,8 @@ impl Storm {
 
     pub(super) fn edited_settings(&mut self) -> Settings {
         let mut settings = if self.one_in(2) { &self.base } else { &self.lab.settings }.clone();
+        let mut partitions = undivide(&mut settings.rules);
+        self.edit_partitions(&mut partitions);
         let (random, rules) = (&mut self.random, &mut settings.rules);
         let size = random.usize(..rules.sizes.len());
         match random.u32(0..9) {
@@ -86,6 +90,7 @@ impl Storm {
                 settings.spend.budget = Some(Budget { amount: price(random.u32(1..80)), longest_job: MINUTE });
             }
         }
+        divide(&mut settings.rules, partitions);
         settings
     }
 }

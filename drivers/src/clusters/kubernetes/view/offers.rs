@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use nodetide_planner::{Constraint, INSTANCE_TYPE_FEATURE, Name, Resources, Size, ZONE_FEATURE};
+use nodetide_planner::{Constraint, INSTANCE_TYPE_FEATURE, Name, PARTITION_FEATURE, Resources, Size, ZONE_FEATURE};
 use nodetide_pool::user_data::{ZONE_LABEL, as_label_value};
 use rustc_hash::FxHashMap;
 
@@ -17,6 +17,9 @@ use crate::clusters::kubernetes::objects::{ById, Context};
 use crate::clusters::kubernetes::settings::{CLOUD_LABEL, SIZE_LABEL};
 
 const MOST_REMEMBERED_PLACEMENTS: usize = 1024;
+const PARTITION_LABEL: &str = "partition";
+
+type Key = (Name, Name, Option<Name>);
 
 /// A place where a cloud makes nodes. A cloud without `zones` has one, with no name.
 #[derive(Clone)]
@@ -49,8 +52,8 @@ pub struct Offers {
     offers: Vec<Offer>,
     /// For each cloud.
     zones: Vec<Vec<Zone>>,
-    /// By the values of the cloud's and the size's label.
-    by_labels: FxHashMap<(Name, Name), usize>,
+    /// By the values of the cloud's, the size's and the partition's label.
+    by_labels: FxHashMap<Key, usize>,
     daemons: ById<DaemonSet>,
     /// After DaemonSets. `None` when it has to be worked out again.
     capacities: Option<Arc<[Resources]>>,
@@ -73,7 +76,7 @@ impl Offers {
         let old = std::mem::take(self);
         for (index, size) in sizes.iter().enumerate() {
             let mut offer = Offer::new(size, context);
-            if let Some(key) = key(&offer.labels) {
+            if let Some(key) = key(&offer.labels, size.partition.is_some()) {
                 old.by_labels.get(&key).inspect(|&&before| offer.inherit(&old.offers[before]));
                 self.by_labels.insert(key, index);
             }
@@ -93,7 +96,7 @@ impl Offers {
     }
 
     pub fn size_of(&self, node: &Node) -> Option<usize> {
-        self.by_labels.get(&key(&node.labels)?).copied()
+        self.by_labels.get(&key(&node.labels, self.offers.first()?.size.partition.is_some())?).copied()
     }
 
     /// The place in its cloud's list of the zone that a node was bought in.
@@ -264,11 +267,15 @@ impl Offers {
     /// Names of sizes and of zones are unique only within a cloud, so the cloud is named too.
     fn choice(&self, sizes: &[usize], of_cloud: &[usize], zones: Option<&[&Zone]>) -> Constraint {
         let has = |prefix: &str, name: &str| Constraint::Has([prefix, name].into_iter().collect());
-        let any_size = |sizes: &[usize]| {
-            Constraint::Any(
-                sizes.iter().map(|&size| has(INSTANCE_TYPE_FEATURE, &self.offers[size].size.name)).collect(),
-            )
+        let one_size = |&size: &usize| {
+            let Offer { size, labels, .. } = &self.offers[size];
+            let by_name = has(INSTANCE_TYPE_FEATURE, &size.name);
+            match size.partition.and(labels.get(PARTITION_LABEL)) {
+                Some(partition) => Constraint::All(vec![has(PARTITION_FEATURE, partition), by_name]),
+                None => by_name,
+            }
         };
+        let any_size = |sizes: &[usize]| Constraint::Any(sizes.iter().map(one_size).collect());
         let others: Vec<usize> = of_cloud.iter().copied().filter(|size| sizes.binary_search(size).is_err()).collect();
         let by_size = match others.len() {
             0 => None,
@@ -294,6 +301,8 @@ impl Offers {
     }
 }
 
-fn key(labels: &Labels) -> Option<(Name, Name)> {
-    Some((labels.get(CLOUD_LABEL)?.into(), labels.get(SIZE_LABEL)?.into()))
+/// Without partitions, a label of that name is just one of the site's own.
+fn key(labels: &Labels, has_partitions: bool) -> Option<Key> {
+    let partition = labels.get(PARTITION_LABEL).filter(|_| has_partitions).map(Name::from);
+    Some((labels.get(CLOUD_LABEL)?.into(), labels.get(SIZE_LABEL)?.into(), partition))
 }

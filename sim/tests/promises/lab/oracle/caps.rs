@@ -89,5 +89,13 @@ fn broken_cap(rules: &Rules, pool: &[NodeLife], size: &Size) -> Option<String> {
     above(Some(rules.limits.max_nodes), "the pool", &|_| true)
         .or_else(|| above(cloud.max_nodes, &cloud.name, &|node| node.size.cloud == size.cloud))
         .or_else(|| above(of_size, &size.name, &|node| node.size.name == size.name))
+        .or_else(|| {
+            let partition = rules.partitions.iter().find(|own| size.has_feature(&own.feature()))?;
+            let is_in = |node: &&NodeLife| node.size.has_feature(&partition.feature());
+            let price: Money = pool.iter().filter(is_in).map(|node| node.size.price).sum();
+            let too_dear =
+                (price > partition.limits.max_total_price).then(|| format!("{} costs {price}", partition.name));
+            above(Some(partition.limits.max_nodes), &partition.name, &is_in).or(too_dear)
+        })
         .or_else(|| (price > rules.limits.max_total_price).then(|| format!("the pool costs {price} an hour")))
 }
