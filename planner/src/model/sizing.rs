@@ -108,7 +108,7 @@ impl<'a> Sizer<'a> {
             let trial = self.fill(empty, lead, company.clone());
             let (of_room_left, of_whole) = (self.refill(size, &trial.room_left, lead), self.refill(size, &empty, lead));
             // As the first jobs end, the node lives on for the last of them, with room for later arrivals.
-            let while_full = 1.0 / (1.0 + lead.spread * trial.jobs.ln());
+            let while_full = 1.0 / (1.0 + (1.0 - self.scarcity.pressure) * lead.spread * trial.jobs.ln());
             let work = while_full * (trial.worth + of_room_left) + (1.0 - while_full) * of_whole;
             let is_unfounded = size.cost() > trial.alone * (1.0 + 1e-9) + slot_price * trial.jobs && of_whole == 0.0;
             if best.is_none() || (work > to_beat && !is_unfounded) {
