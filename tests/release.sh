@@ -24,6 +24,7 @@ install_and_run() {
         --config profile.dev.package.nodetide-actors.opt-level=0 \
         --config profile.dev.package.nodetide-planner.opt-level=0 \
         --config profile.dev.package.nodetide-pool.opt-level=0 \
+        --config profile.dev.package.nodetide-sim.opt-level=0 \
         --config "profile.dev.package.nodetide-planner.codegen-units=$units"
     # Nothing that was unpacked may be needed at run time.
     rm -rf crates
