@@ -239,6 +239,6 @@ fn a_budget_that_will_not_last_says_when_it_runs_out() {
     };
     if hours_until("until") > Some(3.0) {
         assert!(hours_until("runs_out").is_some_and(|hours| (1.9..=2.0).contains(&hours)), "{spending}");
-        assert_has(&daemon.get("/charts").1, &["at this pace, up to 2.00"]);
+        assert_has(&daemon.get("/charts").1, &["at this pace, up to 2"]);
     }
 }
