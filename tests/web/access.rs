@@ -15,7 +15,7 @@ fn guarded_routes(daemon: &Daemon) -> Vec<String> {
     });
     let others = ["/", "/charts", "/status.json", "/metrics", "/api/v1/openapi.json"].map(|path| format!("GET {path}"));
     let routes: Vec<String> = others.into_iter().chain(documented).collect();
-    assert_eq!(routes.len(), 22);
+    assert_eq!(routes.len(), 25);
     routes
 }
 
