@@ -120,7 +120,12 @@ fn check(config: &Value, path: &[&str], rows: &[Row], inner: &[&str]) {
 fn the_tables_that_every_config_has() {
     let config = smallest("slurm", "exec");
     let plain = ["scaling", "polling", "alerts", "http", "log"];
-    check(&config, &[], &section("Top level", "any"), &[&plain[..], &["limits", "cluster", "cloud"]].concat());
+    check(
+        &config,
+        &[],
+        &section("Top level", "any"),
+        &[&plain[..], &["limits", "cluster", "cloud", "partition", "account", "schedule"]].concat(),
+    );
     for table in plain {
         check(&config, &[table], &section(&format!("`[{table}]`"), "any"), &[]);
     }

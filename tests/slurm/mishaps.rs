@@ -16,7 +16,8 @@ const LOAD: [&str; 7] = ["--exclusive -a 1-9%3", "-N2", "-c1 -a 1-6", "-c2 --mem
 const JOBS: usize = 20;
 
 fn start_load() -> (Lab, Daemon) {
-    let lab = Lab::start_as_users_do("");
+    // A lost node is given up only when Slurm too has missed it, which by default takes minutes.
+    let lab = Lab::start_as_users_do("SlurmdTimeout=30");
     lab.edit_config("max_total_price = 20.0", "max_total_price = 0.65");
     let daemon = lab.daemon(&[]);
     lab.sh("mkdir runs");

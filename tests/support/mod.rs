@@ -77,7 +77,11 @@ pub fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {
 #[track_caller]
 pub fn wait_for_output(command: &mut Command, parts: &[&str]) -> String {
     let what = format!("{parts:?} from {command:?}");
-    wait_for(&what, || Some(succeeds(command)).filter(|text| parts.iter().all(|part| text.contains(part))))
+    wait_for(&what, || {
+        // `explain` fails until the daemon has seen the job.
+        let output = Some(command.output().unwrap()).filter(|output| output.status.success())?;
+        Some(String::from_utf8(output.stdout).unwrap()).filter(|text| parts.iter().all(|part| text.contains(part)))
+    })
 }
 
 /// A `nodetide run`. Dropping it stops it, and shows its log if the test is failing.

@@ -11,6 +11,7 @@ fn guarded_routes(daemon: &Daemon) -> Vec<String> {
     let document = ask(daemon, "GET /api/v1/openapi.json").1;
     let documented = document["paths"].as_object().unwrap().iter().flat_map(|(path, methods)| {
         let path = path.replace("{name}", "lab-a-0").replace("explain", "explain?id=job0");
+        let path = path.replace("warm", "warm?count=0&for_s=60");
         methods.as_object().unwrap().keys().map(move |method| format!("{} {path}", method.to_uppercase()))
     });
     let others = ["/", "/charts", "/status.json", "/metrics", "/api/v1/openapi.json"].map(|path| format!("GET {path}"));
