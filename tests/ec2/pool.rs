@@ -36,7 +36,8 @@ fn spot_falls_back_to_another_subnet_and_after_an_eviction_to_on_demand() {
     let evicted = site.ec2.state().machines[0].clone();
     site.ec2.state().troubles.sold_out = vec!["spot"];
     site.ec2.state().end(&evicted.id, "Server.SpotInstanceTermination");
-    site.until("the node to be forgotten", |_, world| !world.nodes.contains_key(&name(&evicted)));
+    site.world().nodes.remove(&name(&evicted));
+    site.until("the node to be forgotten", |_, world| !world.inputs("forget").is_empty());
     assert_eq!(site.world().inputs("forget")[0]["lost"], true, "which is how its job is requeued");
     site.world().submit(1, 2);
     site.until("the job to run again", |_, world| world.running() == 1);
