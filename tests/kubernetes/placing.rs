@@ -78,7 +78,10 @@ fn pods_past_the_attach_limit_get_further_nodes() {
     let _daemon = lab.start(&[]);
     let pods: Vec<_> = pods("writer", 9, "100m").map(|pod| with_disk_in(&lab, "a", pod)).collect();
     lab.api.submit(pods);
-    lab.wait_for_bound(9);
+    // Only the first node joins: the scheduler may take minutes to try pods again that an attach limit has stopped.
+    wait_for("the first node", || lab.node_names().pop());
+    lab.cloud.books().is_slow = true;
+    wait_for("two more creates", || (lab.cloud.bought().len() >= 3).then_some(()));
     assert_eq!(lab.cloud.bought(), ["small"; 3]);
 }
 

@@ -101,6 +101,9 @@ fn a_node_that_a_person_cordoned_stays_and_one_whose_instance_vanished_goes_with
     lab.api.finish(&bound[..1]);
 
     lab.cloud.books().instances.remove(lost);
+    // As the node controller would, once the kubelet has fallen silent.
+    let silent = json!({ "status": { "conditions": [{ "type": "Ready", "status": "Unknown" }] } });
+    lab.api.patch(&format!("{NODES}/{lost}/status"), &silent);
     wait_until("the lost node and its pod to go", || lab.node_names() == [held] && lab.api.bound().is_empty());
     assert_eq!(lab.api.list(PODS).iter().map(name).collect::<Vec<_>>(), ["work-0"]);
     lab.api.cordon_as_a_person(held, false);

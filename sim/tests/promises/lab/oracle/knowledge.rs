@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use nodetide_planner::{Name, Time};
+use nodetide_planner::{Name, Rules, Time};
 
 use super::{Call, Oracle, Promise};
 
@@ -21,8 +21,10 @@ impl Oracle {
         let needs = match call {
             Call::Create(cloud) => {
                 let is_new = !std::mem::replace(&mut self.dossier(name).sight.was_sent, true);
-                let is_for_a_job =
-                    is_new && self.configs[self.in_force..].iter().all(|own| own.rules.limits.min_nodes == 0);
+                let has_no_minimum = |rules: &Rules| {
+                    rules.limits.min_nodes == 0 && rules.partitions.iter().all(|own| own.limits.min_nodes == 0)
+                };
+                let is_for_a_job = is_new && self.configs[self.in_force..].iter().all(|own| has_no_minimum(&own.rules));
                 [Some(Call::List(cloud)), Some(Call::Nodes), is_for_a_job.then_some(Call::Queue)]
             }
             Call::Drain => [cloud, Some(Call::Nodes), None],
