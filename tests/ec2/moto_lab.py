@@ -87,6 +87,14 @@ def check_parameters() -> None:
             unknown_parameters.add(f"{form['Action']} {key}={value}")
 
 
+@moto.after_request
+def add_ena_support(response: flask.Response) -> flask.Response:
+    """Real images say so, and moto's do not."""
+    if flask.request.form.get("Action") == "DescribeImages":
+        response.set_data(response.get_data().replace(b"</imageId>", b"</imageId><enaSupport>true</enaSupport>"))
+    return response
+
+
 def moto_in_turn(environment: Any, start_response: Any) -> Any:
     with TURN:
         return moto(environment, start_response)

@@ -16,6 +16,9 @@ fn in_zones(operator: &str, zones: &[&str]) -> Value {
     json!({ "nodeSelectorTerms": [{ "matchExpressions": [{ "key": ZONE, "operator": operator, "values": zones }] }] })
 }
 
+/// The scheduler takes a moment over a pod with volumes. The default idle time covers that only after a real boot.
+const WHILE_VOLUMES_BIND: &str = "SCALING__IDLE_TIMEOUT=10s";
+
 /// With a claim of its own name.
 fn mounting(lab: &Lab, pod: Value, mut claim: Value) -> Value {
     (claim["accessModes"], claim["resources"]) =
@@ -45,7 +48,7 @@ fn beside(app: &str, key: &str) -> Value {
 #[ignore = "needs a Kubernetes control plane"]
 fn selectors_volumes_and_storage_classes_choose_the_zone() {
     let lab = Lab::new();
-    let _daemon = lab.start(&[]);
+    let _daemon = lab.start(&[WHILE_VOLUMES_BIND]);
     let big = |name| pod(name, json!({ "cpu": "1500m" }));
     let affinity =
         json!({ "nodeAffinity": { "requiredDuringSchedulingIgnoredDuringExecution": in_zones("NotIn", &["a", "b"]) } });
@@ -75,7 +78,7 @@ fn selectors_volumes_and_storage_classes_choose_the_zone() {
 fn pods_past_the_attach_limit_get_further_nodes() {
     let lab = Lab::new();
     lab.cloud.books().attach_limit = Some(3);
-    let _daemon = lab.start(&[]);
+    let _daemon = lab.start(&[WHILE_VOLUMES_BIND]);
     let pods: Vec<_> = pods("writer", 9, "100m").map(|pod| with_disk_in(&lab, "a", pod)).collect();
     lab.api.submit(pods);
     // Only the first node joins: the scheduler may take minutes to try pods again that an attach limit has stopped.

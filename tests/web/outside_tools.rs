@@ -46,7 +46,10 @@ fn schemathesis_finds_no_fault() {
     let daemon = scene.start();
     // The other orders get names that it makes up.
     let real_name = "[[operations]]\ninclude-path-regex = 'hold|release'\nparameters = { name = 'lab-a-0' }";
-    scene.write("schemathesis.toml", real_name);
+    // No schema can say which sizes a config has, or that a span of days must not end before it begins.
+    let may_refuse = "[[operations]]\ninclude-path-regex = 'warm|spend|trace'\n\
+        checks.positive_data_acceptance.expected-statuses = [200, 400, 409]";
+    scene.write("schemathesis.toml", &format!("{real_name}\n{may_refuse}"));
     let mut run = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/web/venv/bin/schemathesis"));
     run.current_dir(scene.path("")).args(["run", &format!("http://{}/api/v1/openapi.json", daemon.address())]);
     run.args(["--checks", "all", "--seed", "1", "--max-examples", "25", "--header", &bearer(ADMIN_TOKEN)]);

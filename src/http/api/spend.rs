@@ -29,9 +29,11 @@ const CSV: &str = "text/csv; charset=utf-8";
 pub struct Days {
     /// The first day, such as 2027-01-01
     #[arg(long, value_name = "DATE")]
+    #[param(format = Date)]
     from: Option<String>,
     /// The last day, which is included
     #[arg(long, value_name = "DATE")]
+    #[param(format = Date)]
     until: Option<String>,
 }
 

@@ -50,7 +50,7 @@ pub(super) struct WarmQuery {
     /// Busy nodes count. 0 ends an earlier order.
     count: u32,
     /// For how many seconds.
-    #[param(maximum = 2678400)]
+    #[param(minimum = 1, maximum = 2678400)]
     for_s: u64,
     #[param(value_type = Option<String>)]
     size: Option<Name>,
