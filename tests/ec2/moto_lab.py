@@ -95,6 +95,14 @@ def add_ena_support(response: flask.Response) -> flask.Response:
     return response
 
 
+def run_all_instances(image: str, _least: int, *more: Any, **named: Any) -> Any:
+    """EC2 launches `MaxCount` instances if it has them, and moto only `MinCount`."""
+    return type(EC2).run_instances(EC2, image, int(flask.request.form["MaxCount"]), *more, **named)
+
+
+EC2.run_instances = run_all_instances
+
+
 def moto_in_turn(environment: Any, start_response: Any) -> Any:
     with TURN:
         return moto(environment, start_response)

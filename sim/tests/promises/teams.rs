@@ -132,6 +132,8 @@ fn started(lab: &Lab, jobs: std::ops::Range<usize>) -> usize {
 #[test]
 fn an_account_runs_out_of_money_while_another_goes_on_and_the_next_day_it_has_more() {
     let mut lab = Lab::with(|settings| {
+        // An account's jobs are funded on the cheapest size, and with so few slots a dearer one would be bought.
+        settings.rules.sizes.truncate(1);
         settings.rules.limits.max_nodes = 2;
         settings.spend.teams = vec![daily(Payer::Account("poor".into()), 5), daily(Payer::Account("rich".into()), 99)];
     });
