@@ -49,7 +49,7 @@ fn schemathesis_finds_no_fault() {
     // No schema can say which sizes a config has, or that a span of days must not end before it begins.
     let may_refuse = "[[operations]]\ninclude-path-regex = 'warm|spend|trace'\n\
         checks.positive_data_acceptance.expected-statuses = [200, 400, 409]";
-    scene.write("schemathesis.toml", &format!("{real_name}\n{may_refuse}"));
+    scene.write("schemathesis.toml", format!("{real_name}\n{may_refuse}"));
     let mut run = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/web/venv/bin/schemathesis"));
     run.current_dir(scene.path("")).args(["run", &format!("http://{}/api/v1/openapi.json", daemon.address())]);
     run.args(["--checks", "all", "--seed", "1", "--max-examples", "25", "--header", &bearer(ADMIN_TOKEN)]);
