@@ -17,12 +17,14 @@ use crate::{EventKind, Mode, Phase, Settings, admission, batches, brakes};
 /// The journal's key for what the planner has learnt, and how often that is stored while the queue changes.
 pub(crate) const LEARNT_KEY: &str = "learnt";
 const LEARNT_PERIOD: Duration = Duration::from_mins(5);
+/// Thousands of kinds of job come to megabytes, which are stored more rarely.
+const LEARNT_PERIOD_PER_BYTE: Duration = Duration::from_millis(3);
 /// What was learnt at a time further ahead than this is dropped: the clock has been set back, and it would not fade.
 const TOLERATED_CLOCK_STEP: Duration = Duration::from_hours(1);
 
 pub(crate) struct Planning {
     pub planner: Planner,
-    /// When what it has learnt was last stored, and the queue at that time.
+    /// When what it has learnt may next be stored, and the queue when it last was.
     stored: (Time, Weak<Queue>),
     pub budget: BudgetGuard,
     pub teams: TeamBudgets,
@@ -47,7 +49,7 @@ impl Planning {
         let learnt = learnt.filter(|learnt| learnt.at <= now + TOLERATED_CLOCK_STEP).unwrap_or_default();
         Self {
             planner: Planner::restore(settings.rules_with_zones(), learnt),
-            stored: (now, Weak::new()),
+            stored: (now + LEARNT_PERIOD, Weak::new()),
             budget: BudgetGuard::default(),
             teams: TeamBudgets::default(),
             capacities: None,
@@ -87,10 +89,12 @@ impl Planning {
     }
 
     pub fn store_learnt(&mut self, state: &mut State) {
-        self.stored = (state.now, Arc::downgrade(self.planner.queue()));
-        if state.recorder.keeps_history() {
-            state.recorder.store(LEARNT_KEY, &self.planner.learnt(state.now));
-        }
+        let bytes = match state.recorder.keeps_history() {
+            true => state.recorder.store(LEARNT_KEY, &self.planner.learnt(state.now)),
+            false => 0,
+        };
+        let period = LEARNT_PERIOD.max(LEARNT_PERIOD_PER_BYTE * bytes as u32);
+        self.stored = (state.now + period, Arc::downgrade(self.planner.queue()));
     }
 
     pub fn is_cap_binding(&self) -> bool {
@@ -111,7 +115,7 @@ impl Planning {
         if state.phase == Phase::Starting && state.sources.has_first_picture(state.now) {
             state.phase = Phase::Running;
         }
-        if state.now >= self.stored.0 + LEARNT_PERIOD && self.stored.1.as_ptr() != Arc::as_ptr(self.planner.queue()) {
+        if state.now >= self.stored.0 && self.stored.1.as_ptr() != Arc::as_ptr(self.planner.queue()) {
             self.store_learnt(state);
         }
         brakes::review(

@@ -63,11 +63,16 @@ impl Recorder {
     }
 
     /// [`StoredState::value`](crate::StoredState::value) has it at the next start. JSON's maps need keys that are text.
-    pub fn store(&mut self, key: &str, value: &impl Serialize) {
-        if self.keeps_history {
-            self.values.insert(key.into(), serde_json::to_string(value).expect("a stored value is plain data"));
-            self.is_write_due = true;
+    /// Returns its size in bytes.
+    pub fn store(&mut self, key: &str, value: &impl Serialize) -> usize {
+        if !self.keeps_history {
+            return 0;
         }
+        let json = serde_json::to_string(value).expect("a stored value is plain data");
+        let bytes = json.len();
+        self.values.insert(key.into(), json);
+        self.is_write_due = true;
+        bytes
     }
 
     pub fn announce(&mut self, at: Time, kind: EventKind) {
