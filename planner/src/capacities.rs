@@ -47,6 +47,7 @@ impl Capacities {
     pub fn update(&mut self, rules: &Rules, world: &World<'_>) -> bool {
         let mut has_changed = self.0.extract_if(.., |_, real| real.until <= world.now).count() > 0;
         let offers = world.nodes.iter().filter_map(|node| Some((node.size?, offer_of(node)?)));
+        let offers = offers.chain(world.full.iter().filter_map(|(kind, _)| Some((kind.size?, kind.allocatable?))));
         if self.0.is_empty() && offers.clone().all(|(size, offer)| offer.holds(rules.sizes[size].capacity)) {
             return has_changed;
         }

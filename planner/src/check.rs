@@ -73,15 +73,16 @@ fn check_caps(rules: &Rules, world: &World<'_>, plan: &Plan) -> Result<(), Viola
     let bought = plan
         .creates
         .iter()
-        .map(|create| (rules.sizes[create.size].cloud, Some(create.size), rules.sizes[create.size].price));
+        .map(|create| (rules.sizes[create.size].cloud, Some(create.size), rules.sizes[create.size].price, 1));
+    let living = world.census().map(|(kind, count)| (kind.site.cloud, kind.size, kind.price, count));
     let (mut nodes, mut price) = (0u64, Money::ZERO);
     let (mut per_cloud, mut per_size) = (vec![0u32; rules.clouds.len()], vec![0u32; rules.sizes.len()]);
-    for (cloud, size, node_price) in world.nodes.iter().map(|node| (node.cloud, node.size, node.price)).chain(bought) {
-        nodes += 1;
-        price += node_price;
-        per_cloud[cloud] += 1;
+    for (cloud, size, node_price, count) in living.chain(bought) {
+        nodes += u64::from(count);
+        price += node_price * count;
+        per_cloud[cloud] += count;
         if let Some(size) = size {
-            per_size[size] += 1;
+            per_size[size] += count;
         }
     }
     if nodes > rules.limits.max_nodes.into() {
@@ -112,14 +113,15 @@ fn check_caps(rules: &Rules, world: &World<'_>, plan: &Plan) -> Result<(), Viola
 /// A partition that is above a lowered cap may buy nothing, but the others may.
 fn check_partitions(rules: &Rules, world: &World<'_>, plan: &Plan) -> Result<(), Violation> {
     let bought =
-        || plan.creates.iter().map(|create| &rules.sizes[create.size]).map(|size| (size.partition, size.price));
+        || plan.creates.iter().map(|create| &rules.sizes[create.size]).map(|size| (size.partition, size.price, 1));
     let mut used = vec![(0u32, Money::ZERO); rules.partitions.len()];
-    for (partition, price) in world.nodes.iter().map(|node| (node.partition, node.price)).chain(bought()) {
+    let living = world.census().map(|(kind, count)| (kind.partition, kind.price, count));
+    for (partition, price, count) in living.chain(bought()) {
         if let Some(partition) = partition {
-            used[partition] = (used[partition].0 + 1, used[partition].1 + price);
+            used[partition] = (used[partition].0 + count, used[partition].1 + price * count);
         }
     }
-    for partition in bought().filter_map(|(partition, _)| partition) {
+    for partition in bought().filter_map(|(partition, ..)| partition) {
         let (limits, (nodes, price)) = (rules.partitions[partition].limits, used[partition]);
         if nodes > limits.max_nodes {
             return Err(Violation::BreaksCap("a partition's max_nodes"));

@@ -42,7 +42,7 @@ pub use size::{GPU_TYPE_FEATURE, INSTANCE_TYPE_FEATURE, Size, ZONE_FEATURE, usab
 pub use time::Time;
 pub use tuning::Tuning;
 pub use wording::{counted, with_thousands};
-pub use world::{Bar, BarCause, ForeignNode, FullZone, Node, Order, Pause, Site, Stage, World};
+pub use world::{Bar, BarCause, ForeignNode, FullZone, Node, NodeKind, Order, Pause, Site, Stage, World};
 
 /// A name or id: cheap to clone, and inline when short.
 pub type Name = smol_str::SmolStr;

@@ -11,6 +11,7 @@ use crate::learn::{History, StoredHistory};
 use crate::market::Market;
 use crate::model::{Burst, Forecast, Peak, Scarcity};
 use crate::pass::{self, Context, Memory};
+use crate::usage::Usage;
 use crate::{Pause, Plan, Queue, Quote, Rules, Time, World};
 
 pub struct Planner {
@@ -110,6 +111,14 @@ impl Planner {
         self.history.boot
     }
 
+    /// Whether a plan for this world might drain a busy node, so that [`World::full`] must be listed with the rest.
+    pub fn needs_every_node(&self, world: &World<'_>) -> bool {
+        world.nodes_listed.is_none()
+            || world.wind_down.is_some()
+            || self.memory.has_long_block(&self.rules, world.now)
+            || Usage::of(&self.rules, world).is_over()
+    }
+
     pub fn plan(&mut self, world: &World<'_>) -> Plan {
         self.plan_as(world, self.rules.scaling.idle_timeout.is_none())
     }
@@ -127,6 +136,7 @@ impl Planner {
         }
         let gathers_until = self.burst.gathers_until(now).filter(|_| is_auto);
         let pause = world.why_not_buy().or(gathers_until.map(|_| Pause::Burst));
+        let usage = Usage::of(rules, world);
         let context = Context {
             rules,
             world,
@@ -134,7 +144,8 @@ impl Planner {
             demand: &self.demand,
             history: &self.history,
             forecast: &self.forecast,
-            scarcity: Scarcity::assess(rules, world, &self.demand, &self.market, &self.forecast, &mut self.peak),
+            scarcity: Scarcity::assess(&usage, world, &self.demand, &self.market, &self.forecast, &mut self.peak),
+            usage,
             pause,
             is_auto,
             may_trade: is_auto

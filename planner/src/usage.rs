@@ -62,7 +62,7 @@ impl Limit {
 
 #[derive(Clone, Debug)]
 pub(crate) struct Usage<'a> {
-    rules: &'a Rules,
+    pub rules: &'a Rules,
     nodes: u32,
     price: Money,
     budget_price: Money,
@@ -92,9 +92,9 @@ impl<'a> Usage<'a> {
 
     pub fn of(rules: &'a Rules, world: &World<'_>) -> Self {
         let mut usage = Self::empty(rules).within_budget(world);
-        for node in world.nodes {
-            usage.count(node.cloud, node.size, node.partition, node.price, 1);
-        }
+        world
+            .census()
+            .for_each(|(kind, count)| usage.count(kind.site.cloud, kind.size, kind.partition, kind.price, count));
         usage
     }
 
@@ -118,6 +118,7 @@ impl<'a> Usage<'a> {
         self.count(bought.cloud, Some(size), bought.partition, bought.price, count);
     }
 
+    #[inline]
     fn count(&mut self, cloud: usize, size: Option<usize>, partition: Option<usize>, price: Money, count: u32) {
         self.nodes += count;
         self.price += price * count;
@@ -143,6 +144,7 @@ impl<'a> Usage<'a> {
     }
 
     /// Its key in `per_size`, if it has a limit.
+    #[inline]
     fn limited(&self, size: Option<usize>) -> Option<usize> {
         size.filter(|&size| self.rules.sizes[size].max_nodes.is_some()).map(|size| self.rules.first_copy(size))
     }

@@ -10,8 +10,11 @@ use crate::{JobReason, Money, Name, NodeReason, Resources, Time, Warm};
 #[derive(Clone, Copy, Debug, Default)]
 pub struct World<'a> {
     pub now: Time,
-    /// Everything that counts against the caps, the oldest of each price first.
+    /// With `full`, everything that counts against the caps. The oldest of each price come first.
     pub nodes: &'a [Node],
+    /// Open nodes that are full of jobs, and that a plan has seen so. They are only counted, which keeps the pass short
+    /// in a large pool, unless [`Planner::needs_every_node`](crate::Planner::needs_every_node).
+    pub full: &'a [(NodeKind, u32)],
     /// Open nodes that are not ours. Their room counts; they are never touched.
     pub foreign: &'a [ForeignNode],
     /// When the last listing of the cluster's nodes began. `None` if it is stale or was never heard.
@@ -96,6 +99,16 @@ pub struct Node {
     /// The budget would not pay for the jobs that it might yet take.
     pub over_budget: bool,
     pub order: Option<Order>,
+}
+
+/// All that a plan reads of a node that it leaves alone. [`Node`] explains the fields.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct NodeKind {
+    pub site: Site,
+    pub size: Option<usize>,
+    pub partition: Option<usize>,
+    pub price: Money,
+    pub allocatable: Option<Resources>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -230,12 +243,22 @@ impl Node {
         Site { cloud: self.cloud, zone: self.zone }
     }
 
+    pub fn kind(&self) -> NodeKind {
+        let Self { size, partition, price, allocatable, .. } = *self;
+        NodeKind { site: self.site(), size, partition, price, allocatable }
+    }
+
     pub fn is_on_its_way(&self) -> bool {
         matches!(self.stage, Stage::Requested | Stage::Booting { .. })
     }
 }
 
 impl World<'_> {
+    /// Every node of ours, the full ones too, as kinds and counts.
+    pub fn census(&self) -> impl Iterator<Item = (NodeKind, u32)> {
+        self.nodes.iter().map(|node| (node.kind(), 1)).chain(self.full.iter().copied())
+    }
+
     pub fn why_not_buy(&self) -> Option<Pause> {
         self.wind_down.or(self.pause)
     }

@@ -7,7 +7,8 @@ use rustc_hash::FxHashMap;
 use slotmap::SlotMap;
 
 use crate::Settings;
-use crate::node::{Node, NodeId, Transition};
+use crate::activity::ActivityIndex;
+use crate::node::{Node, NodeId, Notice, Transition};
 
 #[derive(Default)]
 pub(crate) struct Ledger {
@@ -16,6 +17,7 @@ pub(crate) struct Ledger {
     order: Vec<NodeId>,
     by_name: FxHashMap<Name, NodeId>,
     total_price: Money,
+    activity: ActivityIndex,
 }
 
 impl Ledger {
@@ -23,6 +25,7 @@ impl Ledger {
         self.total_price += node.price();
         let name = node.name().clone();
         let id = self.nodes.insert(node);
+        self.activity.add(id, &self.nodes[id]);
         self.order.push(id);
         self.by_name.insert(name, id);
         id
@@ -32,14 +35,49 @@ impl Ledger {
         let Some(node) = self.nodes.remove(id) else { return };
         self.total_price -= node.price();
         self.by_name.remove(node.name());
+        self.activity.remove(id);
         if self.order.len() > self.nodes.len() + self.nodes.len() / 4 {
             self.order.retain(|&id| self.nodes.contains_key(id));
         }
     }
 
     /// The only way to change a node.
-    pub fn transition<'a>(&'a mut self, id: NodeId, now: Time, settings: &'a Settings) -> Transition<'a> {
-        Transition::new(&mut self.nodes[id], now, settings)
+    pub fn change<T>(
+        &mut self,
+        id: NodeId,
+        now: Time,
+        settings: &Settings,
+        change: impl FnOnce(&mut Transition<'_>) -> T,
+    ) -> (T, Vec<Notice>) {
+        let node = &mut self.nodes[id];
+        let mut transition = Transition::new(node, now, settings);
+        let outcome = (change(&mut transition), transition.notices);
+        self.activity.update(id, node);
+        outcome
+    }
+
+    pub fn activity(&self) -> &ActivityIndex {
+        &self.activity
+    }
+
+    /// All but the nodes that simply run jobs, oldest first. Work that each round does looks only at these.
+    pub fn eventful(&self) -> impl Iterator<Item = (NodeId, &Node)> {
+        self.activity.eventful().map(|id| (id, &self.nodes[id]))
+    }
+
+    pub fn eventful_nodes(&self) -> impl Iterator<Item = &Node> {
+        self.eventful().map(|(_, node)| node)
+    }
+
+    pub fn has_busy_node(&self) -> bool {
+        self.activity.eventful().len() < self.len() || self.nodes().any(|node| node.jobs() > 0)
+    }
+
+    /// The sizes of the nodes that simply run jobs, perhaps repeatedly.
+    pub fn working_sizes(&self) -> impl Iterator<Item = usize> {
+        let working = self.activity.not_full().filter(|&id| self.activity.is_working(id));
+        let full = self.activity.full().iter().map(|(kind, _)| kind.size);
+        working.map(|id| self.nodes[id].size).chain(full).flatten()
     }
 
     pub fn find(&self, name: &str) -> Option<NodeId> {

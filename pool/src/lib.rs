@@ -3,6 +3,7 @@
 //! Nothing here does I/O or reads a clock. Listings, answers, orders and the time go into a [`Pool`]; journal entries,
 //! calls, polls and the next wake-up come out. `node/transitions.rs` has all that can happen to a node.
 
+mod activity;
 mod admission;
 mod backoff;
 mod batches;

@@ -2,11 +2,10 @@
 
 use nodetide_planner::{Name, Queue, Time};
 use rustc_hash::FxHashSet;
-use slotmap::SecondaryMap;
 
-use crate::node::{Life, NodeId, Outage};
+use crate::listings::Paired;
+use crate::node::{Life, Node, NodeId, Outage};
 use crate::state::State;
-use crate::{ClusterNode, ClusterNodeState};
 
 /// This many nodes down together point to the controller or the network. So do two that are half of the pool.
 const MANY: usize = 3;
@@ -33,10 +32,15 @@ pub(crate) struct Outages {
 }
 
 impl Outages {
+    /// Takes in a node that a listing has just told of.
+    pub fn note(&mut self, node: &Node) {
+        if node.trial.has_had_job {
+            self.newest_worker = self.newest_worker.max(node.record.created);
+        }
+    }
+
     pub fn review(&mut self, state: &mut State, has_one_recovered: bool) {
-        let workers = state.ledger.nodes().filter(|node| node.trial.has_had_job);
-        self.newest_worker = workers.map(|node| node.record.created).fold(self.newest_worker, Time::max);
-        let outages = state.ledger.iter().filter_map(|(id, node)| Some((node.outage()?.seen, id, node.outage()?)));
+        let outages = state.ledger.eventful().filter_map(|(id, node)| Some((node.outage()?.seen, id, node.outage()?)));
         let mut down: Vec<(Time, NodeId, Outage)> = outages.collect();
         if down.is_empty() {
             return;
@@ -73,18 +77,18 @@ impl Outages {
 }
 
 /// A listing that lacks a node at its boot deadline may be the one at fault.
-pub(crate) fn doubt_failed_boots(state: &mut State, paired: &SecondaryMap<NodeId, &ClusterNode>, began: Time) {
+pub(crate) fn doubt_failed_boots(state: &mut State, paired: &Paired<'_>, began: Time) {
     let timeout = state.settings.rules.scaling.boot_timeout;
-    let is_up = |listed: &&ClusterNode| listed.state != ClusterNodeState::Down;
-    let mut overdue =
-        state.ledger.select(|node| matches!(node.life, Life::Booting { since, .. } if began >= since + timeout));
-    overdue.retain(|&id| !paired.get(id).is_some_and(is_up));
+    let is_overdue = |&(id, node): &(NodeId, &Node)| {
+        matches!(node.life, Life::Booting { since, .. } if began >= since + timeout) && !paired.is_up(id)
+    };
+    let overdue: Vec<NodeId> = state.ledger.eventful().filter(is_overdue).map(|(id, _)| id).collect();
     if overdue.is_empty() {
         return;
     }
     let queue = state.queue.clone();
     let hosts = hosts(&queue);
-    let is_listing_suspect = !paired.values().any(is_up);
+    let is_listing_suspect = !paired.is_any_up();
     for id in overdue {
         let node = &state.ledger[id];
         if hosts.contains(node.name()) {
@@ -98,6 +102,7 @@ pub(crate) fn doubt_failed_boots(state: &mut State, paired: &SecondaryMap<NodeId
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::ClusterNodeState;
     use crate::fixtures::*;
 
     #[test]

@@ -3,7 +3,6 @@
 //! They are recognised by their instance. Listings are renamed on the way in and calls on the way out, so the rest of
 //! the pool knows each node by one name.
 
-use std::borrow::Cow;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -44,19 +43,19 @@ fn last_segment(id: &str) -> &str {
 
 impl Pairing {
     /// Returns the listing under our names, and whether the queue has to be renamed again.
-    pub fn rename_nodes<'a>(
+    pub fn rename_nodes(
         &mut self,
-        listing: &'a [ClusterNode],
+        listing: &Arc<Vec<ClusterNode>>,
         ledger: &Ledger,
         tombstones: &Tombstones,
         now: Time,
-    ) -> (Cow<'a, [ClusterNode]>, bool) {
+    ) -> (Arc<Vec<ClusterNode>>, bool) {
         let is_known = |name: &Name| ledger.find(name).is_some() || tombstones.contains(name);
         let may_be_ours =
             |node: &&ClusterNode| (node.instance.is_some() || node.is_marked_ours) && !is_known(&node.name);
         if self.ours.is_empty() && !listing.iter().any(|node| may_be_ours(&node)) {
             self.unpaired.clear();
-            return (Cow::Borrowed(listing), false);
+            return (listing.clone(), false);
         }
         let listed: FxHashSet<&Name> = listing.iter().map(|node| &node.name).collect();
         let by_instance = index(ledger, tombstones);
@@ -89,7 +88,7 @@ impl Pairing {
         });
         self.unpaired = strays.collect();
         let rename = |node: &ClusterNode| ClusterNode { name: self.our_name(&node.name), ..node.clone() };
-        (listing.iter().map(rename).collect(), has_changed)
+        (Arc::new(listing.iter().map(rename).collect()), has_changed)
     }
 
     fn our_name(&self, theirs: &Name) -> Name {
@@ -195,7 +194,8 @@ mod tests {
     }
 
     fn names(state: &mut State, listing: &[ClusterNode]) -> Vec<Name> {
-        let (renamed, _) = state.pairing.rename_nodes(listing, &state.ledger, &state.tombstones, state.now);
+        let (renamed, _) =
+            state.pairing.rename_nodes(&Arc::new(listing.to_vec()), &state.ledger, &state.tombstones, state.now);
         renamed.iter().map(|node| node.name.clone()).collect()
     }
 

@@ -5,12 +5,12 @@ use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use nodetide_planner::{
-    Action, ForeignNode, JobReason, Learnt, Money, Node as PlannedNode, NodeReason, Pause, Plan, Planner, Queue,
-    Resources, Time, Verdict, World, check,
+    Action, ForeignNode, JobReason, Learnt, Node as PlannedNode, NodeReason, Pause, Plan, Planner, Queue, Resources,
+    Time, Verdict, World, check,
 };
 
 use crate::budget::{Allowance, BudgetGuard, TeamBudgets};
-use crate::node::{Node, NodeId};
+use crate::node::NodeId;
 use crate::state::State;
 use crate::{EventKind, Mode, Phase, Settings, admission, batches, brakes};
 
@@ -30,8 +30,8 @@ pub(crate) struct Planning {
     pub teams: TeamBudgets,
     /// The cluster's word on what the sizes offer, as the planner has it.
     capacities: Option<Arc<[Resources]>>,
-    /// Each size's spot price, as the planner has it.
-    market_prices: Vec<Option<Money>>,
+    /// The settings have spot prices that the planner has not been given.
+    pub has_new_prices: bool,
     pub last_plan: Option<Plan>,
     /// It was made in the last round, so it stands behind every create that is due.
     pub is_plan_fresh: bool,
@@ -53,7 +53,7 @@ impl Planning {
             budget: BudgetGuard::default(),
             teams: TeamBudgets::default(),
             capacities: None,
-            market_prices: Vec::new(),
+            has_new_prices: false,
             last_plan: None,
             is_plan_fresh: false,
             rejection: None,
@@ -65,7 +65,7 @@ impl Planning {
 
     pub fn reload(&mut self, settings: &Settings) {
         self.planner.set_rules(settings.rules_with_zones());
-        (self.capacities, self.market_prices, self.budget, self.teams) = Default::default();
+        (self.capacities, self.budget, self.teams) = Default::default();
         // Readers keep its reasons until the next plan, but its purchases name the old sizes.
         if let Some(plan) = &mut self.last_plan {
             (plan.creates, plan.places) = Default::default();
@@ -73,12 +73,7 @@ impl Planning {
     }
 
     pub fn set_capacities(&mut self, settings: &Settings, capacities: Option<Arc<[Resources]>>) {
-        let market_prices = || settings.rules.sizes.iter().map(|size| size.market_price);
-        let has_new_prices = market_prices()
-            .zip(self.market_prices.iter().copied().chain(std::iter::repeat(None)))
-            .any(|(new, old)| new != old);
-        if capacities != self.capacities || has_new_prices {
-            self.market_prices = market_prices().collect();
+        if std::mem::take(&mut self.has_new_prices) || capacities != self.capacities {
             let mut rules = settings.rules_with_zones();
             if let Some(capacities) = capacities.as_ref().filter(|capacities| capacities.len() == rules.sizes.len()) {
                 rules.sizes.iter_mut().zip(capacities.iter()).for_each(|(size, capacity)| size.capacity = *capacity);
@@ -124,17 +119,10 @@ impl Planning {
         );
         let allowance = self.budget.apply(state);
         self.teams.apply(state);
-        let for_planner = |(id, node): (NodeId, &Node)| {
-            let mut planned = node.for_planner(&state.settings, state.now);
-            planned.over_budget = self.budget.is_unfunded(id);
-            planned.dismissed = planned.dismissed.or_else(|| self.teams.dismissal(id, node.partition));
-            (id, planned)
-        };
-        let (ids, nodes): (Vec<_>, Vec<_>) = state.ledger.iter().map(for_planner).unzip();
-        let Some(mut plan) = self.make_plan(state, &nodes, foreign, allowance) else { return };
+        let Some((ids, mut plan)) = self.make_plan(state, foreign, allowance) else { return };
         state.wake_at(plan.revisit);
         if state.settings.dry_run {
-            self.report_dry_run(state, &plan);
+            self.report_dry_run(state, &ids, &plan);
         }
         for (id, verdict) in ids.into_iter().zip(std::mem::take(&mut plan.verdicts)) {
             apply(state, id, verdict);
@@ -146,13 +134,24 @@ impl Planning {
         (self.last_plan, self.is_plan_fresh) = (Some(plan), true);
     }
 
+    fn describe(&self, state: &State, ids: &[NodeId]) -> Vec<PlannedNode> {
+        let for_planner = |&id: &NodeId| {
+            let node = &state.ledger[id];
+            let mut planned = node.for_planner(&state.settings, state.now);
+            planned.over_budget = self.budget.is_unfunded(id);
+            planned.dismissed = planned.dismissed.or_else(|| self.teams.dismissal(id, node.partition));
+            planned
+        };
+        ids.iter().map(for_planner).collect()
+    }
+
+    /// Returns it with the nodes that its verdicts are for.
     fn make_plan(
         &mut self,
         state: &mut State,
-        nodes: &[PlannedNode],
         foreign: &[ForeignNode],
         allowance: Allowance,
-    ) -> Option<Plan> {
+    ) -> Option<(Vec<NodeId>, Plan)> {
         let pause = pause(state);
         let (now, settings) = (state.now, &state.settings);
         let (mut bars, bars_end) = state.refusals.bars(&settings.rules, now);
@@ -167,9 +166,13 @@ impl Planning {
         let withheld = self.teams.withheld(withheld);
         let stale_clouds: Vec<usize> = (0..settings.clouds.len()).filter(|&cloud| !state.knows_cloud(cloud)).collect();
         let full_zones = state.refusals.full_zones(settings, now);
-        let world = World {
+        let mut ids: Vec<NodeId> = state.ledger.activity().not_full().collect();
+        let nodes = self.describe(state, &ids);
+        let every_node;
+        let mut world = World {
             now,
-            nodes,
+            nodes: &nodes,
+            full: state.ledger.activity().full(),
             foreign,
             nodes_listed: state.sources.nodes.began.filter(|_| state.knows_nodes()),
             queue_is_stale: !state.knows_queue(),
@@ -183,14 +186,21 @@ impl Planning {
             budget_price: allowance.price,
             withheld: Some(&withheld),
         };
+        // A budget may drain any node.
+        let has_budget = settings.spend.budget.is_some() || !settings.spend.teams.is_empty();
+        if !world.full.is_empty() && (has_budget || self.planner.needs_every_node(&world)) {
+            ids = state.ledger.select(|_| true);
+            every_node = self.describe(state, &ids);
+            (world.nodes, world.full) = (&every_node, &[]);
+        }
         let plan = self.planner.plan(&world);
         self.rejection = check(self.planner.rules(), &world, &plan).err().map(|violation| violation.to_string());
         self.budget.note_plan(state, &plan);
-        self.rejection.is_none().then_some(plan)
+        self.rejection.is_none().then_some((ids, plan))
     }
 
     /// Reports each thing that it would do, when it first would.
-    fn report_dry_run(&mut self, state: &State, plan: &Plan) {
+    fn report_dry_run(&mut self, state: &State, ids: &[NodeId], plan: &Plan) {
         let mut counts = BTreeMap::new();
         for create in &plan.creates {
             counts.entry(create.size).or_insert((0, &create.reason)).0 += 1;
@@ -199,8 +209,8 @@ impl Planning {
             let size = &state.settings.rules.sizes[size];
             format!("would buy {count} x {} at {} an hour each: {reason}", size.name, size.price)
         });
-        let changes = (state.ledger.nodes().zip(&plan.verdicts)).filter_map(|(node, verdict)| {
-            Some(format!("would {} {}: {}", verdict.action?, node.name(), verdict.reason))
+        let changes = ids.iter().zip(&plan.verdicts).filter_map(|(&id, verdict)| {
+            Some(format!("would {} {}: {}", verdict.action?, state.ledger[id].name(), verdict.reason))
         });
         let before = std::mem::replace(&mut self.dry_run, buys.chain(changes).collect());
         self.dry_run_news.extend(self.dry_run.difference(&before).cloned());
@@ -229,6 +239,10 @@ fn apply(state: &mut State, id: NodeId, Verdict { action, reason }: Verdict) {
     let action = action.filter(|_| state.phase == Phase::Running && !state.settings.dry_run);
     if action == Some(Action::Destroy) && state.recorder.pool.keeps_next_failure && is_failure(&reason) {
         return keep_for_inspection(state, id, &reason);
+    }
+    let node = &state.ledger[id];
+    if action.is_none() && node.reason == reason && node.request().is_none() {
+        return;
     }
     let knows_nodes = state.knows_nodes();
     let retry = state.change(id, |node| {

@@ -80,7 +80,7 @@ impl State {
 
     pub fn review_running_jobs(&mut self) {
         let listed = self.sources.queue.began.filter(|_| self.knows_queue());
-        self.running_jobs.review(&self.queue, listed, || self.ledger.nodes().any(|node| node.jobs() > 0), self.now);
+        self.running_jobs.review(&self.queue, listed, || self.ledger.has_busy_node(), self.now);
         self.wake_at(self.running_jobs.next_review(self.now));
     }
 
@@ -135,9 +135,8 @@ impl State {
 
     /// Runs a transition, and tells the other parts what came of it. A node that ends leaves the ledger.
     pub fn change<T>(&mut self, id: NodeId, change: impl FnOnce(&mut Transition<'_>) -> T) -> T {
-        let mut transition = self.ledger.transition(id, self.now, &self.settings);
-        let result = change(&mut transition);
-        for notice in transition.notices {
+        let (result, notices) = self.ledger.change(id, self.now, &self.settings, change);
+        for notice in notices {
             self.pass_on(id, notice);
         }
         result
@@ -145,6 +144,13 @@ impl State {
 
     pub fn change_all(&mut self, is_wanted: impl Fn(&Node) -> bool, change: impl Fn(&mut Transition<'_>)) {
         self.ledger.select(is_wanted).into_iter().for_each(|id| self.change(id, &change));
+    }
+
+    /// The same, where no node that simply runs jobs is wanted.
+    pub fn change_eventful(&mut self, is_wanted: impl Fn(&Node) -> bool, change: impl Fn(&mut Transition<'_>)) {
+        let wanted: Vec<NodeId> =
+            self.ledger.eventful().filter(|(_, node)| is_wanted(node)).map(|(id, _)| id).collect();
+        wanted.into_iter().for_each(|id| self.change(id, &change));
     }
 
     fn pass_on(&mut self, id: NodeId, notice: Notice) {

@@ -6,7 +6,8 @@ use super::Forecast;
 use crate::demand::Demand;
 use crate::learn::share_left;
 use crate::market::Market;
-use crate::{Money, Rules, Time, Tuning, World};
+use crate::usage::Usage;
+use crate::{Money, Time, Tuning, World};
 
 /// The most that jobs have used lately, as the price of the room that they took.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -39,23 +40,23 @@ pub(crate) struct Scarcity {
 
 impl Scarcity {
     pub fn assess(
-        rules: &Rules,
+        usage: &Usage<'_>,
         world: &World<'_>,
         demand: &Demand,
         market: &Market,
         forecast: &Forecast,
         peak: &mut Peak,
     ) -> Self {
+        let rules = usage.rules;
         let (tuning, max_price) = (&rules.scaling.tuning, rules.limits.max_total_price.as_f64());
-        let of_clouds = rules.clouds.iter().fold(0u32, |sum, cloud| sum.saturating_add(cloud.max_nodes.unwrap_or(!0)));
-        let slots = rules.limits.max_nodes.min(of_clouds).max(1);
+        let slots = Usage::empty(rules).free_slots().max(1);
         if (slots, rules.limits.max_total_price) == (u32::MAX, Money::UNLIMITED) {
             return Self { slots, ..Self::default() };
         }
         let in_use = world.nodes.iter().filter(|node| node.jobs > 0).map(|node| {
             node.price.as_f64() * node.size.map_or(1.0, |size| market.size(size).capacity.share_taken(node.free))
         });
-        let in_use: f64 = in_use.sum();
+        let in_use: f64 = in_use.chain(world.full.iter().map(|&(kind, count)| (kind.price * count).as_f64())).sum();
         peak.observe(in_use, world.now, tuning);
         let waiting = demand.rows_and_copies().filter_map(|(row, copies)| {
             let (prices, nodes) = (market.prices(demand.shape(row))?, market.shape(demand.shape(row)).nodes);
@@ -72,7 +73,7 @@ impl Scarcity {
         let heading_for: f64 = forecast.expected.iter().map(|flow| flow.heading_for * flow.prices.packed).sum();
         let foreseen = demand.max(heading_for.min(max_price));
         let growth = (foreseen / peak.usual).min(ceiling / foreseen).max(1.0);
-        let occupied = world.nodes.len() as f64 / f64::from(slots);
+        let occupied = f64::from(usage.nodes()) / f64::from(slots);
         let of_price = tuning.price_pressure * (demand / max_price).powi(2);
         Self {
             pressure: of_price.max(tuning.slot_pressure * (2.0 * occupied).min(1.0)).min(1.0),

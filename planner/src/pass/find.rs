@@ -10,7 +10,7 @@ use super::seating::{Seating, Use};
 use crate::market::Fit;
 use crate::room::Readiness;
 use crate::usage::{Limit, Usage};
-use crate::{Host, Money, Node, Site};
+use crate::{Host, Money, Site};
 
 #[derive(Clone, Default)]
 pub(super) struct Found {
@@ -111,7 +111,7 @@ impl Search<'_, '_> {
     fn find_at_one_site(&mut self) -> Found {
         let cx = self.cx;
         let fresh: Vec<Site> = (0..cx.rules.clouds.len()).map(|cloud| fresh_site(cx, self.rows, cloud)).collect();
-        let of_pool = self.sites.get_or_init(|| cx.world.nodes.iter().map(Node::site).collect());
+        let of_pool = self.sites.get_or_init(|| cx.world.census().map(|(kind, _)| kind.site).collect());
         let others = of_pool.iter().filter(|site| !fresh.contains(site));
         let options = fresh.iter().chain(others).filter_map(|&site| {
             let mut found = Found::default();

@@ -39,6 +39,10 @@ impl Blocked {
         }
     }
 
+    pub fn longest(&self, now: Time) -> Duration {
+        self.0.values().map(|block| now - block.since).max().unwrap_or_default()
+    }
+
     pub fn note(&mut self, cx: &Context<'_>, blocked: &[u32], draining: &[u32]) {
         for (job, is_draining) in blocked.iter().map(|row| (cx.demand.row(*row), draining.contains(row))) {
             let new = Block { since: cx.world.now, count: job.count, is_draining };

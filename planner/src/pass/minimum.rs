@@ -4,7 +4,7 @@ use super::Context;
 use super::seating::Use;
 use super::serve::Service;
 use crate::usage::Limit;
-use crate::{Node, NodeReason, Order, Resources, Shape, Size, Stage, Warm};
+use crate::{NodeKind, NodeReason, Order, Resources, Shape, Size, Stage, Warm};
 
 /// Why a node that no job needs stays.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -67,7 +67,7 @@ impl Minimum<'_> {
         }
     }
 
-    fn covers(&self, cx: &Context<'_>, node: &Node) -> bool {
+    fn covers(&self, cx: &Context<'_>, node: NodeKind) -> bool {
         match *self {
             Self::Warm(warm) => node.size.is_some_and(|size| warm.covers(&cx.rules.sizes[size], cx.rules)),
             Self::MinNodes(scope) => scope.is_none() || scope == node.partition,
@@ -77,8 +77,9 @@ impl Minimum<'_> {
     /// The cheapest idle nodes make up the number. Returns how many are still missing.
     fn keep_idle(&self, cx: &Context<'_>, service: &Service<'_>, kept: &mut [Option<Kept>]) -> usize {
         let bought = service.cart.creates.iter().filter(|create| self.covers_size(cx, &cx.rules.sizes[create.size]));
-        let (mut staying, mut idle) = (bought.count(), Vec::new());
-        for (index, node) in cx.world.nodes.iter().enumerate().filter(|(_, node)| self.covers(cx, node)) {
+        let full = cx.world.full.iter().filter(|(kind, _)| self.covers(cx, *kind)).map(|(_, count)| *count as usize);
+        let (mut staying, mut idle) = (bought.count() + full.sum::<usize>(), Vec::new());
+        for (index, node) in cx.world.nodes.iter().enumerate().filter(|(_, node)| self.covers(cx, node.kind())) {
             match service.seating.uses[index] {
                 Use::Claimed { .. } => staying += 1,
                 Use::Unavailable => staying += usize::from(node.stage == Stage::Held),

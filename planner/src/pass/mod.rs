@@ -30,6 +30,7 @@ use crate::learn::History;
 use crate::market::Market;
 use crate::model::{Forecast, Scarcity, Sizer, Tradeoffs};
 use crate::stalls::Stalls;
+use crate::usage::Usage;
 use crate::{
     Action, JobReason, Node, NodeReason, Pause, Plan, Queue, Reasons, Rules, Shape, Stage, Time, Tuning, Verdict, World,
 };
@@ -41,6 +42,8 @@ const CONTENTION_LINGERS: Duration = Duration::from_mins(2);
 pub(crate) struct Context<'a> {
     pub rules: &'a Rules,
     pub world: &'a World<'a>,
+    /// By the nodes there are.
+    pub usage: Usage<'a>,
     pub market: &'a Market,
     pub demand: &'a Demand,
     pub history: &'a History,
@@ -134,6 +137,11 @@ impl<'a> Context<'a> {
 impl Memory {
     pub fn observe_queue(&mut self, queue: &Queue) {
         self.blocked.observe(queue);
+    }
+
+    /// Whether busy nodes may be drained for a blocked job.
+    pub fn has_long_block(&self, rules: &Rules, now: Time) -> bool {
+        self.blocked.longest(now) >= rules.scaling.blocked_timeout
     }
 
     pub fn is_contended(&self, now: Time) -> bool {

@@ -18,7 +18,7 @@ pub(super) struct Triage<'a> {
 }
 
 pub(super) fn triage<'a>(cx: &Context<'a>, due: &mut Due) -> Triage<'a> {
-    let (nodes, usage) = (cx.world.nodes, Usage::of(cx.rules, cx.world));
+    let (nodes, usage) = (cx.world.nodes, cx.usage.clone());
     let judge = |node| match cx.world.nodes_listed {
         Some(listed) => judge_fault(cx, node, listed, due).or_else(|| Some(retire(node, why_dismissed(cx, node)?))),
         None => Some(Verdict::keep(NodeReason::Unknown)),

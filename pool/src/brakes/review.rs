@@ -36,7 +36,7 @@ pub(crate) fn review(state: &mut State, ignored: &[(Name, Name)]) {
 
 /// A node's jobs are noted while it lives, since they are requeued by the time it is seen to have died.
 fn note_jobs(state: &mut State) {
-    let wanted = state.ledger.iter().filter(|(_, node)| node.record.is_on_trial && node.trial.has_new_job);
+    let wanted = state.ledger.eventful().filter(|(_, node)| node.record.is_on_trial && node.trial.has_new_job);
     let mut jobs: FxHashMap<&Name, (NodeId, Vec<JobTag>)> =
         wanted.map(|(id, node)| (node.name(), (id, Vec::new()))).collect();
     if jobs.is_empty() {
@@ -61,7 +61,7 @@ fn note_unused(state: &mut State, ignored: &[(Name, Name)]) {
             && matches!(node.stage(), Stage::Open | Stage::Closed)
             && !matches!(node.reason, NodeReason::ForJob { .. } | NodeReason::AwaitsPeers { .. })
     };
-    state.change_all(is_left_aside, |node| node.report_unused());
+    state.change_eventful(is_left_aside, |node| node.report_unused());
 
     let mut by_job: FxHashMap<Name, Vec<Failure>> = FxHashMap::default();
     for failure in std::mem::take(&mut state.brakes.unused) {

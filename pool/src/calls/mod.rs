@@ -45,7 +45,7 @@ struct CloudPace {
 /// Nodes under a forced drain that no new job can land on, and that still have work.
 pub(crate) fn to_evict(state: &State) -> Vec<Name> {
     let is_due = |node: &&Node| node.record.evicts && node.stage() == Stage::Closed && node.jobs() > 0;
-    state.ledger.nodes().filter(is_due).map(|node| node.name().clone()).collect()
+    state.ledger.eventful_nodes().filter(is_due).map(|node| node.name().clone()).collect()
 }
 
 impl Calls {
@@ -182,7 +182,7 @@ impl Calls {
 
     fn due_by_lane(&self, state: &State, is_plan_fresh: bool) -> BTreeMap<NodeLane, Vec<NodeId>> {
         let mut due: BTreeMap<NodeLane, Vec<NodeId>> = BTreeMap::new();
-        for (id, node) in state.ledger.iter() {
+        for (id, node) in state.ledger.eventful() {
             let CloudPace { creates, look_ups, .. } = self.clouds[node.cloud];
             let look_up = node.in_cloud.look_up_at.map(|at| (NodeLane::LookUp(node.cloud), at.max(look_ups.until)));
             let task = node

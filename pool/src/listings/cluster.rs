@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use nodetide_planner::{ForeignNode, Name, Planner, Queue, Time};
-use slotmap::SecondaryMap;
 
+use super::changes::LastListing;
 use super::{Listing, NodeListing};
 use crate::node::{Life, Node, NodeId};
 use crate::outages::Outages;
@@ -23,6 +23,7 @@ pub(crate) struct ClusterListings {
     pub outages: Outages,
     /// As of the last listing that was taken in.
     gaps: u64,
+    last: LastListing,
 }
 
 /// Returns whether there is anything new to plan for.
@@ -76,13 +77,11 @@ impl ClusterListings {
     }
 
     /// Returns whether jobs may have started since the last listing.
-    fn pair(&mut self, state: &mut State, planner: &mut Planner, listing: &[ClusterNode], began: Time) -> bool {
-        let (mut paired, mut foreign) = (SecondaryMap::with_capacity(state.ledger.len()), Vec::new());
+    fn pair(&mut self, state: &mut State, planner: &mut Planner, listing: &Arc<Vec<ClusterNode>>, began: Time) -> bool {
+        let (paired, mut foreign) = (self.last.pair(listing, &state.ledger), Vec::new());
         state.sources.has_strays = false;
-        for node in listing {
-            if let Some(id) = state.ledger.find(&node.name) {
-                paired.insert(id, node);
-            } else if !state.tombstones.reappeared(&node.name, began, state.now) {
+        for &node in &paired.others {
+            if !state.tombstones.reappeared(&node.name, began, state.now) {
                 state.sources.has_strays |= node.state != ClusterNodeState::Down
                     && (node.is_marked_ours || naming::is_named_for(&state.settings.owner, &node.name));
                 if node.state == ClusterNodeState::Open {
@@ -94,8 +93,9 @@ impl ClusterListings {
         let (mut has_less_room, mut has_one_recovered) = (foreign != self.foreign, false);
         self.foreign = foreign;
         outages::doubt_failed_boots(state, &paired, began);
-        for id in state.ledger.select(|_| true) {
-            let sighting = state.change(id, |node| node.on_cluster_listing(paired.get(id).copied(), began));
+        for &id in &paired.to_review {
+            let sighting = state.change(id, |node| node.on_cluster_listing(paired.entry(id), began));
+            self.outages.note(&state.ledger[id]);
             has_less_room |= sighting.has_less_room;
             has_one_recovered |= sighting.has_recovered;
             if sighting.has_joined {
@@ -135,7 +135,7 @@ fn keep_for_unpaired(state: &mut State) {
     let busy = state.pairing.unpaired.values().filter(|unpaired| unpaired.is_busy);
     let Some(latest) = busy.map(|unpaired| unpaired.since).max() else { return };
     let is_kept = |node: &Node| matches!(node.life, Life::Booting { .. }) && node.record.created <= latest;
-    state.change_all(is_kept, |node| node.restart_deadline());
+    state.change_eventful(is_kept, |node| node.restart_deadline());
 }
 
 /// Either of two instances with one name may be the node, so the second lives for as long as that name works.
@@ -143,5 +143,5 @@ fn keep_twins(state: &mut State, listing: &[ClusterNode]) {
     let works = |name: &str| listing.iter().any(|listed| listed.name == name && listed.state != ClusterNodeState::Down);
     let is_kept =
         |node: &Node| matches!(node.life, Life::Booting { .. }) && naming::twin_of(node.name()).is_some_and(works);
-    state.change_all(is_kept, |node| node.restart_deadline());
+    state.change_eventful(is_kept, |node| node.restart_deadline());
 }

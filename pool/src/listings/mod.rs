@@ -1,5 +1,6 @@
 //! Takes in what the pollers have listed.
 
+mod changes;
 mod cloud;
 mod cluster;
 
@@ -7,6 +8,7 @@ use std::sync::Arc;
 
 use nodetide_planner::{Name, Time};
 
+pub(crate) use self::changes::Paired;
 pub(crate) use self::cloud::CloudListings;
 pub(crate) use self::cluster::{ClusterListings, take_queue};
 use crate::ClusterNode;

@@ -557,6 +557,9 @@ impl<'a> Transition<'a> {
         }
         self.fail(if self.node.in_cluster.state.is_some() { "went down" } else { "vanished from the cluster" });
         let view = &mut self.node.in_cluster;
+        if view.jobs > 0 {
+            view.idle_since = self.now;
+        }
         (view.jobs, view.idle_listings, view.pinned_since) = (jobs, 0, None);
     }
 

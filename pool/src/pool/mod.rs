@@ -94,6 +94,7 @@ impl Pool {
     /// A round should follow.
     pub fn take_answer(&mut self, mut answer: Answer) {
         self.state.pairing.rename_answer(&mut answer);
+        self.planning.has_new_prices |= matches!(answer.operation, Operation::SpotPrices { .. });
         self.calls.take_answer(&mut self.state, answer);
         self.planning.is_plan_fresh = false;
     }

@@ -93,7 +93,7 @@ fn of_sources(state: &State, of_other_clusters: &[usize]) -> Vec<Alert> {
 /// One alert for each kind of trouble, however many nodes have it.
 fn of_nodes(state: &State) -> Vec<Alert> {
     let mut troubles: Vec<(Trouble, &Node, usize)> = Vec::new();
-    for node in state.ledger.nodes() {
+    for node in state.ledger.eventful_nodes() {
         let Some(trouble) = trouble(state, node) else { continue };
         match troubles.iter_mut().find(|(known, ..)| *known == trouble) {
             Some((.., count)) => *count += 1,

@@ -78,7 +78,7 @@ pub(super) fn of_teams(state: &State, teams: &[TeamSpending]) -> Vec<Alert> {
 /// `min_nodes` are meant to idle, and held nodes have their own alert.
 pub(super) fn of_workless_pool(state: &State, since: &mut Option<Time>) -> Option<Alert> {
     let paid = || state.ledger.nodes().filter(|node| node.price() > Money::ZERO && !node.is_held());
-    if state.ledger.nodes().any(|node| node.jobs() > 0) || paid().count() <= nodes_meant_to_idle(state) {
+    if state.ledger.has_busy_node() || paid().count() <= nodes_meant_to_idle(state) {
         *since = None;
         return None;
     }
@@ -98,7 +98,7 @@ pub(super) fn of_workless_pool(state: &State, since: &mut Option<Time>) -> Optio
 pub(super) fn of_held_nodes(state: &State) -> Option<Alert> {
     let patience = state.settings.spend.held_idle;
     let mut long = Vec::new();
-    for node in state.ledger.nodes().filter(|node| !matches!(node.life, Life::Destroying(_))) {
+    for node in state.ledger.eventful_nodes().filter(|node| !matches!(node.life, Life::Destroying(_))) {
         let held_since = (node.jobs() == 0 && node.is_held()).then_some(node.in_cluster.idle_since);
         let Some(since) = held_since.or(node.in_cluster.pinned_since) else { continue };
         let deadlines = [since + patience, node.pinned_until(&state.settings)];

@@ -63,7 +63,7 @@ fn for_queue(state: &State, slowdown: Duration) -> PollRequest {
 fn for_nodes(state: &State, planning: &Planning, slowdown: Duration) -> PollRequest {
     let boot = planning.planner.boot_time().unwrap_or_default();
     let (mut needed_after, mut boots_end) = (state.sources.nodes.needed_after.min(planning.relist()), Vec::new());
-    for node in state.ledger.nodes() {
+    for node in state.ledger.eventful_nodes() {
         match node.life {
             Life::Booting { .. } => boots_end.push(node.accepted.max(node.record.created + boot)),
             Life::InService { task: Some(Task { progress: Progress::Answered(at), .. }), .. } => {
@@ -85,9 +85,13 @@ fn for_cloud(state: &State, cloud: usize) -> PollRequest {
     let (source, lag) = (&state.sources.clouds[cloud], state.settings.clouds[cloud].listing_lag);
     let (mut needed_after, mut going, mut pace) = (source.needed_after, Vec::new(), CLOUD);
     let knows_nodes = state.knows_nodes();
-    for node in state.ledger.nodes().filter(|node| node.cloud == cloud) {
-        let is_spot = node.size.is_some_and(|size| state.settings.rules.sizes[size].spot);
-        if node.outage().is_some() || node.is_on_its_way() || is_spot {
+    let sizes = &state.settings.rules.sizes;
+    let is_spot = |size: usize| sizes[size].spot && sizes[size].cloud == cloud;
+    if state.ledger.working_sizes().any(is_spot) {
+        pace.longest = CLOUD_AT_RISK;
+    }
+    for node in state.ledger.eventful_nodes().filter(|node| node.cloud == cloud) {
+        if node.outage().is_some() || node.is_on_its_way() || node.size.is_some_and(is_spot) {
             pace.longest = CLOUD_AT_RISK;
         }
         let past_lag = node.accepted + lag;
