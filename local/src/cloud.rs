@@ -32,6 +32,7 @@ struct Shared {
     folder: PathBuf,
     command: Vec<Template>,
     max_processes: Option<NonZeroU32>,
+    most_memory_mib: u32,
     /// The enclosure around all nodes. It is on disk only while there is a node, and is `None` in a dry run.
     outermost: Option<Enclosure>,
     /// Whether the daemon is stopping. The lock is also held while a node's enclosure is made or `outermost` is removed.
@@ -130,6 +131,7 @@ impl Shared {
             folder: folder.to_owned(),
             command: settings.command.iter().map(parse).collect::<io::Result<_>>()?,
             max_processes: settings.max_processes,
+            most_memory_mib: settings.most_memory_mib,
             outermost: None,
             is_closed: Mutex::new(false),
             nodes: Mutex::default(),
@@ -207,7 +209,7 @@ impl Shared {
     fn build(&self, node: &Node) -> io::Result<()> {
         node.save(&self.folder)?;
         self.outermost()?.make_outer(Quota::default())?;
-        node.enclosure.make_outer(node.quota(self.max_processes))
+        node.enclosure.make_outer(node.quota(self.max_processes, self.most_memory_mib))
     }
 
     fn start(&self, node: &Node, size: &Size) -> io::Result<()> {

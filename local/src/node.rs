@@ -120,11 +120,14 @@ impl Node {
         ["log", "draft", "json"].map(|extension| self.file(folder, extension)).into_iter().try_for_each(remove)
     }
 
-    pub fn quota(&self, max_processes: Option<NonZeroU32>) -> Quota {
+    /// A job of the embedded queue that reserves no memory gets the smallest node, and must not fail for that. So such
+    /// a node may use as much as the largest size. Jobs with a reservation have limits of their own.
+    pub fn quota(&self, max_processes: Option<NonZeroU32>, most_memory_mib: u32) -> Quota {
+        let memory_mib = self.capacity.memory_mib.max(if self.has_command { 0 } else { most_memory_mib });
         let default = DEFAULT_PROCESSES_PER_CPU.saturating_mul(self.capacity.cpus());
         Quota {
             millicpus: Some(self.capacity.millicpus),
-            memory_mib: Some(self.capacity.memory_mib),
+            memory_mib: Some(memory_mib),
             processes: Some(max_processes.map_or(default, NonZeroU32::get).min(MAX_PROCESSES)),
         }
     }

@@ -13,6 +13,9 @@ pub struct LocalCloudSettings {
     pub isolation: Isolation,
     /// Processes and threads on one node.
     pub max_processes: Option<NonZeroU32>,
+    /// What the cloud's largest size has. It is not a key of the config.
+    #[serde(skip)]
+    pub most_memory_mib: u32,
 }
 
 /// What holds a node's processes together.

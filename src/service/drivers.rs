@@ -61,7 +61,9 @@ impl Drivers {
         let mut clouds = Vec::new();
         for (index, (driver, terms)) in config.clouds.iter().zip(&config.settings.rules.clouds).enumerate() {
             let cloud: Rc<dyn Cloud> = match driver.clone() {
-                CloudDriver::Local(settings) => {
+                CloudDriver::Local(mut settings) => {
+                    let sizes = config.settings.rules.sizes.iter().filter(|size| size.cloud == index);
+                    settings.most_memory_mib = sizes.map(|size| size.capacity.memory_mib).max().unwrap_or(0);
                     let cloud = LocalCloud::new(&terms.name, settings, &config.state_dir, access)
                         .with_context(|| format!("cloud `{}`", terms.name))?;
                     embedded.clouds.push((terms.name.clone(), cloud.clone()));

@@ -59,6 +59,16 @@ fn a_job_within_its_own_memory_is_not_killed_for_a_neighbour_without_a_reservati
 }
 
 #[test]
+#[ignore = "needs root and a memory controller"]
+fn a_job_without_a_reservation_may_use_the_largest_sizes_memory_on_the_smallest_node() {
+    let large = r#"price = 0.1 }, { name = "two", cpus = 2, memory = "512MiB", price = 0.2 }"#;
+    let pool = Pool::start_with("auto", &[("1GiB", "64MiB"), ("price = 0.1 }", large)]);
+    let fill = |mebibytes| format!("dd if=/dev/zero of=/dev/null bs={mebibytes}M count=1");
+    assert!(pool.run("", &format!("{} && cat /proc/self/cgroup", fill(256))).ok().contains("@one/"));
+    pool.run("", &fill(600)).failed(137, &["ran out of memory"]);
+}
+
+#[test]
 fn only_jobs_without_a_reservation_are_the_first_to_die_when_memory_runs_out() {
     let pool = Pool::start("auto");
     let (show, ours) = ("cat /proc/self/oom_score_adj", fs::read_to_string("/proc/self/oom_score_adj").unwrap());
