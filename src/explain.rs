@@ -249,6 +249,9 @@ impl View<'_> {
                 let parts = [self.work_on(node), self.pause(*pause)];
                 return parts.into_iter().flatten().reduce(|work, pause| format!("{work}. {pause}"));
             }
+            NodeReason::GuardedForBudget => {
+                "With the budget's longest_job set, it would stay open for as long as such a job is paid for".to_owned()
+            }
             NodeReason::MinNodes => match partition.map(|partition| &rules.partitions[partition]) {
                 Some(own) if own.limits.min_nodes > 0 => {
                     format!("It stays while min_nodes of partition {} is {}", own.name, own.limits.min_nodes)

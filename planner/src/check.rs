@@ -129,6 +129,9 @@ fn check_partitions(rules: &Rules, world: &World<'_>, plan: &Plan) -> Result<(),
         if price > limits.max_total_price {
             return Err(Violation::BreaksCap("a partition's max_total_price"));
         }
+        if world.partition_budget_prices.get(partition).is_some_and(|&max| price > max) {
+            return Err(Violation::BreaksCap("a partition's budget"));
+        }
     }
     Ok(())
 }

@@ -33,7 +33,7 @@ pub use job::{Constraint, Job, Queue, Running, Shape};
 pub use money::{InvalidMoney, Money};
 pub use partition::{PARTITION_FEATURE, Partition, Warm};
 pub use plan::{Action, Create, Host, Place, Plan, Purchase, Quote, Verdict};
-pub use planner::{Learnt, Planner, quote};
+pub use planner::{Learnt, Planner, quote, quote_in};
 pub use reason::{Cap, JobReason, NodeReason};
 pub use reasons::Reasons;
 pub use resources::Resources;

@@ -76,6 +76,8 @@ pub enum Host {
 pub struct Purchase {
     pub size: Name,
     pub cloud: Name,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub partition: Option<Name>,
     pub price: Money,
     /// A job with a `count` appears once for each of its copies on this node.
     pub jobs: Vec<Name>,
@@ -117,6 +119,7 @@ impl Plan {
             Purchase {
                 size: size.name.clone(),
                 cloud: rules.clouds[size.cloud].name.clone(),
+                partition: rules.partition_name(size.partition).cloned(),
                 price: size.price,
                 jobs: Vec::new(),
                 reason: create.reason.clone(),

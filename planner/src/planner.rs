@@ -12,7 +12,7 @@ use crate::market::Market;
 use crate::model::{Burst, Forecast, Peak, Scarcity};
 use crate::pass::{self, Context, Memory};
 use crate::usage::Usage;
-use crate::{Pause, Plan, Queue, Quote, Rules, Time, World};
+use crate::{Pause, Plan, Queue, Quote, Rules, Shape, Time, World};
 
 pub struct Planner {
     rules: Rules,
@@ -119,6 +119,13 @@ impl Planner {
             || Usage::of(&self.rules, world).is_over()
     }
 
+    /// The sizes that it would consider for a shape, whether or not they can be bought now. The cheapest comes first,
+    /// and every partition that has one that fits is among them.
+    pub fn sizes_for(&mut self, shape: &Shape) -> impl Iterator<Item = usize> + use<'_> {
+        let shape = self.market.intern(shape);
+        self.market.fits(shape).iter().map(|fit| fit.size)
+    }
+
     pub fn plan(&mut self, world: &World<'_>) -> Plan {
         self.plan_as(world, self.rules.scaling.idle_timeout.is_none())
     }
@@ -163,8 +170,13 @@ impl Planner {
 
 /// Plans for `queue` on an empty pool, taking its jobs to run equally long.
 pub fn quote(rules: Rules, queue: Arc<Queue>) -> Quote {
+    quote_in(rules, queue, World::default())
+}
+
+/// The same, within the bars and budgets of a `world` without nodes.
+pub fn quote_in(rules: Rules, queue: Arc<Queue>, world: World<'_>) -> Quote {
     let mut planner = Planner::new(rules);
     planner.demand = Demand::new(queue, &mut planner.market);
-    let plan = planner.plan_as(&World { nodes_listed: Some(Time::default()), ..World::default() }, false);
+    let plan = planner.plan_as(&World { nodes_listed: Some(Time::default()), ..world }, false);
     Quote { purchases: plan.purchases(&planner.rules), queue: plan.queue, reasons: plan.reasons }
 }

@@ -109,6 +109,10 @@ pub enum NodeReason {
     Busy { jobs: u32 },
     #[error("it runs {}, and is closed to small jobs, which would keep it alive at a loss; it opens for a job that needs it", counted(*jobs, "job"))]
     Guarded { jobs: u32 },
+    #[error(
+        "it is closed to new jobs, since the budget would not pay for one of any length; it opens for a waiting job that is paid for"
+    )]
+    GuardedForBudget,
     #[error("a waiting job or a reservation names it")]
     Named,
     #[error("it is idle, and kept for a while in case more jobs come")]

@@ -15,6 +15,7 @@ pub(crate) enum Limit {
     Size(usize),
     PartitionNodes(usize),
     PartitionPrice(usize),
+    PartitionBudget(usize),
 }
 
 impl Limit {
@@ -30,16 +31,18 @@ impl Limit {
             Self::Cloud(cloud) => node.cloud == cloud,
             Self::Size(size) => node.size.is_some_and(|own| rules.sizes[own].is_copy_of(&rules.sizes[size])),
             Self::PartitionNodes(partition) => node.partition == Some(partition),
-            Self::PartitionPrice(partition) => node.partition == Some(partition) && node.price > Money::ZERO,
+            Self::PartitionPrice(partition) | Self::PartitionBudget(partition) => {
+                node.partition == Some(partition) && node.price > Money::ZERO
+            }
         }
     }
 
-    /// `None` for the budget, which is no cap of the config.
+    /// `None` for a budget, which is no cap of the config.
     pub fn cap(self, rules: &Rules) -> Option<Cap> {
         Some(match self {
             Self::Nodes => Cap::Nodes { max: rules.limits.max_nodes },
             Self::Price => Cap::Price { max: rules.limits.max_total_price },
-            Self::Budget => return None,
+            Self::Budget | Self::PartitionBudget(_) => return None,
             Self::Cloud(cloud) => {
                 let cloud = &rules.clouds[cloud];
                 Cap::Cloud { cloud: cloud.name.clone(), max: cloud.max_nodes? }
@@ -66,6 +69,7 @@ pub(crate) struct Usage<'a> {
     nodes: u32,
     price: Money,
     budget_price: Money,
+    partition_budget_prices: &'a [Money],
     per_cloud: Vec<u32>,
     /// Only sizes that have a limit of their own, by their first copies.
     per_size: FxHashMap<usize, u32>,
@@ -80,17 +84,19 @@ impl<'a> Usage<'a> {
             nodes: 0,
             price: Money::ZERO,
             budget_price: Money::UNLIMITED,
+            partition_budget_prices: &[],
             per_cloud: vec![0; rules.clouds.len()],
             per_size: FxHashMap::default(),
             per_partition: vec![(0, Money::ZERO); rules.partitions.len()],
         }
     }
 
-    pub fn within_budget(self, world: &World<'_>) -> Self {
-        Self { budget_price: world.budget_price.unwrap_or(Money::UNLIMITED), ..self }
+    pub fn within_budget(self, world: &World<'a>) -> Self {
+        let budget_price = world.budget_price.unwrap_or(Money::UNLIMITED);
+        Self { budget_price, partition_budget_prices: world.partition_budget_prices, ..self }
     }
 
-    pub fn of(rules: &'a Rules, world: &World<'_>) -> Self {
+    pub fn of(rules: &'a Rules, world: &World<'a>) -> Self {
         let mut usage = Self::empty(rules).within_budget(world);
         world
             .census()
@@ -183,6 +189,9 @@ impl<'a> Usage<'a> {
             let (own, (nodes, price)) = (self.rules.partitions[partition].limits, self.per_partition[partition]);
             tightest = tighter(tightest, (within(own.max_total_price, price), Limit::PartitionPrice(partition)));
             tightest = tighter(tightest, (own.max_nodes.saturating_sub(nodes), Limit::PartitionNodes(partition)));
+            if let Some(&max) = self.partition_budget_prices.get(partition) {
+                tightest = tighter(tightest, (within(max, price), Limit::PartitionBudget(partition)));
+            }
         }
         [
             (left(self.rules.clouds[offer.cloud].max_nodes, self.per_cloud[offer.cloud]), Limit::Cloud(offer.cloud)),

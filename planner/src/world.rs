@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{JobReason, Money, Name, NodeReason, Resources, Time, Warm};
+use crate::{Job, JobReason, Money, Name, NodeReason, Resources, Time, Warm};
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct World<'a> {
@@ -33,6 +33,10 @@ pub struct World<'a> {
     pub full_zones: &'a [FullZone],
     /// The most that the budget lets all nodes cost an hour.
     pub budget_price: Option<Money>,
+    /// The same for the nodes of each partition. It is empty if none has a budget.
+    pub partition_budget_prices: &'a [Money],
+    /// Sorted. Their jobs get the cheapest nodes that fit, since they could not pay for the best.
+    pub thrifty_accounts: &'a [Name],
     /// By their ids, jobs of which only so many copies may be given room, with the reason if that is none.
     pub withheld: Option<&'a BTreeMap<Name, (u32, JobReason)>>,
 }
@@ -98,6 +102,9 @@ pub struct Node {
     pub dismissed: Option<NodeReason>,
     /// The budget would not pay for the jobs that it might yet take.
     pub over_budget: bool,
+    /// The budget would pay for the waiting jobs on it, but not for any job that may be submitted. So it is open only
+    /// while a waiting job counts on it.
+    pub guarded_for_budget: bool,
     pub order: Option<Order>,
 }
 
@@ -224,6 +231,7 @@ impl Node {
             idle_listings: 0,
             allocatable: None,
             over_budget: false,
+            guarded_for_budget: false,
             named: false,
             zone: None,
             features: None,
@@ -261,6 +269,10 @@ impl World<'_> {
 
     pub fn why_not_buy(&self) -> Option<Pause> {
         self.wind_down.or(self.pause)
+    }
+
+    pub(crate) fn is_thrifty(&self, job: &Job) -> bool {
+        job.account.as_ref().is_some_and(|account| self.thrifty_accounts.binary_search(account).is_ok())
     }
 
     pub fn cloud_is_stale(&self, cloud: usize) -> bool {

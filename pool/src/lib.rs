@@ -44,6 +44,7 @@ mod tombstones;
 pub mod user_data;
 
 pub use brakes::{JobClass, JobTag};
+pub use budget::quote_within_budgets;
 pub use calendar::{Calendar, Per};
 pub use calls::{Answer, Operation, Reply};
 pub use chargeback::dominant_share;

@@ -9,7 +9,7 @@ use nodetide_planner::{
     Time, Verdict, World, check,
 };
 
-use crate::budget::{Allowance, BudgetGuard, TeamBudgets};
+use crate::budget::{Allowance, BudgetGuard, TeamBudgets, Workload};
 use crate::node::NodeId;
 use crate::state::State;
 use crate::{EventKind, Mode, Phase, Settings, admission, batches, brakes};
@@ -28,6 +28,7 @@ pub(crate) struct Planning {
     stored: (Time, Weak<Queue>),
     pub budget: BudgetGuard,
     pub teams: TeamBudgets,
+    workload: Workload,
     /// The cluster's word on what the sizes offer, as the planner has it.
     capacities: Option<Arc<[Resources]>>,
     /// The settings have spot prices that the planner has not been given.
@@ -52,6 +53,7 @@ impl Planning {
             stored: (now + LEARNT_PERIOD, Weak::new()),
             budget: BudgetGuard::default(),
             teams: TeamBudgets::default(),
+            workload: Workload::default(),
             capacities: None,
             has_new_prices: false,
             last_plan: None,
@@ -65,7 +67,7 @@ impl Planning {
 
     pub fn reload(&mut self, settings: &Settings) {
         self.planner.set_rules(settings.rules_with_zones());
-        (self.capacities, self.budget, self.teams) = Default::default();
+        (self.capacities, self.budget, self.teams, self.workload) = Default::default();
         // Readers keep its reasons until the next plan, but its purchases name the old sizes.
         if let Some(plan) = &mut self.last_plan {
             (plan.creates, plan.places) = Default::default();
@@ -117,8 +119,9 @@ impl Planning {
             state,
             &self.last_plan.as_mut().map(|plan| std::mem::take(&mut plan.ignored)).unwrap_or_default(),
         );
-        let allowance = self.budget.apply(state);
-        self.teams.apply(state);
+        self.workload.update(state, &mut self.planner);
+        let allowance = self.budget.apply(state, &self.workload);
+        self.teams.apply(state, &self.workload, &mut self.planner);
         let Some((ids, mut plan)) = self.make_plan(state, foreign, allowance) else { return };
         state.wake_at(plan.revisit);
         if state.settings.dry_run {
@@ -139,6 +142,7 @@ impl Planning {
             let node = &state.ledger[id];
             let mut planned = node.for_planner(&state.settings, state.now);
             planned.over_budget = self.budget.is_unfunded(id);
+            planned.guarded_for_budget = self.budget.is_guarded(id) || self.teams.is_guarded(id, node.partition);
             planned.dismissed = planned.dismissed.or_else(|| self.teams.dismissal(id, node.partition));
             planned
         };
@@ -184,6 +188,8 @@ impl Planning {
             wind_down: (state.recorder.pool.mode == Mode::Down).then_some(Pause::Down),
             full_zones: &full_zones,
             budget_price: allowance.price,
+            partition_budget_prices: &self.teams.prices,
+            thrifty_accounts: &self.teams.accounts.thrifty,
             withheld: Some(&withheld),
         };
         // A budget may drain any node.

@@ -3,7 +3,7 @@
 //! A round runs from one more job being submitted until the snapshot shows it. So besides a pass it holds both of the
 //! cluster's listings, their pairing, the plan's check and the snapshot.
 //!
-//! With the argument `teams`, the pool has 100 partitions of 49 sizes, and the jobs are of 1,000 accounts with budgets.
+//! With the argument `teams`, the pool has 100 partitions of 49 sizes, and the jobs are of 1,000 accounts. All have budgets.
 
 use std::time::{Duration, Instant};
 
@@ -68,7 +68,8 @@ fn with_teams(mut settings: Settings) -> Settings {
     settings.rules.divide(partitions.collect(), |partition, size| family(size) == partition % 14);
     let budget = Budget { amount: Money::from_billionths(10u64.pow(15)), longest_job: Duration::from_hours(2000) };
     let team = |index| TeamBudget { payer: Payer::Account(format!("a{index}").into()), budget, per: Per::Month };
-    settings.spend.teams = (0..ACCOUNTS).map(team).collect();
+    let of_partition = |own: &Partition| TeamBudget { payer: Payer::Partition(own.name.clone()), ..team(0) };
+    settings.spend.teams = (0..ACCOUNTS).map(team).chain(settings.rules.partitions.iter().map(of_partition)).collect();
     settings
 }
 

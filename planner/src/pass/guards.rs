@@ -17,6 +17,11 @@ enum Guard {
 #[derive(Default)]
 pub(super) struct Guards(FxHashMap<Name, Guard>);
 
+/// An operator's order comes first, and so does a held job that only a node that exists could take.
+pub(super) fn may_guard(cx: &Context<'_>, node: &Node, room: Option<&Room<'_>>) -> bool {
+    node.order.is_none() && !room.is_some_and(|room| cx.demand.pinned.iter().any(|need| room.free.holds(*need)))
+}
+
 impl Guards {
     pub fn holds(&self, node: &Node) -> bool {
         node.stage != Stage::Open && !self.0.is_empty() && self.0.get(&node.name) == Some(&Guard::Up)
@@ -24,13 +29,12 @@ impl Guards {
 
     /// Whether a node that no job counts on, with `room` free, is to be guarded now.
     pub fn wants(&self, cx: &Context<'_>, node: &Node, room: Option<&Room<'_>>) -> bool {
-        let is_needed = || room.is_some_and(|room| cx.demand.pinned.iter().any(|need| room.free.holds(*need)));
         let is_worth_it = match self.0.get(&node.name) {
             Some(Guard::Up) => true,
             Some(Guard::RestsUntil(time)) if cx.world.now < *time => false,
             _ => room.is_some_and(|room| cx.tradeoffs().would_be_wasted(node, room)),
         };
-        cx.tuning().guard_rest.is_some() && is_worth_it && node.order.is_none() && !is_needed()
+        cx.tuning().guard_rest.is_some() && is_worth_it && may_guard(cx, node, room)
     }
 
     /// Takes in the nodes that a pass has guarded. The others that were, rest.

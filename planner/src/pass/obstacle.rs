@@ -60,6 +60,10 @@ impl Request<'_> {
         // Nodes that are being drained for a job must stay so through a brief pause.
         Some(match (limit, behind, cx.pause.filter(|pause| !pause.is_brief())) {
             (Some(Limit::Budget), _, None) if on_empty_pool().is_some() => Obstacle::Budget,
+            (Some(Limit::PartitionBudget(partition)), _, None) => {
+                let payer = ["partition ", &cx.rules.partitions[partition].name].into_iter().collect();
+                Obstacle::Other(JobReason::OutOfMoney { payer })
+            }
             (Some(limit), _, None) => Obstacle::Limit(limit),
             (_, Some(first), None) => Obstacle::Other(JobReason::Behind { job: cx.demand.row(first).id.clone() }),
             _ => Obstacle::Other(JobReason::Paused { pause: cx.pause.unwrap_or(Pause::Listing) }),

@@ -60,6 +60,9 @@ pub(super) fn buy_for_one<'a>(
 ) -> Vec<(u32, Room<'a>)> {
     let mut usage = cart.spendable().into_owned();
     let best = |&(row, nodes): &(u32, u32)| {
+        if cx.world.is_thrifty(cx.demand.row(row)) {
+            return None;
+        }
         let lead = sizer.group(cx.demand.row(row), cx.demand.shape(row), waiting, unmet.site)?;
         let mut sizer = Sizer { ..*sizer };
         // A partition that may have only a few more nodes needs large ones.
@@ -82,7 +85,7 @@ pub(super) fn buy_for_one<'a>(
     rooms
 }
 
-/// For when the best sizes for a job's first nodes leave too little for the others.
+/// For a thrifty account, and for when the best sizes for a job's first nodes leave too little for the others.
 fn cheapest(cx: &Context<'_>, unmet: &Unmet, mut usage: Usage<'_>) -> Vec<(u32, usize, Site, u32)> {
     let mut chosen = Vec::new();
     for &(row, mut lacking) in &unmet.rows {

@@ -196,7 +196,7 @@ impl<'a, 'p> Attempt<'a, 'p> {
 
     fn buy(&mut self, at: &Cursor, wanted: u32, found: &mut Found) -> Result<u32, Limit> {
         let (cx, rows) = (self.cx, self.rows(at));
-        let Some(basket) = &mut self.basket else {
+        let Some(basket) = self.basket.as_mut().filter(|_| !cx.world.is_thrifty(cx.demand.row(rows.start))) else {
             let (company, service) = (self.backlog(), &mut self.service);
             for (row, room) in buy_for_one(cx, &self.sizer, &found.unmet, at.left, &company, &mut service.cart) {
                 found.rooms.push((row, service.seating.rooms.push(room)));

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::guards::Guards;
+use super::guards::{Guards, may_guard};
 use super::reserve::Reserve;
 use super::seating::{Seating, Use};
 use super::triage::Triage;
@@ -38,14 +38,21 @@ pub(super) fn settle(
             guarded.extend(is_guarded.then_some(&node.name));
             is_guarded
         };
+        let for_budget = node.guarded_for_budget && !node.named && may_guard(cx, node, seating.room_of(index));
         match (seating.uses[index], reserve.kept[index], node.stage) {
             // Its job's nodes open together, or small jobs would take their room.
             (Use::Claimed { row, awaits_peers: true }, _, Stage::Closing | Stage::Closed) if !node.named => {
                 Verdict::keep(NodeReason::AwaitsPeers { job: job(row) })
             }
+            (Use::Claimed { row, awaits_peers: true }, ..) if for_budget => {
+                drain(node, NodeReason::AwaitsPeers { job: job(row) })
+            }
             (Use::Claimed { row, .. }, ..) => open(node, NodeReason::ForJob { job: job(row) }),
             (Use::Cleared { row, is_kept: true }, ..) => drain(node, NodeReason::MakesRoom { job: job(row) }),
             (Use::Cleared { row, is_kept: false }, ..) => retire(node, NodeReason::MakesRoom { job: job(row) }),
+            (_, kept, _) if for_budget && (kept.is_some() || node.jobs > 0) => {
+                drain(node, NodeReason::GuardedForBudget)
+            }
             (_, Some(kept), _) => open(node, kept.reason()),
             (_, _, Stage::Requested) => Verdict::act(Action::Withdraw, NodeReason::Unwanted),
             (_, _, Stage::Booting { .. }) => Verdict::keep(NodeReason::Booting),
@@ -53,6 +60,7 @@ pub(super) fn settle(
             _ if node.jobs > 0 && guard() => drain(node, NodeReason::Guarded { jobs: node.jobs }),
             _ if node.jobs > 0 => open(node, NodeReason::Busy { jobs: node.jobs }),
             _ => match judge_idle(cx, node, due) {
+                Idle::Stays(_) if for_budget => drain(node, NodeReason::GuardedForBudget),
                 Idle::Stays(reason) if guard() => drain(node, reason),
                 Idle::Stays(reason) => Verdict::keep(reason),
                 Idle::Goes => retire(node, NodeReason::Idle),

@@ -45,6 +45,24 @@ fn it_counts_nodes_that_are_being_destroyed_against_the_caps() {
 }
 
 #[test]
+fn it_holds_each_partition_to_its_own_caps_and_budget() {
+    let divide = |rules: &mut Rules| rules.divide(["a", "b"].map(Partition::new).into(), |_, _| true);
+    let mut pool = Pool::with(vec![size("small", 2, 1.0)], divide);
+    let plan = pool.plan(&jobs(3, 2));
+    let verdict = |limits, partition_budget_prices| {
+        let mut rules = pool.planner.rules().clone();
+        rules.partitions[0].limits = limits;
+        check(&rules, &World { partition_budget_prices, ..pool.world() }, &plan)
+    };
+    let (free, broken) = (Limits::UNCAPPED, |cap| Err(Violation::BreaksCap(cap)));
+    let (enough, too_little) = ([money(3.0), Money::ZERO], [money(2.9), Money::UNLIMITED]);
+    assert_eq!(verdict(free, &enough), Ok(()));
+    assert_eq!(verdict(free, &too_little), broken("a partition's budget"));
+    assert_eq!(verdict(Limits { max_nodes: 2, ..free }, &[]), broken("a partition's max_nodes"));
+    assert_eq!(verdict(Limits { max_total_price: money(2.9), ..free }, &[]), broken("a partition's max_total_price"));
+}
+
+#[test]
 fn it_refuses_purchases_that_are_blind_too_small_or_partial() {
     let mut pool = Pool::new(small_and_big());
     let (plan, rules) = (pool.plan(&[job("wide", 8, 2)]), rules(small_and_big()));

@@ -1,172 +1,155 @@
-//! Which waiting jobs their accounts can pay for.
+//! Keeps each account within its budget, by deciding what is bought for it and which nodes stay open to it.
 //!
-//! An account owns no nodes, so its budget cannot close them as the pool's does. It decides what is bought. A job that is
-//! alone on a node pays for all of it, so that is what is set aside.
+//! A job that is alone on a node pays for all of it, so the node's whole price is set aside. The review before a plan
+//! knows that price only for nodes that exist, and takes the cheapest size for the other jobs. So each purchase is
+//! checked again at the price of the size that the planner chose.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use nodetide_planner::{Job, JobReason, Money, Name, Shape, Size, Stage, Time};
+use nodetide_planner::{Job, JobReason, Name, Planner, Shape, Size, Time};
 use rustc_hash::FxHashMap;
 
 use super::fits;
 use super::funds::PeriodAmounts;
-use crate::Budget;
+use super::purse::{Balance, Purse};
 use crate::node::NodeId;
 use crate::state::State;
 
-const MOST_REMEMBERED_SHAPES: usize = 4096;
-/// Of one account. With more, its withheld jobs are taken to fit every node.
-const MOST_WITHHELD_SHAPES: usize = 16;
+/// For this long, a purchase that an account could not pay for is not tried again.
+const REFUSAL_LASTS: Duration = Duration::from_mins(1);
 
-/// One account's money while the queue is gone through.
-pub(super) struct Purse<'a> {
-    /// As reasons name it.
-    payer: Name,
-    budget: Budget,
-    period_ends: [Time; 2],
-    left: PeriodAmounts,
-    /// What its running jobs may still cost in this period.
-    pub committed: Money,
-    /// Room on the nodes that its earlier jobs have paid for.
-    paid_seats: FxHashMap<(&'a Shape, Option<Duration>), u64>,
-    paid_nodes: u64,
-    withheld_shapes: Vec<&'a Shape>,
-}
+/// By the names of their accounts.
+pub(super) type Purses<'a> = FxHashMap<&'a Name, Purse<'a>>;
+/// A node to buy, with the jobs that are to run on it.
+pub(crate) type NewNode<'a> = (&'a Size, &'a [&'a Job]);
 
 #[derive(Default)]
-pub(super) struct Accounts {
-    /// For each shape, the price of the cheapest size that fits it, and how many such jobs that holds.
-    cheapest: FxHashMap<Shape, Option<(Money, u64)>>,
+pub(crate) struct Accounts {
     /// As [`World::withheld`](nodetide_planner::World::withheld).
-    pub withheld: BTreeMap<Name, (u32, JobReason)>,
-    /// Nodes that only a withheld job would keep alive, each with its payer.
-    pub closed: FxHashMap<NodeId, Name>,
+    pub(super) withheld: BTreeMap<Name, (u32, JobReason)>,
+    /// Nodes on which a job would start that its account cannot pay for, each with that payer.
+    pub(super) closed: FxHashMap<NodeId, Name>,
+    /// As [`World::thrifty_accounts`](nodetide_planner::World::thrifty_accounts).
+    pub thrifty: Vec<Name>,
+    /// A purchase was made or refused since the last review.
+    pub has_news: bool,
+    /// Nodes that one account has to itself: they run only its jobs, last did, or were bought for it.
+    owners: FxHashMap<NodeId, Name>,
+    for_purchases: FxHashMap<Name, Balance>,
+    refusals: FxHashMap<Name, Refusal>,
 }
 
-impl Purse<'_> {
-    pub fn new(payer: Name, budget: Budget, spent: Money, period_ends: [Time; 2]) -> Self {
-        Self {
-            payer,
-            budget,
-            period_ends,
-            left: PeriodAmounts([budget.amount - spent, budget.amount]),
-            committed: Money::ZERO,
-            paid_seats: FxHashMap::default(),
-            paid_nodes: 0,
-            withheld_shapes: Vec::new(),
-        }
-    }
-
-    pub fn is_limiting(&self) -> bool {
-        !self.withheld_shapes.is_empty()
-    }
-
-    /// It can pay for none of its waiting jobs, or for nothing at all.
-    pub fn is_empty(&self) -> bool {
-        self.left.0[0] == Money::ZERO || (self.is_limiting() && self.paid_nodes == 0)
-    }
-
-    fn length_of(&self, job: &Job) -> Duration {
-        job.limit.unwrap_or(self.budget.length_without_limit())
-    }
-
-    fn cost(&self, price: Money, now: Time, until: Time) -> PeriodAmounts {
-        let [first, both] = self.period_ends.map(|end| price.over(until.min(end) - now));
-        PeriodAmounts([first, both - first])
-    }
-
-    fn could_land_on(&self, size: &Size) -> bool {
-        self.withheld_shapes.len() > MOST_WITHHELD_SHAPES
-            || self.withheld_shapes.iter().any(|shape| fits(size, &[], shape))
-    }
+/// The account could not pay for the size that the planner chose.
+struct Refusal {
+    until: Time,
+    /// Nor for the cheapest that could be had, for jobs of these shapes and at least these lengths.
+    shortest: FxHashMap<Shape, Duration>,
 }
 
 impl Accounts {
-    /// `purses` are by the names of their accounts.
-    pub fn review<'a>(&mut self, state: &'a State, purses: &mut FxHashMap<&'a Name, Purse<'a>>) {
-        let tenants = commit_running(state, purses);
-        self.withheld.clear();
-        let is_guarded =
+    pub(super) fn review<'a>(&mut self, state: &'a State, planner: &mut Planner, purses: &mut Purses<'a>) {
+        self.refusals.retain(|_, refusal| state.now < refusal.until);
+        (self.thrifty, self.has_news) = (self.refusals.keys().cloned().collect(), false);
+        self.thrifty.sort();
+        let has_budget =
             |job: &&Job| job.held.is_none() && job.account.as_ref().is_some_and(|own| purses.contains_key(own));
-        let mut waiting: Vec<&Job> = state.queue.waiting.iter().filter(is_guarded).collect();
+        let mut waiting: Vec<&Job> = state.queue.waiting.iter().filter(has_budget).collect();
         waiting.sort_by_key(|job| Reverse(job.priority));
+
+        let tenants = commit_running(state, purses);
+        let bought_for = commit_new_nodes(state, &waiting, purses);
+        let before = std::mem::take(&mut self.owners);
+        for (id, _) in state.ledger.iter() {
+            let now = bought_for.get(&id).copied().map(Some).or(tenants.get(&id).copied());
+            let Some(owner) = now.unwrap_or(before.get(&id)) else { continue };
+            let Some(purse) = purses.get_mut(owner) else { continue };
+            self.owners.insert(id, owner.clone());
+            if !bought_for.contains_key(&id) {
+                purse.add_own_node(id, &state.ledger[id], tenants.contains_key(&id));
+            }
+        }
+
+        self.withheld.clear();
         for job in waiting {
-            if let Some(purse) = job.account.as_ref().and_then(|account| purses.get_mut(account)) {
-                self.pay_for(job, purse, state);
+            let Some(account) = &job.account else { continue };
+            let Some(purse) = purses.get_mut(account) else { continue };
+            let shortest = self.refusals.get(account).and_then(|refusal| refusal.shortest.get(&job.shape));
+            let may_buy = shortest.is_none_or(|&length| purse.balance.length_of(job) < length);
+            let copies = purse.pay_for(job, may_buy, state, planner);
+            if copies < job.count {
+                self.withheld.insert(job.id.clone(), (copies, JobReason::OutOfMoney { payer: purse.payer.clone() }));
             }
         }
-        self.close_nodes(state, tenants, purses);
+        let closed = purses.values().flat_map(|purse| purse.nodes_to_close(state).map(|id| (id, purse.payer.clone())));
+        self.closed = closed.collect();
+        self.for_purchases = purses.iter().map(|(&account, purse)| (account.clone(), purse.for_purchases)).collect();
     }
 
-    fn pay_for<'a>(&mut self, job: &'a Job, purse: &mut Purse<'a>, state: &State) {
-        let Some((price, slots)) = self.cheapest(&job.shape, state) else { return };
-        let each = purse.cost(price * job.shape.nodes, state.now, state.now + purse.length_of(job));
-        let affordable = purse.left.0[0].buys(each.0[0]).min(purse.left.0[1].buys(each.0[1]));
-        let (count, seats) = (u64::from(job.count), purse.paid_seats.entry((&job.shape, job.limit)).or_default());
-        let rounds = count.saturating_sub(*seats).div_ceil(slots).min(affordable);
-        let copies = count.min(*seats + rounds * slots);
-        *seats = *seats + rounds * slots - copies;
-        purse.left = purse.left.minus(PeriodAmounts(each.0.map(|cost| cost * rounds as u32)));
-        purse.paid_nodes += rounds * u64::from(job.shape.nodes);
-        if copies < count {
-            self.withheld.insert(job.id.clone(), (copies as u32, JobReason::OutOfMoney { payer: purse.payer.clone() }));
-            if purse.withheld_shapes.len() <= MOST_WITHHELD_SHAPES && !purse.withheld_shapes.contains(&&job.shape) {
-                purse.withheld_shapes.push(&job.shape);
+    /// When the next refusal ends.
+    pub(super) fn next_review(&self) -> Time {
+        self.refusals.values().map(|refusal| refusal.until).fold(Time::NEVER, Time::min)
+    }
+
+    /// Whether every account can pay for its jobs on these nodes. For one that cannot, the next plan buys the
+    /// cheapest sizes, and if it did so already, nothing.
+    pub fn can_pay(&mut self, now: Time, nodes: &[NewNode<'_>]) -> bool {
+        let mut short = self.costs(now, nodes);
+        short.retain(|account, cost| !self.for_purchases[*account].left.covers(*cost));
+        for job in nodes.iter().flat_map(|(_, jobs)| *jobs) {
+            let Some(account) = job.account.as_ref().filter(|account| short.contains_key(account)) else { continue };
+            let new = || Refusal { until: now + REFUSAL_LASTS, shortest: FxHashMap::default() };
+            let shortest = &mut self.refusals.entry(account.clone()).or_insert_with(new).shortest;
+            let length = self.for_purchases[account].length_of(job);
+            if self.thrifty.binary_search(account).is_err() {
+                self.has_news = true;
+            } else if shortest.get(&job.shape).is_none_or(|&known| length < known) {
+                shortest.insert(job.shape.clone(), length);
+                self.has_news = true;
             }
+        }
+        short.is_empty()
+    }
+
+    pub fn pay(&mut self, now: Time, nodes: &[NewNode<'_>]) {
+        for (account, cost) in self.costs(now, nodes) {
+            self.for_purchases.entry(account.clone()).and_modify(|balance| balance.left = balance.left.minus(cost));
+            self.has_news = true;
         }
     }
 
-    fn cheapest(&mut self, shape: &Shape, state: &State) -> Option<(Money, u64)> {
-        if let Some(&known) = self.cheapest.get(shape) {
-            return known;
+    /// An account pays for each node until its longest job there has ended.
+    fn costs<'a>(&self, now: Time, nodes: &[NewNode<'a>]) -> FxHashMap<&'a Name, PeriodAmounts> {
+        let mut longest: FxHashMap<(&Name, usize), Duration> = FxHashMap::default();
+        for (node, job) in
+            nodes.iter().enumerate().flat_map(|(node, (_, jobs))| jobs.iter().map(move |job| (node, job)))
+        {
+            let Some(account) = &job.account else { continue };
+            let Some(balance) = self.for_purchases.get(account) else { continue };
+            let length = longest.entry((account, node)).or_default();
+            *length = balance.length_of(job).max(*length);
         }
-        if self.cheapest.len() > MOST_REMEMBERED_SHAPES {
-            self.cheapest.clear();
+        let mut costs: FxHashMap<&Name, PeriodAmounts> = FxHashMap::default();
+        for ((account, node), length) in longest {
+            let cost = costs.entry(account).or_default();
+            *cost = cost.plus(self.for_purchases[account].cost(nodes[node].0.price, now, now + length));
         }
-        let fitting =
-            state.settings.rules.sizes.iter().filter(|size| (shape.spot || !size.spot) && fits(size, &[], shape));
-        let slots = |size: &Size| if shape.exclusive || shape.apart { 1 } else { size.capacity.slots(shape.need) };
-        let cheapest = fitting.min_by_key(|size| size.price).map(|size| (size.price, u64::from(slots(size))));
-        self.cheapest.insert(shape.clone(), cheapest);
-        cheapest
-    }
-
-    /// Otherwise the scheduler would start one withheld job after another there. As many stay open as are paid for.
-    fn close_nodes(&mut self, state: &State, tenants: Tenants<'_>, purses: &FxHashMap<&Name, Purse<'_>>) {
-        let (mut candidates, mut kept) = (Vec::new(), FxHashMap::<&Name, u64>::default());
-        for (id, node) in state.ledger.iter() {
-            let Some(&Some(account)) = tenants.get(&id) else { continue };
-            let Some(purse) = purses.get(account).filter(|purse| purse.is_limiting()) else { continue };
-            if node.size.is_none_or(|size| purse.could_land_on(&state.settings.rules.sizes[size])) {
-                candidates.push((node.stage() != Stage::Open, id, account, purse));
-            }
-        }
-        candidates.sort_by_key(|(is_closed, ..)| *is_closed);
-        self.closed.clear();
-        for (_, id, account, purse) in candidates {
-            let kept = kept.entry(account).or_default();
-            *kept += 1;
-            if *kept > purse.paid_nodes {
-                self.closed.insert(id, purse.payer.clone());
-            }
-        }
+        costs
     }
 }
 
-/// For each node with jobs, their account if they all have the same.
-type Tenants<'a> = FxHashMap<NodeId, Option<&'a Name>>;
-
-/// Sets aside the price of each node until an account's last job there has reached its limit.
-fn commit_running<'a>(state: &'a State, purses: &mut FxHashMap<&'a Name, Purse<'a>>) -> Tenants<'a> {
-    let (mut tenants, mut ends) = (Tenants::default(), FxHashMap::<(&Name, NodeId), Time>::default());
+/// Sets aside the price of each node until an account's last job there has reached its limit. Returns the nodes with
+/// jobs, each with their account if they all have the same.
+fn commit_running<'a>(state: &'a State, purses: &mut Purses<'a>) -> FxHashMap<NodeId, Option<&'a Name>> {
+    let mut tenants = FxHashMap::<NodeId, Option<&Name>>::default();
+    let mut ends = FxHashMap::<(&Name, NodeId), Time>::default();
     for running in &state.queue.running {
         let account = running.job.account.as_ref();
         for id in running.on.iter().filter_map(|name| state.ledger.find(name)) {
             tenants.entry(id).and_modify(|sole| *sole = sole.filter(|_| *sole == account)).or_insert(account);
             if let Some((&account, purse)) = account.and_then(|account| purses.get_key_value(account)) {
-                let end = running.started.min(state.now) + purse.length_of(&running.job);
+                let end = running.started.min(state.now) + purse.balance.length_of(&running.job);
                 let end = if running.job.limit.is_none() && end < state.now { Time::NEVER } else { end };
                 ends.entry((account, id)).and_modify(|last| *last = end.max(*last)).or_insert(end);
             }
@@ -174,9 +157,33 @@ fn commit_running<'a>(state: &'a State, purses: &mut FxHashMap<&'a Name, Purse<'
     }
     for ((account, id), end) in ends {
         if let Some(purse) = purses.get_mut(account) {
-            let cost = purse.cost(state.ledger[id].price(), state.now, end);
-            (purse.left, purse.committed) = (purse.left.minus(cost), purse.committed + cost.0[0]);
+            let cost = purse.commit(state.ledger[id].price(), state.now, end);
+            purse.committed += cost.0[0];
         }
     }
     tenants
+}
+
+/// A node that was bought for a waiting job is paid for before any other waiting job, however urgent, or it would be
+/// given up and bought again. Returns those nodes, each with its account.
+fn commit_new_nodes<'a>(state: &'a State, waiting: &[&'a Job], purses: &mut Purses<'a>) -> FxHashMap<NodeId, &'a Name> {
+    let mut by_job: FxHashMap<&Name, Vec<(NodeId, &Size)>> = FxHashMap::default();
+    for (id, node) in state.ledger.iter().filter(|(_, node)| node.is_untried() && node.jobs() == 0) {
+        if let Some((job, size)) = node.record.bought_for.as_ref().zip(node.size) {
+            by_job.entry(&job.id).or_default().push((id, &state.settings.rules.sizes[size]));
+        }
+    }
+    let mut accounts = FxHashMap::default();
+    for &job in waiting {
+        let Some((nodes, account)) = by_job.get_mut(&job.id).zip(job.account.as_ref()) else { continue };
+        let Some(purse) = purses.get_mut(account) else { continue };
+        // Each part of a job takes the cheapest that fit it, and leaves the others to the next.
+        nodes.sort_by_key(|(_, size)| size.price);
+        let most = job.count as usize * job.shape.nodes as usize;
+        for (id, size) in nodes.extract_if(.., |(_, size)| fits(size, &[], &job.shape)).take(most) {
+            purse.commit_new_node(job, size, state.ledger[id].price(), state.now);
+            accounts.insert(id, account);
+        }
+    }
+    accounts
 }

@@ -5,7 +5,6 @@ use std::collections::BinaryHeap;
 use std::time::Duration;
 
 use nodetide_planner::{Job, Money, Name, Shape, Size};
-use rustc_hash::FxHashMap;
 
 /// Waiting jobs of further kinds are all taken to be as long as the longest of them, and to fit anywhere.
 const MOST_KINDS: usize = 64;
@@ -52,23 +51,14 @@ impl Kind {
     }
 }
 
-/// The longest first.
-pub(super) fn kinds_of<'a>(
-    jobs: impl Iterator<Item = (&'a Job, Duration)>,
-    may_run: impl Fn(&Shape) -> bool,
-) -> Vec<Kind> {
-    let (mut places, mut kinds) = (FxHashMap::default(), Vec::new());
-    for (job, length) in jobs {
-        let place = *places.entry((&job.shape, length)).or_insert_with(|| {
-            let (shape, has_limit) = (Some(job.shape.clone()), job.limit == Some(length));
-            kinds.push(Kind { job: job.id.clone(), length, has_limit, shape, seats: 0, paid: BinaryHeap::new() });
-            kinds.len() - 1
-        });
-        kinds[place].seats += u64::from(job.count) * u64::from(job.shape.nodes);
-    }
-    kinds.sort_by_key(|kind| Reverse(kind.length));
-    let can_run = |kind: &Kind| kind.seats > 0 && kind.shape.as_ref().is_some_and(&may_run);
-    let mut kinds: Vec<Kind> = kinds.into_iter().filter(can_run).take(MOST_KINDS + 1).collect();
+/// The longest first. Each job stands for those like it, and comes with its length and their seats.
+pub(super) fn kinds_of(mut jobs: Vec<(&Job, Duration, u64)>) -> Vec<Kind> {
+    jobs.sort_by_key(|&(_, length, _)| Reverse(length));
+    let kind = |(job, length, seats): (&Job, Duration, u64)| {
+        let (shape, has_limit) = (Some(job.shape.clone()), job.limit == Some(length));
+        Kind { job: job.id.clone(), length, has_limit, shape, seats, paid: BinaryHeap::new() }
+    };
+    let mut kinds: Vec<Kind> = jobs.into_iter().take(MOST_KINDS + 1).map(kind).collect();
     if let Some(rest) = kinds.get_mut(MOST_KINDS) {
         (rest.shape, rest.seats) = (None, u64::MAX);
     }
@@ -131,8 +121,8 @@ mod tests {
     #[test]
     fn one_long_job_is_paid_for_by_one_node_and_again_only_by_a_dearer_one() {
         let shape = Shape::new(Resources::new(1, 0, 0), 1);
-        let (long, short) = (Job::new("long", shape.clone()), Job { count: 40, ..Job::new("short", shape) });
-        let kinds = kinds_of([(&short, HOUR), (&long, HOUR * 100)].into_iter(), |_| true);
+        let (long, short) = (Job::new("long", shape.clone()), Job::new("short", shape));
+        let kinds = kinds_of(vec![(&short, HOUR, 40), (&long, HOUR * 100, 1)]);
         let mut funds = Funds { left: PeriodAmounts([money(1000); 2]), kinds };
         let paid = [1, 1, 1, 2, 2].map(|price| {
             let claim =

@@ -1,13 +1,17 @@
 //! Keeps the pool within the budget without killing a job.
 //!
 //! Running jobs are paid for up to their limits. The scheduler may start a waiting job on any open node that fits it,
-//! so a node stays open, and a new one is bought, only while what is left would also pay for that.
+//! so a node stays open, and a new one is bought, only while what is left would also pay for that. It may also start
+//! a job that no listing has shown yet, so a node is open to those only while the rest would pay for one of any length.
 
 mod accounts;
 mod commitments;
 mod funds;
+mod purse;
+mod quote;
 mod report;
 mod teams;
+mod workload;
 
 use std::sync::{Arc, Weak};
 use std::time::Duration;
@@ -16,11 +20,14 @@ use nodetide_planner::{
     Bar, BarCause, CloudTerms, Money, Name, Order, Plan, Queue, Shape, Size, Stage, Time, ZONE_FEATURE,
 };
 use rustc_hash::{FxHashMap, FxHashSet};
-use slotmap::SecondaryMap;
 
+pub(crate) use self::accounts::NewNode;
 use self::commitments::Commitments;
 use self::funds::{Claim, Funds, Kind, PeriodAmounts, kinds_of};
+pub use self::quote::quote_within_budgets;
 pub(crate) use self::teams::TeamBudgets;
+use self::workload::Scope;
+pub(crate) use self::workload::Workload;
 use crate::Budget;
 use crate::billing::{Meter, spent_in_period};
 use crate::node::{Node, NodeId};
@@ -41,9 +48,11 @@ pub(crate) struct BudgetGuard {
     /// Of this period and the next.
     period_ends: [Time; 2],
     /// The longest job that each node that can take jobs is ready for.
-    funded: SecondaryMap<NodeId, Duration>,
+    funded: FxHashMap<NodeId, Duration>,
     /// Nodes on which the budget would not pay for a new job, so they are drained.
     unfunded: FxHashSet<NodeId>,
+    /// As [`Node::guarded_for_budget`](nodetide_planner::Node::guarded_for_budget).
+    guarded: FxHashSet<NodeId>,
     /// Jobs whose nodes were affordable one by one but not together, with what they would cost.
     too_dear: FxHashMap<Name, PeriodAmounts>,
     /// The job length that a node without a history of its own is ready for.
@@ -58,7 +67,7 @@ pub(crate) struct BudgetGuard {
 /// What the planner may buy.
 #[derive(Default)]
 pub(crate) struct Allowance {
-    /// The most that all nodes may cost an hour.
+    /// The most that the budget's nodes may cost an hour.
     pub price: Option<Money>,
     /// Sizes of which not even one node could be paid for.
     pub bars: Vec<Bar>,
@@ -80,40 +89,48 @@ impl BudgetGuard {
         self.unfunded.contains(&node)
     }
 
+    pub fn is_guarded(&self, node: NodeId) -> bool {
+        self.guarded.contains(&node)
+    }
+
     pub fn too_dear(&self) -> impl Iterator<Item = &Name> {
         self.too_dear.keys()
     }
 
     /// Decides which nodes stay open, before each plan.
-    pub fn apply(&mut self, state: &mut State) -> Allowance {
+    pub fn apply(&mut self, state: &mut State, workload: &Workload) -> Allowance {
         let Some(budget) = state.settings.spend.budget else { return Allowance::default() };
         let period_end = state.billing.period.end;
         let period_ends = [period_end, state.settings.spend.calendar.period(period_end).end];
         let spent = spent_in_period(state);
-        self.keep_within(state, budget, spent, period_ends)
+        self.keep_within(state, workload, budget, spent, period_ends)
     }
 
-    fn guards(&self, partition: Option<usize>) -> bool {
-        self.partition.is_none() || self.partition == partition
-    }
-
-    fn keep_within(&mut self, state: &mut State, budget: Budget, spent: Money, period_ends: [Time; 2]) -> Allowance {
+    fn keep_within(
+        &mut self,
+        state: &mut State,
+        workload: &Workload,
+        budget: Budget,
+        spent: Money,
+        period_ends: [Time; 2],
+    ) -> Allowance {
         (self.longest_job, self.period_ends, self.commitments.budget) = (budget.longest_job, period_ends, Some(budget));
-        for (id, length) in self.commitments.update(state, &self.funded) {
-            if self.guards(state.ledger[id].partition) {
-                state.change(id, |node| node.note_job_length(length));
-            }
+        let scope = workload.scope(self.partition);
+        for (id, length) in self.commitments.update(state, &scope.nodes, &workload.running, &self.funded) {
+            state.change(id, |node| node.note_job_length(length));
         }
         state.wake_at(period_ends[0]);
-        self.read_queue(state);
+        self.read_queue(state, scope);
         let left = PeriodAmounts([budget.amount - spent, budget.amount]);
         (self.funds, self.obstacle) = (Funds { left, kinds: self.kinds.0.clone() }, None);
-        let is_short = self.fund_nodes(state);
+        let is_short = self.fund_nodes(state, scope);
+        self.guard_nodes(state, scope);
+        let price: Money = scope.nodes.iter().map(|&id| state.ledger[id].price()).sum();
 
         // What is left shrinks no faster than the pool is billed, which happens a billing period at a time.
         if !self.funded.is_empty() {
             let step = state.settings.rules.clouds.iter().map(|terms| terms.billing_period.max(terms.billing_minimum));
-            let lasts = time_to_spend(self.funds.left.0[0].min(self.funds.left.0[1]), state.ledger.total_price());
+            let lasts = time_to_spend(self.funds.left.0[0].min(self.funds.left.0[1]), price);
             state.wake_at(state.now + lasts.saturating_sub(step.max().unwrap_or_default()).max(margin(state) / 4));
         }
         let is_still_open = |&id: &NodeId| matches!(state.ledger[id].stage(), Stage::Open | Stage::Closing);
@@ -121,46 +138,30 @@ impl BudgetGuard {
             self.funds.left = PeriodAmounts::default();
         }
         self.too_dear.retain(|_, cost| !self.funds.left.covers(*cost));
-        self.allowance(state)
+        self.allowance(state, scope, price)
     }
 
-    fn read_queue(&mut self, state: &State) {
+    fn read_queue(&mut self, state: &State, scope: &Scope) {
         let is_blind = self.commitments.is_blind(state.now);
         if self.kinds.1.as_ptr() != Arc::as_ptr(&state.queue) || self.kinds.2 != is_blind {
-            let (limits, sizes) = (state.settings.rules.limits, &state.settings.rules.sizes);
-            let is_within_caps =
-                |size: &Size, nodes| nodes <= limits.max_nodes && size.price * nodes <= limits.max_total_price;
-            let may_run = |shape: &Shape| {
-                sizes.iter().any(|size| {
-                    self.guards(size.partition) && fits(size, &[], shape) && is_within_caps(size, shape.nodes)
-                })
-            };
-            let jobs = state.queue.waiting.iter().filter(|job| job.held.is_none());
-            let kinds = kinds_of(jobs.map(|job| (job, self.commitments.length_of(job, state))), may_run);
-            self.kinds = (kinds, Arc::downgrade(&state.queue), is_blind);
+            let jobs = scope.waiting.iter().map(|&(row, seats)| (&state.queue.waiting[row], seats));
+            let jobs = jobs.map(|(job, seats)| (job, self.commitments.length_of(job, state), seats));
+            self.kinds = (kinds_of(jobs.collect()), Arc::downgrade(&state.queue), is_blind);
             let waiting: FxHashSet<&Name> =
                 state.queue.waiting.iter().map(|job| &job.id).take_while(|_| !self.too_dear.is_empty()).collect();
             self.too_dear.retain(|job, _| waiting.contains(job));
         }
-        let mut lengths: Vec<Duration> = state
-            .ledger
-            .nodes()
-            .filter(|node| self.guards(node.partition))
-            .map(|node| node.record.longest_job)
-            .filter(|length| !length.is_zero())
-            .collect();
+        let lengths = scope.nodes.iter().map(|&id| state.ledger[id].record.longest_job);
+        let mut lengths: Vec<Duration> = lengths.filter(|length| !length.is_zero()).collect();
         let middle = lengths.len().saturating_sub(1) / 2;
         self.usual_length = if lengths.is_empty() { Duration::ZERO } else { *lengths.select_nth_unstable(middle).1 };
     }
 
     /// Returns whether more is committed than is left.
-    fn fund_nodes(&mut self, state: &State) -> bool {
+    fn fund_nodes(&mut self, state: &State, scope: &Scope) -> bool {
         let (before, margin, mut is_short) = (std::mem::take(&mut self.unfunded), margin(state), false);
         let mut claimants = Vec::new();
-        for (id, node) in state.ledger.iter() {
-            if !self.guards(node.partition) {
-                continue;
-            }
+        for (id, node) in scope.nodes.iter().map(|&id| (id, &state.ledger[id])) {
             let committed = self.cost_until(state, node, self.committed_until(state, id) + margin);
             is_short |= !self.funds.left.covers(committed);
             self.funds.left = self.funds.left.minus(committed);
@@ -191,24 +192,54 @@ impl BudgetGuard {
                 self.funds.pay(claim);
                 self.funded.insert(id, claim.length);
             }
-            if let Some(&length) = funded_before.get(id).filter(|_| self.commitments.has_unlisted_job(id)) {
+            if let Some(&length) = funded_before.get(&id).filter(|_| self.commitments.has_unlisted_job(id)) {
                 self.funded.insert(id, length.max(claim.length));
             }
         }
         is_short
     }
 
+    /// Without `longest_job`, a job that is submitted now may run through this period and the next. What is left
+    /// covers that on as many nodes as it can. It is not set aside, since waiting jobs come first.
+    fn guard_nodes(&mut self, state: &State, scope: &Scope) {
+        let before = std::mem::take(&mut self.guarded);
+        let is_exposed = |id: &NodeId| {
+            let node = &state.ledger[*id];
+            self.longest_job.is_zero()
+                && self.funded.contains_key(id)
+                && can_be_closed(node)
+                && !self.is_taken(state, node)
+        };
+        let mut exposed: Vec<NodeId> = scope.nodes.iter().copied().filter(is_exposed).collect();
+        exposed.sort_by_key(|id| (before.contains(id), state.ledger[*id].price()));
+        let mut left = self.funds.left;
+        for id in exposed {
+            let node = &state.ledger[id];
+            let paid_until = self.committed_until(state, id).max(state.now + self.funded[&id]);
+            let cost = self.cost_until(state, node, Time::NEVER).minus(self.cost_until(state, node, paid_until));
+            // It is opened again only with room to spare, or it would flap.
+            if left.covers(if before.contains(&id) { cost.plus(cost) } else { cost }) {
+                left = left.minus(cost);
+            } else {
+                self.guarded.insert(id);
+            }
+        }
+    }
+
+    /// It is full, and a job that waits already would take the room that comes free.
+    fn is_taken(&self, state: &State, node: &Node) -> bool {
+        let is_awaited = |size: usize| self.funds.kinds.iter().any(|kind| kind.fits(&state.settings.rules.sizes[size]));
+        node.in_cluster.free.millicpus == 0 && node.jobs() > 0 && node.size.is_some_and(is_awaited)
+    }
+
     fn note_obstacle(&mut self, claim: Claim) {
         self.obstacle = self.obstacle.into_iter().chain(claim.kind).min();
     }
 
-    fn allowance(&mut self, state: &State) -> Allowance {
+    fn allowance(&mut self, state: &State, scope: &Scope, price: Money) -> Allowance {
         let (rules, mut bars) = (&state.settings.rules, Vec::new());
-        for (index, size) in rules.sizes.iter().enumerate() {
-            if !self.guards(size.partition) {
-                continue;
-            }
-            let claim = self.claim_of_new(state, size, Duration::ZERO);
+        for &index in &scope.sizes {
+            let claim = self.claim_of_new(state, &rules.sizes[index], Duration::ZERO);
             if !self.funds.left.covers(claim.cost) {
                 bars.push(Bar { size: index, cause: BarCause::Budget });
                 self.note_obstacle(claim);
@@ -220,7 +251,7 @@ impl BudgetGuard {
             let times = self.billed_time(state, terms, state.settings.rules.scaling.boot_timeout, shortest);
             price_within(self.funds.left.0[0], times[0]).min(price_within(self.funds.left.0[1], times[1]))
         };
-        let price = state.ledger.total_price() + rules.clouds.iter().map(affordable).max().unwrap_or_default();
+        let price = price + rules.clouds.iter().map(affordable).max().unwrap_or_default();
         Allowance { price: (price < rules.limits.max_total_price).then_some(price), bars }
     }
 
@@ -280,7 +311,7 @@ impl BudgetGuard {
     /// If it took no further job.
     fn committed_until(&self, state: &State, id: NodeId) -> Time {
         let is_leaving = matches!(state.ledger[id].stage(), Stage::Leaving { .. });
-        self.commitments.ends.get(id).copied().filter(|_| !is_leaving).unwrap_or(state.now)
+        self.commitments.ends.get(&id).copied().filter(|_| !is_leaving).unwrap_or(state.now)
     }
 
     /// Beyond what counts as spent already.
@@ -331,13 +362,30 @@ mod tests {
     use super::*;
     use crate::fixtures::{money, ready, running, state};
 
+    fn apply(state: &mut State) -> (BudgetGuard, Allowance) {
+        let (mut guard, mut workload) = (BudgetGuard::default(), Workload::default());
+        workload.update(state, &mut nodetide_planner::Planner::new(state.settings.rules.clone()));
+        let allowance = guard.apply(state, &workload);
+        (guard, allowance)
+    }
+
+    #[test]
+    fn only_as_many_nodes_are_open_to_new_jobs_as_could_run_through_the_next_period() {
+        let mut state = state();
+        // February has 672 hours.
+        state.settings.spend.budget = Some(Budget { amount: money(1400), longest_job: Duration::ZERO });
+        let nodes = ["a", "b", "c"].map(|name| ready(&mut state, name));
+        let (guard, _) = apply(&mut state);
+        assert_eq!(nodes.map(|node| guard.is_guarded(node)), [false, false, true]);
+    }
+
     #[test]
     fn nodes_stay_open_only_while_the_budget_would_pay_for_the_longest_job_on_them() {
         let mut state = state();
         state.settings.spend.budget = Some(Budget { amount: money(5), longest_job: HOUR * 2 });
         let nodes = ["a", "b", "c"].map(|name| ready(&mut state, name));
-        let mut guard = BudgetGuard::default();
-        assert_eq!(guard.apply(&mut state).bars, [Bar { size: 0, cause: BarCause::Budget }]);
+        let (guard, allowance) = apply(&mut state);
+        assert_eq!(allowance.bars, [Bar { size: 0, cause: BarCause::Budget }]);
         assert_eq!(nodes.map(|node| guard.is_unfunded(node)), [false, false, true]);
     }
 
@@ -347,8 +395,7 @@ mod tests {
         state.settings.spend.budget = Some(Budget { amount: money(1000), longest_job: Duration::ZERO });
         ready(&mut state, "a");
         state.queue = Arc::new(Queue { waiting: Vec::new(), running: vec![running("1", "a", None)] });
-        let mut guard = BudgetGuard::default();
-        guard.apply(&mut state);
+        let (guard, _) = apply(&mut state);
         // From 08:00 on 15 January.
         assert_eq!(guard.spending(&state).committed, money(16 * 24 + 16));
     }

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use nodetide_planner::{Money, Order, Stage, Time};
 
+use super::workload::running_by_node;
 use super::{BudgetGuard, HOUR, longest_job, price_within, takes_jobs_until, time_to_spend};
 use crate::billing::{Meter, spent_in_period};
 use crate::state::State;
@@ -50,7 +51,7 @@ impl BudgetGuard {
     /// or destroyed stay.
     fn commitments_in_period(&self, state: &State) -> (Money, Money) {
         let mut commitments = self.commitments.clone();
-        commitments.update(state, &self.funded);
+        commitments.update(state, &state.ledger.select(|_| true), &running_by_node(state), &self.funded);
         let (mut committed, mut at_worst) = (Money::ZERO, Money::ZERO);
         for (id, node) in state.ledger.iter() {
             let meter = Meter::of(node, &state.settings);
@@ -59,8 +60,8 @@ impl BudgetGuard {
             let next_job = takes_jobs_until(state, node).filter(|_| node.is_on_its_way());
             let until = match (node.stage(), next_job) {
                 (Stage::Leaving { .. }, _) => state.now,
-                (_, Some(start)) => start + self.funded.get(id).copied().unwrap_or_default(),
-                _ => commitments.ends.get(id).copied().unwrap_or(state.now),
+                (_, Some(start)) => start + self.funded.get(&id).copied().unwrap_or_default(),
+                _ => commitments.ends.get(&id).copied().unwrap_or(state.now),
             };
             let stays = node.record.order == Some(Order::Hold)
                 || matches!(node.stage(), Stage::Held | Stage::Down { .. } | Stage::Leaving { stuck: true });

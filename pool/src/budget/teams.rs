@@ -4,11 +4,13 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-use nodetide_planner::{Bar, BarCause, JobReason, Money, Name, NodeReason, Queue, Size, Time};
+use nodetide_planner::{Bar, BarCause, JobReason, Money, Name, NodeReason, Planner, Queue, Size, Time};
 use rustc_hash::FxHashMap;
 
-use super::BudgetGuard;
-use super::accounts::{Accounts, Purse};
+use super::accounts::Accounts;
+use super::purse::Purse;
+use super::workload::Scope;
+use super::{Allowance, BudgetGuard, Workload};
 use crate::billing::Meter;
 use crate::node::NodeId;
 use crate::state::State;
@@ -21,19 +23,21 @@ const REVIEW_GAP: Duration = Duration::from_mins(1);
 pub(crate) struct TeamBudgets {
     /// By the place of the partition, each with its payer as reasons name it.
     guards: BTreeMap<usize, (Name, BudgetGuard)>,
-    accounts: Accounts,
+    pub accounts: Accounts,
     /// The queue and the pool's size at the last review of the accounts, and until when that holds.
     reviewed: (Weak<Queue>, usize, Time),
     /// One for each budget, as of the last round.
     pub spending: Vec<TeamSpending>,
     pub bars: Vec<Bar>,
+    /// As [`World::partition_budget_prices`](nodetide_planner::World::partition_budget_prices).
+    pub prices: Vec<Money>,
     /// Some account is out of money.
     pub forbids_spares: bool,
 }
 
 impl TeamBudgets {
     /// Before each plan.
-    pub fn apply(&mut self, state: &mut State) {
+    pub fn apply(&mut self, state: &mut State, workload: &Workload, planner: &mut Planner) {
         if state.settings.spend.teams.is_empty() {
             return;
         }
@@ -51,15 +55,18 @@ impl TeamBudgets {
             };
             let (guard, budget) = (&mut self.guards.entry(partition).or_insert_with(new).1, team.budget);
             let spending = &mut self.spending[place];
-            let bars = guard.keep_within(state, budget, spending.spent, ends).bars;
-            spending.committed = guard.committed(state);
+            let Allowance { price, bars } = guard.keep_within(state, workload, budget, spending.spent, ends);
+            self.prices.resize(state.settings.rules.partitions.len(), Money::UNLIMITED);
+            self.prices[partition] = price.unwrap_or(Money::UNLIMITED);
+            spending.committed = guard.committed(state, workload.scope(Some(partition)));
             spending.is_limiting =
                 !guard.unfunded.is_empty() || !guard.too_dear.is_empty() || guard.bars_a_job(state, &bars);
             self.bars.extend(bars.into_iter().map(|bar| Bar { cause: BarCause::PartitionBudget, ..bar }));
         }
         let (queue, nodes, until) = &self.reviewed;
-        if queue.as_ptr() != Arc::as_ptr(&state.queue) || *nodes != state.ledger.len() || state.now >= *until {
-            self.review_accounts(state, &period_ends);
+        let has_changed = queue.as_ptr() != Arc::as_ptr(&state.queue) || *nodes != state.ledger.len();
+        if has_changed || self.accounts.has_news || state.now >= *until {
+            self.review_accounts(state, planner, &period_ends);
         }
         state.wake_at(self.reviewed.2);
     }
@@ -104,7 +111,7 @@ impl TeamBudgets {
         period_ends
     }
 
-    fn review_accounts(&mut self, state: &State, period_ends: &[[Time; 2]]) {
+    fn review_accounts(&mut self, state: &State, planner: &mut Planner, period_ends: &[[Time; 2]]) {
         let (teams, mut purses) = (&state.settings.spend.teams, FxHashMap::default());
         for ((team, spending), &ends) in teams.iter().zip(&self.spending).zip(period_ends) {
             if let Payer::Account(name) = &team.payer {
@@ -112,7 +119,7 @@ impl TeamBudgets {
             }
         }
         if !purses.is_empty() {
-            self.accounts.review(state, &mut purses);
+            self.accounts.review(state, planner, &mut purses);
         }
         for spending in &mut self.spending {
             if let Payer::Account(name) = &spending.payer
@@ -123,7 +130,7 @@ impl TeamBudgets {
         }
         self.forbids_spares = purses.values().any(Purse::is_empty);
         let soon = if state.ledger.total_price() > Money::ZERO { state.now + REVIEW_GAP } else { Time::NEVER };
-        let until = period_ends.iter().map(|ends| ends[0]).fold(soon, Time::min);
+        let until = period_ends.iter().map(|ends| ends[0]).fold(soon.min(self.accounts.next_review()), Time::min);
         self.reviewed = (Arc::downgrade(&state.queue), state.ledger.len(), until);
     }
 
@@ -132,6 +139,10 @@ impl TeamBudgets {
         let guard = partition.and_then(|partition| self.guards.get(&partition));
         let of_partition = guard.filter(|(_, guard)| guard.is_unfunded(id)).map(|(payer, _)| payer);
         of_partition.or(self.accounts.closed.get(&id)).map(|payer| NodeReason::OutOfMoney { payer: payer.clone() })
+    }
+
+    pub fn is_guarded(&self, id: NodeId, partition: Option<usize>) -> bool {
+        partition.and_then(|partition| self.guards.get(&partition)).is_some_and(|(_, guard)| guard.is_guarded(id))
     }
 
     /// `others` are withheld for other reasons. The smaller number of copies holds.
@@ -161,9 +172,12 @@ impl TeamBudgets {
 
 impl BudgetGuard {
     /// What its nodes' running jobs may still cost in this period.
-    fn committed(&self, state: &State) -> Money {
-        let own = state.ledger.iter().filter(|(_, node)| self.guards(node.partition));
-        own.map(|(id, node)| self.cost_until(state, node, self.committed_until(state, id)).0[0]).sum()
+    fn committed(&self, state: &State, scope: &Scope) -> Money {
+        scope
+            .nodes
+            .iter()
+            .map(|&id| self.cost_until(state, &state.ledger[id], self.committed_until(state, id)).0[0])
+            .sum()
     }
 
     /// Whether some waiting job fits one of the barred sizes.

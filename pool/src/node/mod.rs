@@ -424,6 +424,7 @@ impl Node {
             idle_listings: listed.idle_listings,
             allocatable: listed.allocatable,
             over_budget: false,
+            guarded_for_budget: false,
             named: listed.named,
             features: listed.features.clone(),
             outdated: self.in_cloud.is_outdated || self.is_misplaced,

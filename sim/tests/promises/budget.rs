@@ -141,8 +141,27 @@ fn the_budget_holds_on_a_cluster_that_lists_no_running_jobs() {
 }
 
 #[test]
-fn a_job_that_nothing_foresaw_overruns_the_budget_unharmed_and_the_figures_say_so() {
-    let lab = Lab::with(a_day(1));
+fn a_new_job_that_the_budget_would_not_pay_for_finds_no_open_node_and_one_that_it_would_gets_the_same_node() {
+    for keeps_busy in [false, true] {
+        let lab = Lab::with(a_day(3));
+        lab.submit(Job { limit: Some(HOUR), ..job(1, 1) }, if keeps_busy { HOUR } else { MINUTE });
+        lab.run(MINUTE * 4);
+        assert!(explain(&lab.snapshot(), &lab.pool()[0], lab.now()).unwrap().contains("longest_job"));
+        lab.submit(Job { limit: Some(MINUTE), ..job(1, 1) }, MINUTE);
+        assert!(lab.until("the short job started", |lab| lab.has_started(1)) < SECOND * 30);
+        lab.run(MINUTE * 2);
+        lab.submit(job(1, 1), HOUR * 12);
+        lab.run(HOUR * 12);
+        assert!(is_held_back(&lab, 2) && lab.bought().len() == 1 && lab.bill() <= price(3), "{}", lab.bill());
+    }
+}
+
+#[test]
+fn a_job_that_outruns_longest_job_overruns_the_budget_unharmed_and_the_figures_say_so() {
+    let lab = Lab::with(|settings| {
+        a_day(1)(settings);
+        settings.spend.budget = Some(Budget { amount: price(1), longest_job: MINUTE });
+    });
     lab.submit(limited(MINUTE), MINUTE);
     lab.finish_jobs();
     lab.submit_small(1, HOUR * 2);

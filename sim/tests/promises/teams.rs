@@ -132,8 +132,6 @@ fn started(lab: &Lab, jobs: std::ops::Range<usize>) -> usize {
 #[test]
 fn an_account_runs_out_of_money_while_another_goes_on_and_the_next_day_it_has_more() {
     let mut lab = Lab::with(|settings| {
-        // An account's jobs are funded on the cheapest size, and with so few slots a dearer one would be bought.
-        settings.rules.sizes.truncate(1);
         settings.rules.limits.max_nodes = 2;
         settings.spend.teams = vec![daily(Payer::Account("poor".into()), 5), daily(Payer::Account("rich".into()), 99)];
     });
@@ -143,16 +141,50 @@ fn an_account_runs_out_of_money_while_another_goes_on_and_the_next_day_it_has_mo
     lab.crash();
     lab.start();
     lab.run(HOUR * 3);
-    assert_eq!((started(&lab, 0..9), lab.pool().len()), (5, 0));
+    // With so few slots, the big size is bought while the money pays for it.
+    let (paid_for, spent) = (started(&lab, 0..9), lab.snapshot().team_spending[0].spent);
+    assert!(lab.pool().is_empty() && (price(4)..=price(5)).contains(&spent), "{spent} for {paid_for} jobs");
+    assert!(lab.bought_sizes().contains(&"big".into()), "{:?}", lab.bought_sizes());
     assert_eq!(lab.reason_for(8), Some(JobReason::OutOfMoney { payer: "account poor".into() }));
-    assert!(explain(&lab.snapshot(), "8", lab.now()).unwrap().contains("Of 5.00 this day, account poor has spent 4.8"));
+    assert!(explain(&lab.snapshot(), "8", lab.now()).unwrap().contains("Of 5.00 this day, account poor has spent 4."));
     assert!(lab.alerts(AlertKind::BudgetLimiting) && lab.alerts(AlertKind::BudgetThreshold));
 
     lab.submit(urgent(of_account("rich")), MINUTE * 58);
     lab.run(MINUTE * 10);
-    assert_eq!((started(&lab, 0..9), lab.has_started(9)), (5, true));
+    assert_eq!((started(&lab, 0..9), lab.has_started(9)), (paid_for, true));
     lab.run(HOUR * 16);
     lab.settle();
+}
+
+/// What an account with these jobs was charged, on a pool of its own.
+fn charged(amount: u32, jobs: usize, edit: impl FnOnce(&mut Settings)) -> (Lab, Money) {
+    let mut lab = Lab::with(|settings| {
+        settings.spend.teams = vec![daily(Payer::Account("poor".into()), amount)];
+        edit(settings);
+    });
+    lab.stride = MINUTE;
+    (0..jobs).for_each(|_| lab.submit(of_account("poor"), HOUR));
+    lab.run(HOUR * 12);
+    let spent = lab.snapshot().team_spending[0].spent;
+    (lab, spent)
+}
+
+#[test]
+fn an_account_uses_its_budget_and_no_more_whichever_sizes_scarce_slots_call_for() {
+    for (amount, max_nodes) in [(2, 1), (4, 1), (8, 1), (7, 2), (11, 3), (9, 20)] {
+        let (lab, spent) = charged(amount, 30, |settings| settings.rules.limits.max_nodes = max_nodes);
+        let is_used = spent + price(1) + price(1).over(MINUTE * 10) >= price(amount);
+        assert!(is_used && spent <= price(amount) + price(1).over(MINUTE), "{spent} of {amount}, {max_nodes} nodes");
+        assert!(lab.bought().len() <= started(&lab, 0..30), "a node was bought in vain");
+    }
+}
+
+#[test]
+fn nothing_is_bought_for_an_account_that_could_pay_only_for_a_size_that_cannot_be_had() {
+    let (lab, _) = charged(2, 1, |settings| settings.rules.sizes[0].max_nodes = Some(0));
+    assert!(lab.bought().is_empty());
+    lab.submit(of_account("rich"), HOUR);
+    lab.until("another account got its node", |lab| lab.bought().len() == 1);
 }
 
 #[test]
@@ -168,8 +200,7 @@ fn a_partition_stays_within_its_budget_and_holds_up_no_other() {
     lab.crash();
     lab.start();
     lab.run(HOUR * 6);
-    let in_b = lab.bought().into_iter().filter(|node| node.size.has_feature("partition=b"));
-    let bill: Money = in_b.map(|node| node.size.price.over(node.destroyed.unwrap() - node.created)).sum();
+    let bill = lab.bill_of(|size| size.has_feature("partition=b"));
     assert!(bill <= price(6) && started(&lab, 0..12) >= 4, "{bill}");
     assert_eq!(started(&lab, 12..18), 6);
     let spent = lab.snapshot().team_spending[0].spent;

@@ -97,7 +97,8 @@ impl KubernetesCluster {
         let listed = self.store.nodes.items();
         let finder = NodeFinder::new(&listed);
         let draining = snapshot.nodes.iter().filter(|node| node.state == NodeState::Draining);
-        let retiring = draining.filter(|node| !matches!(node.reason, NodeReason::Guarded { .. }));
+        let retiring =
+            draining.filter(|node| !matches!(node.reason, NodeReason::Guarded { .. } | NodeReason::GuardedForBudget));
         let retiring = retiring.filter_map(|node| Some(finder.find(node)?.name.clone())).collect();
         let services = &mut self.store.view.borrow_mut().services;
         if services.retiring != retiring {

@@ -78,6 +78,7 @@ pub fn of_drains(snapshot: &Snapshot) -> FxHashMap<Name, String> {
     let describe = |node: &NodeView| match &node.reason {
         NodeReason::AwaitsPeers { job } => Some(format!("starting: it waits for the other nodes of job {job}")),
         NodeReason::Guarded { .. } => Some("closed to small jobs; it opens for a job that needs it".to_owned()),
+        NodeReason::GuardedForBudget => Some("closed for the budget; it opens for a job that is paid for".to_owned()),
         NodeReason::Busy { .. } | NodeReason::Unknown => None,
         reason => (node.state == NodeState::Draining && node.jobs > 0).then(|| format!("retiring: {reason}")),
     };

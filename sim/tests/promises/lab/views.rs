@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use nodetide_actors::AlertKind;
-use nodetide_planner::{JobReason, Money, Name};
+use nodetide_planner::{JobReason, Money, Name, Size};
 use nodetide_pool::{ClusterNode, ClusterNodeState};
 use nodetide_sim::{JobRun, NodeLife};
 
@@ -21,10 +21,14 @@ impl Lab {
 
     /// What the cloud charges for them, up to now.
     pub fn bill(&self) -> Money {
+        self.bill_of(|_| true)
+    }
+
+    pub fn bill_of(&self, is_counted: impl Fn(&Size) -> bool) -> Money {
         let life = |node: &NodeLife| node.destroyed.unwrap_or(self.now()) - node.created;
         let cost =
             |node: &NodeLife| node.size.price.over(self.settings.rules.clouds[node.size.cloud].billed(life(node)));
-        self.bought().iter().map(cost).sum()
+        self.bought().iter().filter(|node| is_counted(&node.size)).map(cost).sum()
     }
 
     pub fn bought_sizes(&self) -> Vec<Name> {
