@@ -19,6 +19,9 @@ pub enum Sabotage {
     /// The storm takes every brake off, again and again.
     ForgetFailures,
     DoubleTheBudget,
+    OneNodeTooManyInEachPartition,
+    DoubleEachPartitionsPrice,
+    DoubleEachPartitionsBudget,
 }
 
 impl Sabotage {
@@ -31,6 +34,15 @@ impl Sabotage {
             Self::OverlookDeadNodes => rules.scaling.down_timeout = HOUR * 1000,
             Self::DoubleTheBudget => {
                 settings.spend.budget.iter_mut().for_each(|budget| budget.amount = budget.amount * 2)
+            }
+            Self::OneNodeTooManyInEachPartition => {
+                rules.partitions.iter_mut().for_each(|own| own.limits.max_nodes += 1)
+            }
+            Self::DoubleEachPartitionsPrice => {
+                rules.partitions.iter_mut().for_each(|own| own.limits.max_total_price = own.limits.max_total_price * 2)
+            }
+            Self::DoubleEachPartitionsBudget => {
+                settings.spend.teams.iter_mut().for_each(|team| team.budget.amount = team.budget.amount * 2)
             }
             _ => {}
         }

@@ -14,7 +14,7 @@ impl Storm {
         self.lab.settle();
         match self.random.u32(0..4) {
             0 => self.check_that_money_buys_work(),
-            1 => self.check_that_the_budget_holds(),
+            1 => self.check_that_the_budgets_hold(),
             _ => self.serve_the_urgent_under_load(),
         }
         self.lab.settle();

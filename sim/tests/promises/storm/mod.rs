@@ -3,6 +3,7 @@
 //!
 //! `STORM_SEEDS=0..10000` runs other seeds than the quick set. `STORM_LOG=1` prints all that happens.
 
+mod budgets;
 mod calm;
 mod faults;
 mod mishaps;
@@ -12,7 +13,7 @@ mod site;
 
 use std::collections::BTreeMap;
 use std::ops::Range;
-use std::panic::catch_unwind;
+use std::panic::{RefUnwindSafe, catch_unwind};
 use std::time::Duration;
 
 use fastrand::Rng;
@@ -130,12 +131,12 @@ fn the_oracle_catches_a_deliberate_break_of_each_promise() {
         (Sabotage::ForgetFailures, Promise::MoneyBuysWork),
         (Sabotage::DoubleTheBudget, Promise::BudgetHolds),
     ] {
-        let is_caught = |seed| {
-            let failure = catch_unwind(|| drop(Storm::new(seed, Some(sabotage)).run())).err();
-            failure
-                .and_then(|panic| panic.downcast::<String>().ok())
-                .is_some_and(|why| why.starts_with(&format!("{promise:?}")))
-        };
-        assert!(QUICK_SEEDS.into_iter().any(is_caught), "{sabotage:?} went unnoticed");
+        assert!(is_caught(promise, |seed| Storm::new(seed, Some(sabotage))), "{sabotage:?} went unnoticed");
     }
+}
+
+/// Whether the storm of some quick seed finds that promise broken.
+fn is_caught(promise: Promise, storm: impl Fn(u64) -> Storm + RefUnwindSafe) -> bool {
+    let failures = QUICK_SEEDS.filter_map(|seed| catch_unwind(|| drop(storm(seed).run())).err());
+    failures.filter_map(|panic| panic.downcast::<String>().ok()).any(|why| why.starts_with(&format!("{promise:?}")))
 }

@@ -1,11 +1,8 @@
-//! The promises about money, which take hours to show: one lasting waste, or one tight budget, on a pool that has
-//! come through a storm. The nodes and the bill are the world's own.
+//! Money buys work. That takes hours to show: one lasting waste, on a pool that has come through a storm. The nodes
+//! that are counted are the world's own.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
-
-use nodetide_actors::{Budget, Per};
-use nodetide_planner::{Job, Money};
 
 use super::Storm;
 use super::site::WIDEST_JOB;
@@ -63,38 +60,5 @@ impl Storm {
                 self.lab.steer(nodetide_actors::Steer::Retry { subject: None, keep_failed: false }).unwrap();
             }
         }
-    }
-
-    /// The jobs all wait before there is a node, or none is longer than `longest_job`: no other can be foreseen.
-    pub(super) fn check_that_the_budget_holds(&mut self) {
-        // Jobs' start times are the scheduler's, so the two clocks must agree.
-        (self.lab.clock_error, self.lab.settings.spend.calendar.per) = (0, Per::Day);
-        self.lab.start();
-        self.lab.run(MINUTE);
-        let (snapshot, allowed) = (self.lab.snapshot(), price(self.random.u32(2..30)));
-        let longest_job = if self.random.bool() { HOUR * 2 } else { Duration::ZERO };
-        let budget = Budget { amount: snapshot.spending.spent + allowed, longest_job };
-        self.lab.reload(|settings| settings.spend.budget = Some(budget)).unwrap();
-        let (before, end) =
-            (self.lab.bill(), self.lab.now() + (snapshot.spending.until - snapshot.at).min(HOUR * 5) - MINUTE * 5);
-        let submit = |storm: &mut Self| {
-            let (job, run) = (storm.draw_job(), SECOND * storm.random.u32(60..7200));
-            let limit = (!storm.one_in(4)).then_some(run);
-            storm.lab.submit(Job { limit, ..job }, run);
-        };
-        (0..self.random.u32(3..25)).for_each(|_| submit(self));
-        while self.lab.now() < end {
-            self.lab.run((end - self.lab.now()).min(MINUTE * 20));
-            if !longest_job.is_zero() {
-                submit(self);
-            }
-            if self.one_in(6) {
-                self.lab.start();
-            }
-        }
-        let spent: Money = self.lab.bill() - before;
-        self.lab.require(Promise::BudgetHolds, spent <= allowed, &format!("{spent} was spent of {allowed}"));
-        self.lab.reload(|settings| settings.spend.budget = None).unwrap();
-        self.lab.settle();
     }
 }

@@ -1,10 +1,11 @@
-//! The same storms on a pool with partitions, which reloads add, remove and resize.
+//! The same storms on a pool with partitions and accounts, which reloads add, remove and resize.
 
 use std::ops::Range;
 
 use nodetide_planner::{Job, PARTITION_FEATURE, Partition, Rules};
+use nodetide_pool::{Budget, Payer, Per, TeamBudget};
 
-use super::{Storm, chosen_seeds};
+use super::{Storm, chosen_seeds, is_caught};
 use crate::lab::*;
 
 const NAMES: [&str; 3] = ["a", "b", "c"];
@@ -59,12 +60,35 @@ impl Storm {
         }
     }
 
+    /// Accounts have the same names as partitions.
+    pub(super) fn edit_team_budgets(&mut self, teams: &mut Vec<TeamBudget>) {
+        if !self.base.rules.partitions.is_empty() && self.one_in(3) {
+            let name = self.pick(NAMES).unwrap().into();
+            let payer = if self.random.bool() { Payer::Account(name) } else { Payer::Partition(name) };
+            let budget = Budget { amount: price(self.random.u32(1..60)), longest_job: MINUTE * self.random.u32(0..2) };
+            teams.retain(|team| team.payer != payer);
+            teams.push(TeamBudget { payer, budget, per: Per::Day });
+        }
+    }
+
     pub(super) fn maybe_in_a_partition(&mut self, job: Job) -> Job {
         if self.base.rules.partitions.is_empty() || self.one_in(4) {
             job
         } else {
-            within(NAMES[self.random.usize(..2)], job)
+            Job { account: self.pick(NAMES).map(Into::into), ..within(NAMES[self.random.usize(..2)], job) }
         }
+    }
+}
+
+#[test]
+fn the_oracle_catches_a_break_of_a_partitions_caps_or_budget() {
+    for (sabotage, promise) in [
+        (Sabotage::OneNodeTooManyInEachPartition, Promise::CapsHold),
+        (Sabotage::DoubleEachPartitionsPrice, Promise::CapsHold),
+        (Sabotage::DoubleEachPartitionsBudget, Promise::BudgetHolds),
+    ] {
+        let storm = |seed| Storm::new(seed, Some(sabotage)).with_partitions();
+        assert!(is_caught(promise, storm), "{sabotage:?} went unnoticed");
     }
 }
 

@@ -74,6 +74,7 @@ impl Storm {
         let mut settings = if self.one_in(2) { &self.base } else { &self.lab.settings }.clone();
         let mut partitions = undivide(&mut settings.rules);
         self.edit_partitions(&mut partitions);
+        self.edit_team_budgets(&mut settings.spend.teams);
         let (random, rules) = (&mut self.random, &mut settings.rules);
         let size = random.usize(..rules.sizes.len());
         match random.u32(0..9) {
@@ -87,7 +88,8 @@ impl Storm {
             7 => settings.clouds[0].version = Some(random.u32(..).to_string().into()),
             _ => {
                 settings.spend.calendar.per = Per::Day;
-                settings.spend.budget = Some(Budget { amount: price(random.u32(1..80)), longest_job: MINUTE });
+                settings.spend.budget =
+                    Some(Budget { amount: price(random.u32(1..80)), longest_job: MINUTE * random.u32(0..2) });
             }
         }
         divide(&mut settings.rules, partitions);
