@@ -93,6 +93,7 @@ const visits = {
     }
     await sees(page, "#figure-nodes", "3 busy");
     assert.equal(await page.locator("#charts figure").count(), 4);
+    assert.equal(await page.locator("#partitions, #budgets").filter({ visible: true }).count(), 0);
 
     await tabTo(page, "#span input");
     const redrawn = page.waitForResponse(/span_s=86400/);
@@ -129,6 +130,19 @@ const visits = {
     await sees(page, "#lost", "does not answer");
     await page.context().setOffline(false);
     await sees(page, "#link", "Live");
+  },
+
+  async teams(page) {
+    await sees(page, "#partitions", "of 7");
+    await sees(page, "#budgets tbody tr:first-child", "account <b>poor");
+    await sees(page, "#budgets tbody tr:first-child", "holds jobs back");
+    await sees(page, '#jobs td[data-title="Account"]', "<b>poor");
+    await sees(page, "#jobs", "the budget of account <b>poor would not pay");
+    assert.equal(await page.locator("#running").getByText("Account", { exact: true }).isVisible(), false);
+    await page.locator("#spend-by").getByLabel("Account").check();
+    await inspectEveryWay(page, 3);
+    await page.locator("#budgets").getByRole("button", { name: "Next" }).click();
+    await sees(page, "#budgets", "9 to 10 of 10");
   },
 
   async orders(page) {

@@ -4,7 +4,7 @@ use std::net::{SocketAddr, TcpListener, TcpStream};
 use std::process::{Child, Command};
 
 use crate::browser::browse;
-use crate::scene::Scene;
+use crate::scene::{Scene, job, numbered};
 use crate::support::{Daemon, Signal, nodetide, succeeds, wait_until};
 use crate::text::odd_scene;
 
@@ -57,6 +57,21 @@ fn the_dashboard_is_live_accessible_and_shows_odd_names_as_text() {
 fn the_dashboard_stays_small_with_ten_thousand_nodes() {
     let scene = Scene::new(10_000, 20_000);
     visit("large", &scene, &scene.start());
+}
+
+#[test]
+#[ignore = "needs Chromium"]
+fn the_dashboard_shows_partitions_and_accounts() {
+    let mut waiting = job("costly");
+    waiting["account"] = "<b>poor".into();
+    let scene = Scene::of(&numbered("lab-a-", 2), vec![waiting]);
+    let account =
+        |name: &str, amount| format!("[[account]]\nname = {name:?}\nbudget = {{ amount = {amount}, per = \"day\" }}\n");
+    let rich: String = numbered("rich", 9).iter().map(|name| account(name, 50.0)).collect();
+    let partition = "[[partition]]\nname = \"cpu\"\nsizes = [\"*\"]\nmax_nodes = 7\n";
+    let config = std::fs::read_to_string(scene.path("nodetide.toml")).unwrap();
+    scene.write("nodetide.toml", config + partition + &rich + &account("<b>poor", 0.000001));
+    visit("teams", &scene, &scene.start());
 }
 
 #[test]

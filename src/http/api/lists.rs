@@ -119,9 +119,10 @@ pub(super) async fn nodes(State(backend): State<Backend>, Query(paging): Query<P
         let mut search = Search::new(paging.q.as_deref());
         let found =
             snapshot.nodes.iter().filter(|node @ NodeView { name, cloud, size, state, instance, reason, .. }| {
-                let [instance, activity] =
-                    [instance.as_deref(), activity(node, &snapshot)].map(Option::unwrap_or_default);
-                search.finds(&[name, cloud, size, &state.to_string(), activity, instance], Some(reason))
+                let [instance, partition, activity] =
+                    [instance.as_deref(), node.partition.as_deref(), activity(node, &snapshot)]
+                        .map(Option::unwrap_or_default);
+                search.finds(&[name, cloud, size, partition, &state.to_string(), activity, instance], Some(reason))
             });
         let mut nodes: Vec<&NodeView> = found.collect();
         nodes.sort_unstable_by_key(|node| (node.created, node.name.len(), &node.name));

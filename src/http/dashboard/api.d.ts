@@ -7,8 +7,10 @@ interface Api {
   demand: Demand;
   explain: { text: string };
   events: { items: EventRow[]; next_before: number | null };
-  spend: Record<"by_size" | "by_cloud" | "by_group", Share[]> & { total: number; without_jobs: number };
+  spend: Record<SpendBy, Share[]> & { total: number; without_jobs: number };
 }
+
+type SpendBy = `by_${"size" | "cloud" | "partition" | "account" | "group"}`;
 
 interface Page<Row> {
   items: Row[];
@@ -27,10 +29,20 @@ interface Status
   spending: Spending;
   sources: SourceRow[];
   alerts: AlertRow[];
+  partitions: PartitionRow[];
+  budgets: BudgetRow[];
   reload_error: string | null;
 }
 
 type AlertRow = Record<"alert" | "subject" | "message", string>;
+
+interface PartitionRow extends Record<"nodes" | "min_nodes" | "total_price", number>, Record<"max_nodes" | "max_total_price", number | null> {
+  name: string;
+}
+
+interface BudgetRow extends Record<"kind" | "name" | "per", string>, Record<"amount" | "spent" | "committed", number> {
+  is_limiting: boolean;
+}
 
 interface Demand extends Record<"nodes" | "price", number> {
   is_complete: boolean;
@@ -55,6 +67,7 @@ interface SourceRow {
 }
 
 interface NodeRow extends Record<"name" | "cloud" | "size" | "state" | "reason", string>, Record<"price" | "age_s" | "jobs", number> {
+  partition: string | null;
   order: string | null;
   error: string | null;
   activity: string | null;
@@ -63,6 +76,7 @@ interface NodeRow extends Record<"name" | "cloud" | "size" | "state" | "reason",
 interface JobRow extends Record<"id" | "needs", string>, Record<"count" | "nodes" | "priority", number>, Record<"ran_s" | "price" | "cost", number | null> {
   on: string[];
   group: string | null;
+  account: string | null;
   reason: string | null;
 }
 

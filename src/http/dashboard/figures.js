@@ -3,18 +3,20 @@
 const TROUBLES_SHOWN = 8;
 
 /**
- * @param {string} name
- * @param {[value: string, beside: string, below: string]} words
  * @param {number} whole
  * @param {Record<string, number>} parts By the class that gives each its colour.
  */
-function drawFigure(name, [value, beside, below], whole, parts) {
-  const meter = make("span", "meter", ...Object.entries(parts).map(([tint, part]) => {
+function meter(whole, parts) {
+  return make("span", "meter", ...Object.entries(parts).map(([tint, part]) => {
     const bar = make("span", tint);
     bar.style.width = `${whole ? Math.min(100, (100 * part) / whole).toFixed(1) : 0}%`;
     return bar;
   }));
-  show(find(`#figure-${name} dd`), make("b", "", value), beside, meter, below);
+}
+
+/** @type {(name: string, words: [value: string, beside: string, below: string], whole: number, parts: Record<string, number>) => void} */
+function drawFigure(name, [value, beside, below], whole, parts) {
+  show(find(`#figure-${name} dd`), make("b", "", value), beside, meter(whole, parts), below);
 }
 
 /** @param {Status} status */

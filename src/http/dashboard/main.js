@@ -16,6 +16,7 @@ const chosen = (group) => /** @type {HTMLInputElement} */ (find(`#${group} :chec
 /** @type {Column<JobRow>[]} */
 const JOB_COLUMNS = [
   ["Job", "name", (job) => explainer(job.id)],
+  ["Account", "optional", (job) => job.account ?? ""],
   ["Group", "", (job) => job.group ?? ""],
   ["Needs", "short", (job) => (job.nodes > 1 ? `${job.nodes} nodes of ${job.needs}` : job.needs)],
 ];
@@ -44,6 +45,7 @@ function nodeState({ state, activity, order }) {
 const nodes = filteredList("nodes", "nodes", {}, [
   ["Node", "name", (node) => explainer(node.name)],
   ["State", "short", nodeState],
+  ["Partition", "optional", (node) => node.partition ?? ""],
   ["Cloud", "", (node) => node.cloud],
   ["Size", "", (node) => node.size],
   ["Jobs", "figure", (node) => (node.activity === "unknown" ? "unknown" : count(node.jobs))],
@@ -75,6 +77,7 @@ const demand = view(() => api("demand"), (answer) => (latestDemand = answer));
 const summary = view(() => api("status"), (status) => {
   drawTop(status, latestDemand);
   drawPoolOrder(status);
+  drawTeams(status);
   drawSources(status.sources);
 });
 
@@ -92,12 +95,12 @@ function showAllShares() {
 }
 
 const spend = view(() => api("spend"), (period) => {
-  const by = /** @type {"by_size" | "by_cloud" | "by_group"} */ (chosen("spend-by"));
+  const by = /** @type {SpendBy} */ (chosen("spend-by"));
   /** @type {(Share & { isRest?: boolean })[]} */
   const shares = period[by].map(({ name, spent }) => ({ name: name || "No group", spent }));
   const rest = shares.splice(sharesShown);
   if (rest.length) shares.push({ name: `${count(rest.length)} more`, isRest: true, spent: rest.reduce((sum, it) => sum + it.spent, 0) });
-  if (by === "by_group" && period.without_jobs) shares.push({ name: "Nodes without jobs", spent: period.without_jobs });
+  if (["by_account", "by_group"].includes(by) && period.without_jobs) shares.push({ name: "Nodes without jobs", spent: period.without_jobs });
   show(find("#spend output"), period.total ? `${money(period.total)} in this period, up to a minute ago` : "Nothing yet");
   drawShares(shares.map((share) => ({ ...share, part: share.spent / (period.total || 1) })));
 });

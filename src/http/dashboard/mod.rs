@@ -20,6 +20,7 @@ const SCRIPT: &str = concat!(
     include_str!("dialogs.js"),
     include_str!("tables.js"),
     include_str!("figures.js"),
+    include_str!("teams.js"),
     include_str!("main.js"),
 );
 

@@ -4,9 +4,9 @@ const PAGE = 15;
 const TYPING_MS = 150;
 
 /**
- * A title, a class, and what the cell shows.
+ * A title, a class, and what the cell shows. An optional column is hidden while all its cells are empty.
  * @template Row
- * @typedef {[string, "name" | "short" | "figure" | "prose" | "orders" | "", (row: Row) => Node | string]} Column
+ * @typedef {[string, "name" | "short" | "figure" | "prose" | "orders" | "gauge" | "optional" | "", (row: Row) => Node | string]} Column
  */
 
 /**
@@ -31,6 +31,10 @@ function table(section, columns) {
       const shown = content(row);
       show(body.rows[line].cells[place], typeof shown === "string" ? printable(shown) : shown);
     }));
+    columns.forEach(([, kind], place) => {
+      const isHidden = kind === "optional" && [...body.rows].every((row) => !row.cells[place].textContent);
+      for (const row of element.rows) row.cells[place].hidden = isHidden;
+    });
     // The focus follows its job or node. If that has left the page, it stays in the section and on no other row.
     if (focused === undefined) return;
     ([...body.querySelectorAll("button")].find(({ value }) => value === focused) ?? section).focus({ preventScroll: true });
