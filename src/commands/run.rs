@@ -12,13 +12,16 @@ pub struct Args {
     /// Log what would be done, and change nothing
     #[arg(long)]
     dry_run: bool,
+    /// In a dry run, write each job that ends to this new file, as a history for `nodetide simulate`
+    #[arg(long, value_name = "FILE", requires = "dry_run")]
+    trace: Option<PathBuf>,
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     return_large_blocks();
     let mut config = Config::load(args.config.as_deref())?;
     config.settings.dry_run = args.dry_run;
-    service::block_on(service::run(config))?;
+    service::block_on(service::run(config, args.trace.as_deref()))?;
     Ok(ExitCode::SUCCESS)
 }
 

@@ -1,10 +1,11 @@
 //! Spend and finished jobs as CSV.
 
+use std::hash::BuildHasher;
 use std::io;
 
 use nodetide_planner::{Money, PARTITION_FEATURE};
 use nodetide_pool::printable;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::backend::timestamp;
 use crate::journal::{FinishedJob, Line};
@@ -48,30 +49,45 @@ pub fn statement(heading: &str, lines: &[Line]) -> io::Result<Vec<u8>> {
 }
 
 pub fn trace(jobs: &[FinishedJob]) -> io::Result<Vec<u8>> {
-    let (mut writer, mut runs) = (csv::Writer::from_writer(Vec::new()), FxHashMap::<&str, u32>::default());
-    writer.write_record(TRACE_COLUMNS)?;
-    for FinishedJob { id, record, started, ended, cost } in jobs {
-        // A job that was requeued, or a pod's name that was used again.
-        let run = *runs.entry(id).and_modify(|run| *run += 1).or_insert(1);
-        writer.write_record([
-            if run == 1 { as_text(id) } else { format!("{}#{run}", as_text(id)) },
-            timestamp(record.submitted).to_string(),
-            (*ended - *started).as_secs_f64().max(0.001).to_string(),
-            record.nodes.to_string(),
-            (f64::from(record.need.millicpus.max(1)) / 1000.0).to_string(),
-            record.need.memory_mib.to_string(),
-            record.need.gpus.to_string(),
-            record.need.scratch_mib.to_string(),
-            record.limit_s.map(|limit| limit.to_string()).unwrap_or_default(),
-            as_text(record.group.as_deref().unwrap_or_default()),
-            as_text(record.account.as_deref().unwrap_or_default()),
-            record.partition.as_ref().map(|name| format!("{PARTITION_FEATURE}{name}")).unwrap_or_default(),
-            record.spot.to_string(),
-            timestamp(*started).to_string(),
-            cost.to_string(),
-        ])?;
+    Ok([TraceRows::header().into_bytes(), TraceRows::default().of(jobs)?].concat())
+}
+
+/// Writes a trace a few jobs at a time.
+#[derive(Default)]
+pub struct TraceRows {
+    /// How often each id has run, by its hash. A job may be requeued, and a pod's name used again.
+    runs: FxHashMap<u64, u32>,
+}
+
+impl TraceRows {
+    pub fn header() -> String {
+        TRACE_COLUMNS.join(",") + "\n"
     }
-    finish(writer)
+
+    pub fn of(&mut self, jobs: &[FinishedJob]) -> io::Result<Vec<u8>> {
+        let mut writer = csv::Writer::from_writer(Vec::new());
+        for FinishedJob { id, record, started, ended, cost } in jobs {
+            let run = *self.runs.entry(FxBuildHasher.hash_one(id)).and_modify(|run| *run += 1).or_insert(1);
+            writer.write_record([
+                if run == 1 { as_text(id) } else { format!("{}#{run}", as_text(id)) },
+                timestamp(record.submitted).to_string(),
+                (*ended - *started).as_secs_f64().max(0.001).to_string(),
+                record.nodes.to_string(),
+                (f64::from(record.need.millicpus.max(1)) / 1000.0).to_string(),
+                record.need.memory_mib.to_string(),
+                record.need.gpus.to_string(),
+                record.need.scratch_mib.to_string(),
+                record.limit_s.map(|limit| limit.to_string()).unwrap_or_default(),
+                as_text(record.group.as_deref().unwrap_or_default()),
+                as_text(record.account.as_deref().unwrap_or_default()),
+                record.partition.as_ref().map(|name| format!("{PARTITION_FEATURE}{name}")).unwrap_or_default(),
+                record.spot.to_string(),
+                timestamp(*started).to_string(),
+                cost.to_string(),
+            ])?;
+        }
+        finish(writer)
+    }
 }
 
 #[cfg(test)]

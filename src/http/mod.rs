@@ -24,6 +24,7 @@ pub use api::steering::Outcome;
 pub use backend::Board;
 pub(crate) use backend::timestamp;
 pub use client::Client;
+pub use exports::TraceRows;
 pub use limits::limit_body;
 pub use server::{Listeners, Server};
 pub(crate) use status::word;

@@ -114,7 +114,7 @@ pub fn finished_jobs(connection: &Connection, days: Range<Time>) -> Result<Vec<F
 }
 
 impl JobRecord {
-    fn of(JobCharge { run, submitted, partition, .. }: &JobCharge) -> Self {
+    pub fn of(JobCharge { run, submitted, partition, .. }: &JobCharge) -> Self {
         Self {
             account: run.job.account.clone(),
             group: run.job.group.clone(),

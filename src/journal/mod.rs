@@ -21,7 +21,7 @@ use nodetide_actors::{Journal, JournalEntry, JournalError, JournalWrite, StoredS
 use nodetide_planner::Time;
 use rusqlite::{Connection, ErrorCode, TransactionBehavior};
 
-pub use chargeback::FinishedJob;
+pub use chargeback::{FinishedJob, JobRecord};
 pub use reader::{EventQuery, EventRow, JournalReader, SpendReport};
 pub use statement::{Grouping, IDLE, Line, NO_PARTITION};
 

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 
 use jiff::Timestamp;
-use nodetide_actors::{JournalError, Sample, is_day_within};
+use nodetide_actors::{JournalError, Sample, StoredState, is_day_within};
 use nodetide_planner::{Money, Time};
 use rusqlite::{Connection, OpenFlags, Result, Row, params};
 use serde::{Deserialize, Serialize};
@@ -63,6 +63,11 @@ pub struct SpendReport {
 }
 
 impl JournalReader {
+    pub fn is_in(state_dir: &Path) -> bool {
+        // A folder that may not be entered counts as having one.
+        state_dir.join(FILE_NAME).try_exists().unwrap_or(true)
+    }
+
     /// Of a journal that has been opened for writing before.
     pub fn open(state_dir: &Path) -> Result<Self, JournalError> {
         let path = state_dir.join(FILE_NAME);
@@ -73,6 +78,11 @@ impl JournalReader {
     fn read<T>(&self, read: impl FnOnce(&Connection) -> Result<T>) -> Result<T, JournalError> {
         let mut connection = self.connection.lock().unwrap_or_else(PoisonError::into_inner);
         connection.transaction().and_then(|view| read(&view)).map_err(|error| failure(&self.path, &error))
+    }
+
+    /// What a daemon would start from.
+    pub fn stored(&self) -> Result<StoredState, JournalError> {
+        self.read(super::read)
     }
 
     /// Oldest first.

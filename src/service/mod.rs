@@ -2,6 +2,7 @@
 
 mod adapters;
 mod drivers;
+mod dry_run;
 mod lock;
 mod log_queue;
 mod logs;
@@ -9,10 +10,11 @@ mod reload;
 mod supervision;
 mod webhook;
 
+use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Result, bail};
-use nodetide_actors::{Clock, Handle, Journal, NoJournal, Parts, Phase, Snapshot};
+use nodetide_actors::{Clock, Handle, Journal, Parts, Phase, Snapshot};
 use nodetide_drivers::clusters::kubernetes::Tenure;
 use nodetide_local::{Access, LocalQueue};
 use tokio::signal::unix::{Signal, SignalKind, signal};
@@ -25,6 +27,7 @@ use crate::lease::Candidate;
 use crate::settings::Config;
 use crate::systemd;
 pub use drivers::Drivers;
+use dry_run::DryRunJournal;
 pub(crate) use lock::{StateLock, make_state_dir};
 use logs::Logs;
 use supervision::StopSignals;
@@ -42,14 +45,15 @@ pub fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
     outcome
 }
 
-/// Runs `config` as this process's one job, with its logs and signals, until it is stopped.
-pub async fn run(config: Config) -> Result<()> {
+/// Runs `config` as this process's one job, with its logs and signals, until it is stopped. A dry run writes
+/// the jobs that end to `trace`.
+pub async fn run(config: Config, trace: Option<&Path>) -> Result<()> {
     let signals = (StopSignals::install()?, signal(SignalKind::hangup())?);
     let logs = Logs::install(&config.log)?;
     tokio::task::spawn_local(systemd::feed_watchdog());
     let outcome = match Candidate::new(&config) {
         Ok(Some(candidate)) => serve_under_lease(candidate, config, signals, &logs).await,
-        Ok(None) => serve(config, None, signals, &logs).await,
+        Ok(None) => serve(config, None, trace, signals, &logs).await,
         Err(error) => Err(error),
     };
     outcome.inspect(|()| tracing::info!("stopped")).inspect_err(|error| logs.record_fatal(error))
@@ -64,15 +68,21 @@ async fn serve_under_lease(mut candidate: Candidate, config: Config, mut signals
     if tenure.is_some() {
         tokio::select! {
             lost = candidate.keep() => return Err(lost),
-            outcome = serve(config, tenure, signals, logs) => outcome?,
+            outcome = serve(config, tenure, None, signals, logs) => outcome?,
         }
     }
     candidate.give_up().await;
     Ok(())
 }
 
-async fn serve(config: Config, tenure: Option<Tenure>, (stop_signals, hangups): Signals, logs: &Logs) -> Result<()> {
-    let service = Service::start_within(config, tenure)?;
+async fn serve(
+    config: Config,
+    tenure: Option<Tenure>,
+    trace: Option<&Path>,
+    (stop_signals, hangups): Signals,
+    logs: &Logs,
+) -> Result<()> {
+    let service = Service::start_within(config, tenure, trace)?;
     let second_signal = service.supervise(stop_signals)?;
     let embedded = service.drivers.embedded.clone();
     tokio::select! {
@@ -87,7 +97,7 @@ async fn serve(config: Config, tenure: Option<Tenure>, (stop_signals, hangups): 
 pub async fn look(mut config: Config) -> Result<Arc<Snapshot>> {
     config.settings.dry_run = true;
     let drivers = Drivers::new(&config, Access::ReadOnly)?;
-    let handle = start_actors(&config, &drivers, Box::new(NoJournal), Clock::system())?;
+    let handle = start_actors(&config, &drivers, Box::new(DryRunJournal::new(&config, None)?), Clock::system())?;
     let mut snapshots = handle.snapshots();
     let snapshot = tokio::select! {
         Ok(snapshot) = snapshots.wait_for(|snapshot| snapshot.phase == Phase::Running) => Arc::clone(&snapshot),
@@ -113,16 +123,19 @@ pub struct Service {
 
 impl Service {
     pub fn start(config: Config) -> Result<Self> {
-        Self::start_within(config, None)
+        Self::start_within(config, None, None)
     }
 
-    fn start_within(config: Config, tenure: Option<Tenure>) -> Result<Self> {
+    fn start_within(config: Config, tenure: Option<Tenure>, trace: Option<&Path>) -> Result<Self> {
         let dry_run = config.settings.dry_run;
         let tokens = Tokens::read(&config.http)?;
         let webhook = watch::Sender::new(Webhook::read(config.webhook_file.as_ref())?);
         let lock = (!dry_run).then(|| StateLock::take(&config.state_dir)).transpose()?;
-        let journal: Box<dyn Journal> =
-            if dry_run { Box::new(NoJournal) } else { Box::new(SqliteJournal::open(&config.state_dir)?) };
+        let journal: Box<dyn Journal> = if dry_run {
+            Box::new(DryRunJournal::new(&config, trace)?)
+        } else {
+            Box::new(SqliteJournal::open(&config.state_dir)?)
+        };
         let reader = (!dry_run).then(|| JournalReader::open(&config.state_dir)).transpose()?;
         let listeners = listen(&config)?;
         let mut drivers = Drivers::new(&config, if dry_run { Access::ReadOnly } else { Access::Owner })?;

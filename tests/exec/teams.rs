@@ -4,7 +4,7 @@ use nodetide_planner::Money;
 use serde_json::Value;
 
 use crate::lab::Lab;
-use crate::support::{assert_has, fails, succeeds, wait_for_output};
+use crate::support::{Daemon, Signal, assert_has, fails, succeeds, wait_for_output, wait_until};
 
 fn divided_lab() -> Lab {
     let lab = Lab::new();
@@ -68,6 +68,47 @@ fn a_finished_job_is_charged_to_its_account_and_can_be_replayed() {
     assert_has(&succeeds(&mut spend("--by job")), &["JOB", "job1", "(idle and boot)"]);
     assert_eq!(succeeds(&mut spend("--until 2020-01-31 --by day --csv")), "day,spent\n");
     assert_has(&fails(&mut spend("--until 1/2/2027")), &["not a date"]);
+}
+
+#[test]
+fn a_dry_run_writes_the_jobs_that_end_to_a_trace_that_can_be_replayed() {
+    let lab = Lab::new();
+    lab.world().account = Some("=vision");
+    lab.world().submit(2, 2);
+    let daemon = lab.start();
+    daemon.wait_for_status("running jobs", |status| status["jobs_running"] == 2);
+    let dry_run = || {
+        let mut command = lab.command("run");
+        command.args(["--dry-run", "--trace"]).arg(lab.path("trace.csv"));
+        command
+    };
+    let mut watcher = Daemon::start(&mut dry_run());
+    watcher.wait_for_status("the same jobs", |status| status["jobs_running"] == 2);
+    lab.run_dry();
+    let trace = || std::fs::read_to_string(lab.path("trace.csv")).unwrap();
+    wait_until("a header and both jobs", || trace().lines().count() == 3);
+    assert_eq!(watcher.end_with(Signal::TERM).code(), Some(0));
+    assert_has(&fails(&mut dry_run()), &["trace.csv", "exists"]);
+    assert_has(&trace(), &["job1,", "job2,", "'=vision"]);
+    let replay = succeeds(lab.command("simulate").arg(lab.path("trace.csv")).arg("--json"));
+    assert_eq!(serde_json::from_str::<Value>(&replay).unwrap()["jobs"], 2);
+}
+
+#[test]
+fn plan_counts_what_the_daemon_has_spent() {
+    let lab = Lab::new();
+    // A node is billed for ten hours at least, which is 2.00, so this pays for one but not for two.
+    lab.edit_config("listing_lag", "billing_minimum = \"10h\"\nlisting_lag");
+    lab.edit_config("[limits]", "[limits]\nbudget = { amount = 3, per = \"month\", longest_job = \"1m\" }");
+    lab.world().submit(1, 2);
+    assert_has(&succeeds(&mut lab.command("plan")), &["Would buy 1 node"]);
+    let mut daemon = lab.start();
+    daemon.wait_for_status("a busy node", |status| status["nodes_busy"] == 1);
+    lab.world().finish_running();
+    succeeds(&mut lab.command("down"));
+    daemon.end_with(Signal::TERM);
+    lab.world().submit(1, 2);
+    assert_has(&succeeds(&mut lab.command("plan")), &["Would buy nothing", "budget"]);
 }
 
 #[test]

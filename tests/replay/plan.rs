@@ -4,6 +4,7 @@ use crate::Folder;
 use crate::support::assert_has;
 
 const PLAN: &str = "plan --jobs jobs.csv --catalog sizes.csv";
+const WITH_CONFIG: &str = "plan --jobs jobs.csv --config lab.toml";
 
 /// Each node as its size and its jobs, in sorted order.
 fn nodes(plan: &Value) -> Vec<String> {
@@ -55,6 +56,23 @@ fn without_jobs_it_looks_at_the_cluster_and_changes_nothing() {
     assert_eq!(folder.read("changes"), "");
     folder.write("driver.sh", "echo no route >&2; exit 1");
     assert_has(&folder.error("plan --config lab.toml"), &["no route"]);
+}
+
+#[test]
+fn it_names_partitions_and_leaves_the_jobs_waiting_that_an_account_cannot_pay_for() {
+    let folder = Folder::with_jobs("");
+    let teams = r#"
+        partition = [{ name = "cpu", sizes = ["small"] }, { name = "fat", sizes = ["big"] }]
+        account = [{ name = "poor", budget = { amount = 0.001, per = "day" } }]"#;
+    folder.write("lab.toml", &(folder.read("lab.toml") + teams));
+    let rows = "1,2,100,3600,poor,\n2,2,100,3600,rich,\n3,1,100,3600,rich,partition=fat\n";
+    folder.write("jobs.csv", &format!("id,cpus,memory_mib,limit,account,features\n{rows}"));
+    let (plan, text) = (folder.json(WITH_CONFIG), folder.text(WITH_CONFIG));
+    assert!(plan["create"].as_array().unwrap().iter().any(|node| node["partition"] == "fat"), "{plan}");
+    assert_eq!([&plan["unplaced"][0]["id"], &plan["unplaced"][0]["account"]], ["1", "poor"]);
+    assert_has(&text, &["big in fat at 18.00", "2 would have", "the budget of account poor would not pay"]);
+    let words: Vec<&str> = text.split_whitespace().collect();
+    assert_has(&words.join(" "), &["With a place", "poor 1 0 rich 2 2"]);
 }
 
 #[test]

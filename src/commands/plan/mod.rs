@@ -8,7 +8,8 @@ use std::process::ExitCode;
 use std::sync::Arc;
 
 use anyhow::Result;
-use nodetide_planner::{Limits, Money, Queue, Quote, quote};
+use nodetide_planner::{Limits, Money, Queue, Quote};
+use nodetide_pool::quote_within_budgets;
 
 pub(super) use output::print;
 pub(super) use pool::Pool;
@@ -40,11 +41,11 @@ pub fn run(args: Args) -> Result<ExitCode> {
         if args.pool.file_name().is_none() {
             eprintln!("Sizes and prices are from {}.", catalog::BUILT_IN_NAME);
         }
-        let mut settings = args.pool.settings()?;
-        settings.rules = settings.rules_at(Clock::system().now());
-        let mut rules = settings.rules_with_zones();
-        cap(&mut rules.limits);
-        show(&quote(rules, Arc::new(Queue { waiting: trace::read_jobs(path)?, running: Vec::new() })))?;
+        let (mut settings, now) = (args.pool.settings()?, Clock::system().now());
+        settings.rules = settings.rules_at(now);
+        cap(&mut settings.rules.limits);
+        let queue = Arc::new(Queue { waiting: trace::read_jobs(path)?, running: Vec::new() });
+        show(&quote_within_budgets(settings, queue, now))?;
     } else {
         let mut config = args.pool.config()?;
         cap(&mut config.settings.rules.limits);

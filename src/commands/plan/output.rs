@@ -1,11 +1,13 @@
 //! A quote as text or JSON.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::io::{self, BufWriter, StdoutLock, Write};
 
-use nodetide_planner::{Job, JobReason, Money, Purchase, Quote, counted, with_thousands};
+use nodetide_planner::{Job, JobReason, Money, Name, Purchase, Quote, counted, with_thousands};
 use serde::Serialize;
 
+use crate::columns::plain_table;
 use crate::replay::text;
 use crate::terminal::EscapedJson;
 
@@ -31,20 +33,27 @@ struct Json<'a> {
 #[derive(Serialize)]
 struct Unplaced<'a> {
     id: &'a str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    account: Option<&'a str>,
     reason: &'a JobReason,
     message: String,
 }
 
 pub fn write_json(out: &mut impl Write, quote: &Quote) -> io::Result<()> {
-    let unplaced = unplaced(quote).map(|(job, reason)| Unplaced { id: &job.id, reason, message: reason.to_string() });
+    let unplaced = unplaced(quote).map(|(job, reason)| Unplaced {
+        id: &job.id,
+        account: job.account.as_deref(),
+        reason,
+        message: reason.to_string(),
+    });
     let json = Json { total_price: total_price(quote), create: &quote.purchases, unplaced: unplaced.collect() };
     serde_json::to_writer(EscapedJson(&mut *out), &json)?;
     writeln!(out)
 }
 
 pub fn write_text(out: &mut impl Write, quote: &Quote) -> io::Result<()> {
-    let waiting = count_jobs(quote.queue.waiting.iter());
-    let placed = waiting - count_jobs(unplaced(quote).map(|(job, _)| job));
+    let accounts = by_account(quote);
+    let [waiting, placed] = [0, 1].map(|column| accounts.values().map(|counts| counts[column]).sum::<usize>());
     match quote.purchases.len() {
         0 => write!(out, "Would buy nothing.")?,
         nodes => write!(out, "Would buy {} at {} an hour.", counted(nodes, "node"), total_price(quote))?,
@@ -55,6 +64,7 @@ pub fn write_text(out: &mut impl Write, quote: &Quote) -> io::Result<()> {
         1..=SHOWN => text::write_list(out, "Nodes", &quote.purchases.iter().map(describe).collect::<Vec<_>>())?,
         _ => writeln!(out, "\n{}", by_size(&quote.purchases))?,
     }
+    write_accounts(out, accounts)?;
     let reasons = text::by_reason(unplaced(quote).map(|(job, reason)| (job.id.as_str(), reason.to_string())));
     text::write_list(out, "Left waiting", &reasons)
 }
@@ -67,12 +77,6 @@ fn unplaced(quote: &Quote) -> impl Iterator<Item = (&Job, &JobReason)> {
     quote.queue.waiting.iter().zip(quote.reasons.iter()).filter(|(_, reason)| !reason.has_place())
 }
 
-/// The parts of one job count once, and an array once for each task.
-fn count_jobs<'a>(jobs: impl Iterator<Item = &'a Job>) -> usize {
-    let mut last = None;
-    jobs.filter(|job| last.replace(&job.id) != Some(&job.id)).map(|job| job.count as usize).sum()
-}
-
 fn describe(node: &Purchase) -> String {
     let more = if node.jobs.len() > SHOWN { " ..." } else { "" };
     let jobs = if node.jobs.is_empty() {
@@ -80,19 +84,55 @@ fn describe(node: &Purchase) -> String {
     } else {
         format!(" ({}{more})", node.jobs[..node.jobs.len().min(SHOWN)].join(" "))
     };
-    format!("{} at {}: {}{jobs}", node.size, node.price, node.reason)
+    format!("{} at {}: {}{jobs}", size_of(node), node.price, node.reason)
+}
+
+/// With its partition, if it has one.
+fn size_of(node: &Purchase) -> String {
+    node.partition.as_ref().map_or_else(|| node.size.to_string(), |partition| format!("{} in {partition}", node.size))
 }
 
 fn by_size(purchases: &[Purchase]) -> String {
-    let mut sizes: BTreeMap<_, (u32, usize)> = BTreeMap::new();
+    let mut sizes: BTreeMap<_, (u32, usize, &Purchase)> = BTreeMap::new();
     for node in purchases {
-        let (nodes, jobs) = sizes.entry((node.price, &node.size, &node.cloud)).or_default();
+        let key = (&node.partition, node.price, &node.size, &node.cloud);
+        let (nodes, jobs, _) = sizes.entry(key).or_insert((0, 0, node));
         *nodes += 1;
         *jobs += node.jobs.len();
     }
-    let rows = sizes.into_iter().map(|((price, size, cloud), (nodes, jobs))| {
-        let [size, cloud] = [size, cloud].map(ToString::to_string);
-        [size, cloud, nodes.to_string(), jobs.to_string(), format!("{price:.4}"), format!("{:.2}", price * nodes)]
+    let rows = sizes.into_values().map(|(nodes, jobs, node @ Purchase { cloud, price, .. })| {
+        let (each, all) = (format!("{price:.4}"), format!("{:.2}", *price * nodes));
+        [size_of(node), cloud.to_string(), nodes.to_string(), jobs.to_string(), each, all]
     });
-    crate::columns::plain_table(&["Size", "Cloud", "Nodes", "Jobs", "Each", "Per hour"], rows, 2).to_string()
+    plain_table(&["Size", "Cloud", "Nodes", "Jobs", "Each", "Per hour"], rows, 2).to_string()
+}
+
+/// For each account, how many jobs wait and how many of them have a place. A job's first part speaks for it.
+fn by_account(quote: &Quote) -> BTreeMap<Option<&Name>, [usize; 2]> {
+    let (mut accounts, mut last) = (BTreeMap::<_, [usize; 2]>::new(), None);
+    for (job, reason) in quote.queue.waiting.iter().zip(quote.reasons.iter()) {
+        if last.replace(&job.id) != Some(&job.id) {
+            let [waiting, placed] = accounts.entry(job.account.as_ref()).or_default();
+            *waiting += job.count as usize;
+            *placed += if reason.has_place() { job.count as usize } else { 0 };
+        }
+    }
+    accounts
+}
+
+/// Those with the most jobs left waiting come first.
+fn write_accounts(out: &mut impl Write, accounts: BTreeMap<Option<&Name>, [usize; 2]>) -> io::Result<()> {
+    if accounts.keys().all(Option::is_none) {
+        return Ok(());
+    }
+    let mut accounts = Vec::from_iter(accounts);
+    accounts.sort_by_key(|(_, [waiting, placed])| Reverse(waiting - placed));
+    let rows = accounts.iter().take(SHOWN).map(|&(name, [waiting, placed])| {
+        [name.map_or("(no account)".to_owned(), Name::to_string), with_thousands(waiting), with_thousands(placed)]
+    });
+    writeln!(out, "\n{}", plain_table(&["Account", "Jobs", "With a place"], rows, 1))?;
+    if accounts.len() > SHOWN {
+        writeln!(out, "and {} more", accounts.len() - SHOWN)?;
+    }
+    Ok(())
 }
