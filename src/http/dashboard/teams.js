@@ -53,7 +53,7 @@ const drawPartitions = statusList("partitions", /** @type {Column<PartitionRow>[
 const drawBudgets = statusList("budgets", /** @type {Column<BudgetRow>[]} */ ([
   ["Budget of", "name", ({ kind, name }) => `${kind} ${name}`],
   ["Spent", "figure", ({ spent, amount, per }) => `${money(spent)} of ${money(amount)} a ${per}`],
-  ["With committed", "gauge", ({ amount, spent, committed }) => meter(amount, { used: spent, pool: committed })],
+  ["Used", "gauge", ({ amount, spent, committed }) => meter(amount, { used: spent, pool: committed })],
   ["State", "optional", budgetState],
 ]));
 
