@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use crate::lab::Lab;
 use crate::lab::api::{CLAIMS, DEVICE_CLAIMS, DEVICE_CLASSES, NODES, STORAGE_CLASSES, VOLUMES, name, pod, pods};
 use crate::lab::cloud::ZONE;
-use crate::support::wait_for;
+use crate::support::{wait_for, wait_until};
 
 fn with(mut pod: Value, key: &str, value: Value) -> Value {
     pod["spec"][key] = value;
@@ -16,9 +16,6 @@ fn in_zones(operator: &str, zones: &[&str]) -> Value {
     json!({ "nodeSelectorTerms": [{ "matchExpressions": [{ "key": ZONE, "operator": operator, "values": zones }] }] })
 }
 
-/// The scheduler takes a moment over a pod with volumes. The default idle time covers that only after a real boot.
-const WHILE_VOLUMES_BIND: &str = "SCALING__IDLE_TIMEOUT=10s";
-
 /// With a claim of its own name.
 fn mounting(lab: &Lab, pod: Value, mut claim: Value) -> Value {
     (claim["accessModes"], claim["resources"]) =
@@ -28,15 +25,23 @@ fn mounting(lab: &Lab, pod: Value, mut claim: Value) -> Value {
     with(pod, "volumes", volumes)
 }
 
-fn with_disk_in(lab: &Lab, zone: &str, pod: Value) -> Value {
+fn create_disk(lab: &Lab, name: &str, zone: &str) {
     let disk = json!({
         "capacity": { "storage": "1Gi" }, "accessModes": ["ReadWriteOnce"],
-        "csi": { "driver": "disks.lab.invalid", "volumeHandle": name(&pod) },
+        "csi": { "driver": "disks.lab.invalid", "volumeHandle": name },
         "nodeAffinity": { "required": in_zones("In", &[zone]) },
     });
-    lab.api.create(VOLUMES, &json!({ "metadata": { "name": name(&pod) }, "spec": disk }));
+    lab.api.create(VOLUMES, &json!({ "metadata": { "name": name }, "spec": disk }));
+}
+
+fn claiming_its_disk(lab: &Lab, pod: Value) -> Value {
     let claim = json!({ "volumeName": name(&pod), "storageClassName": "" });
     mounting(lab, pod, claim)
+}
+
+fn with_disk_in(lab: &Lab, zone: &str, pod: Value) -> Value {
+    create_disk(lab, name(&pod), zone);
+    claiming_its_disk(lab, pod)
 }
 
 fn beside(app: &str, key: &str) -> Value {
@@ -48,7 +53,7 @@ fn beside(app: &str, key: &str) -> Value {
 #[ignore = "needs a Kubernetes control plane"]
 fn selectors_volumes_and_storage_classes_choose_the_zone() {
     let lab = Lab::new();
-    let _daemon = lab.start(&[WHILE_VOLUMES_BIND]);
+    let _daemon = lab.start(&[]);
     let big = |name| pod(name, json!({ "cpu": "1500m" }));
     let affinity =
         json!({ "nodeAffinity": { "requiredDuringSchedulingIgnoredDuringExecution": in_zones("NotIn", &["a", "b"]) } });
@@ -78,14 +83,33 @@ fn selectors_volumes_and_storage_classes_choose_the_zone() {
 fn pods_past_the_attach_limit_get_further_nodes() {
     let lab = Lab::new();
     lab.cloud.books().attach_limit = Some(3);
-    let _daemon = lab.start(&[WHILE_VOLUMES_BIND]);
+    let _daemon = lab.start(&[]);
     let pods: Vec<_> = pods("writer", 9, "100m").map(|pod| with_disk_in(&lab, "a", pod)).collect();
+    wait_until("the claims to be bound", || {
+        lab.api.list(CLAIMS).iter().all(|claim| claim["status"]["phase"] == "Bound")
+    });
     lab.api.submit(pods);
-    // Only the first node joins: the scheduler may take minutes to try pods again that an attach limit has stopped.
-    wait_for("the first node", || lab.node_names().pop());
-    lab.cloud.books().is_slow = true;
-    wait_for("two more creates", || (lab.cloud.bought().len() >= 3).then_some(()));
+    lab.api.finish(&lab.wait_for_bound(9));
+    lab.wait_for_empty_pool();
     assert_eq!(lab.cloud.bought(), ["small"; 3]);
+}
+
+/// With no node in the cluster, the scheduler says only that there is none.
+#[test]
+#[ignore = "needs a Kubernetes control plane"]
+fn a_pod_gets_no_node_until_its_claim_is_bound() {
+    let lab = Lab::new();
+    let _daemon = lab.start(&[]);
+    create_disk(&lab, "early", "b");
+    let volume = format!("{VOLUMES}/early");
+    lab.api.patch(&volume, &json!({ "spec": { "storageClassName": "another" } }));
+    lab.api.submit([claiming_its_disk(&lab, pod("early", json!({ "cpu": "1" })))]);
+    lab.wait_for_event("early", "its volume claim default/early is not bound yet");
+    assert_eq!(lab.cloud.bought().len(), 0);
+    lab.api.patch(&volume, &json!({ "spec": { "storageClassName": null } }));
+    lab.api.finish(&lab.wait_for_bound(1));
+    lab.wait_for_empty_pool();
+    assert_eq!(lab.cloud.zones_bought(), ["b"]);
 }
 
 #[test]

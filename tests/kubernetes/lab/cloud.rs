@@ -94,30 +94,19 @@ impl Cloud {
             let price = |instance: &Value| instance["tags"]["nodetide-price"].as_str().unwrap().parse::<f64>().unwrap();
             books.highest_price = books.highest_price.max(books.instances.values().map(price).sum());
             books.most_nodes = books.most_nodes.max(books.instances.len());
-            RUNTIME.spawn(self.clone().boot(node_name.clone(), books.registrations(&node_name, &id, order)));
+            RUNTIME.spawn(self.clone().boot(node_name.clone(), books.boot_steps(&node_name, &id, order)));
         }
         json!({ "name": name, "id": id })
     }
 
-    async fn boot(self, name: String, objects: Vec<(&'static str, Value)>) {
-        tokio::time::sleep(BOOT).await;
-        for (path, object) in objects {
+    async fn boot(self, name: String, steps: Vec<Step>) {
+        for Step { after, method, path, object } in steps {
+            tokio::time::sleep(after).await;
             while self.books().instances.contains_key(&name) {
-                if !self.books().is_slow && self.api.request(Method::POST, path, &object).await.is_ok_and(is_registered)
-                {
+                if !self.books().is_slow && self.api.request(method.clone(), &path, &object).await.is_ok_and(is_done) {
                     break;
                 }
                 tokio::time::sleep(Duration::from_millis(100)).await;
-            }
-        }
-        // A storage driver starts after the kubelet, and only that makes the scheduler retry pods past an attach limit.
-        if self.books().attach_limit.is_some() {
-            tokio::time::sleep(BOOT).await;
-            let driver = json!({ "name": "files.lab.invalid", "nodeID": name });
-            let path = format!("{CSI_NODES}/{name}");
-            if let Ok(mut object) = self.api.try_call(Method::GET, &path, &Value::Null).await {
-                object["spec"]["drivers"].as_array_mut().unwrap().push(driver);
-                _ = self.api.try_call(Method::PUT, &path, &object).await;
             }
         }
     }
@@ -139,9 +128,22 @@ impl Cloud {
     }
 }
 
+/// A call that an agent on an instance makes as it starts.
+struct Step {
+    after: Duration,
+    method: Method,
+    path: String,
+    object: Value,
+}
+
+impl Step {
+    fn create(after: Duration, path: &str, object: Value) -> Self {
+        Self { after, method: Method::POST, path: path.to_owned(), object }
+    }
+}
+
 impl Books {
-    /// What the agents on an instance would create, with the paths.
-    fn registrations(&self, name: &str, id: &str, order: &Value) -> Vec<(&'static str, Value)> {
+    fn boot_steps(&self, name: &str, id: &str, order: &Value) -> Vec<Step> {
         let mut node = node(name, order);
         if !self.takes_our_names {
             let id = if self.hides_instances { "unknown" } else { id };
@@ -149,27 +151,37 @@ impl Books {
         }
         let room = &mut node["status"]["allocatable"];
         self.allocatable.iter().for_each(|(resource, amount)| room[resource] = json!(amount));
-        let mut objects = Vec::new();
-        if let Some(count) = self.attach_limit {
-            let driver = json!({ "name": "disks.lab.invalid", "nodeID": id, "allocatable": { "count": count } });
-            objects.push((CSI_NODES, json!({ "metadata": { "name": name }, "spec": { "drivers": [driver] } })));
-        }
+        let mut steps = Vec::new();
         if self.uses_dra {
             room["nvidia.com/gpu"] = json!("0");
             let devices: Vec<_> =
                 (0..order["gpus"].as_u64().unwrap()).map(|gpu| json!({ "name": format!("gpu-{gpu}") })).collect();
             let pool = json!({ "name": name, "generation": 1, "resourceSliceCount": 1 });
             let spec = json!({ "driver": "gpu.nvidia.com", "nodeName": name, "pool": pool, "devices": devices });
-            objects.push((SLICES, json!({ "metadata": { "name": name }, "spec": spec })));
+            steps.push(Step::create(Duration::ZERO, SLICES, json!({ "metadata": { "name": name }, "spec": spec })));
         }
         node["status"]["capacity"] = node["status"]["allocatable"].clone();
-        objects.push((NODES, node));
-        objects
+        let Some(count) = self.attach_limit else {
+            steps.push(Step::create(BOOT, NODES, node));
+            return steps;
+        };
+        // As on a real node, the CSINode comes between the registration and the end of the not-ready taint. A Node that
+        // arrived ready would not make the scheduler retry the pods that an attach limit has stopped.
+        let ready = json!({ "spec": { "taints": node["spec"]["taints"] } });
+        let not_ready = json!({ "key": "node.kubernetes.io/not-ready", "effect": "NoSchedule" });
+        node["spec"]["taints"].as_array_mut().unwrap().push(not_ready);
+        let driver = json!({ "name": "disks.lab.invalid", "nodeID": id, "allocatable": { "count": count } });
+        steps.extend([
+            Step::create(BOOT, NODES, node),
+            Step::create(BOOT, CSI_NODES, json!({ "metadata": { "name": name }, "spec": { "drivers": [driver] } })),
+            Step { after: BOOT, method: Method::PATCH, path: format!("{NODES}/{name}"), object: ready },
+        ]);
+        steps
     }
 }
 
-fn is_registered(reply: reqwest::Response) -> bool {
-    matches!(reply.status().as_u16(), 201 | 409)
+fn is_done(reply: reqwest::Response) -> bool {
+    matches!(reply.status().as_u16(), 200 | 201 | 409)
 }
 
 async fn answer(State(cloud): State<Cloud>, Path(verb): Path<String>, input: String) -> String {

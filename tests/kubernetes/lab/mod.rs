@@ -122,7 +122,9 @@ impl Servers {
         let labels = json!({ "pod-security.kubernetes.io/enforce": "restricted" });
         self.api.create("/api/v1/namespaces", &json!({ "metadata": { "name": "ops", "labels": labels } }));
         fs::write(self.folder.join("chart.toml"), CONFIG.replace("COMMAND", "['none']")).unwrap();
-        let values = "--set=tokenSecret=reader,adminTokenSecret=admin,secretFiles={cloud}";
+        // Without a class of its own, its claim would take the first volume that a test makes.
+        let values =
+            "--set=tokenSecret=reader,adminTokenSecret=admin,secretFiles={cloud},persistence.storageClass=state";
         succeeds(&mut self.helm(&["install", "--set-file=config=chart.toml", values, "nodetide"]));
         let request = json!({ "spec": { "expirationSeconds": 7200 } });
         let granted = self.api.create("/api/v1/namespaces/ops/serviceaccounts/nodetide/token", &request);

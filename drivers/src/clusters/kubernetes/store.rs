@@ -117,7 +117,8 @@ impl Store {
         let gangs: Vec<_> =
             self.gangs.iter().filter_map(|gangs| Some((gangs.source(), gangs.items_if_available()?))).collect();
         let (volume_claims, volumes) = (self.volume_claims.items_if_available(), self.volumes.items_if_available());
-        let device_claims = self.device_claims.items_if_available();
+        let (storage_classes, device_claims) =
+            (self.storage_classes.items_if_available(), self.device_claims.items_if_available());
         let objects = Objects {
             pods: &self.pods.items(),
             nodes: &self.nodes.items(),
@@ -125,7 +126,7 @@ impl Store {
             claims: Claims {
                 volume_claims: volume_claims.as_deref(),
                 volumes: volumes.as_deref(),
-                storage_classes: &self.storage_classes.items(),
+                storage_classes: storage_classes.as_deref(),
                 attach_limits: &self.attach_limits.items(),
                 device_claims: device_claims.as_deref(),
                 device_slices: &self.device_slices.items(),

@@ -69,6 +69,8 @@ objects! {
         #[serde(rename = "autoscaling.x-k8s.io/consume-provisioning-request")] request: Option<Name>,
         #[serde(rename = "cluster-autoscaler.kubernetes.io/consume-provisioning-request")] old_request: Option<Name>,
         #[serde(rename = "alpha.jobset.sigs.k8s.io/exclusive-topology")] exclusive_topology: Option<IgnoredAny>,
+        #[serde(rename = "pv.kubernetes.io/bind-completed")] bind_completed: Option<IgnoredAny>,
+        #[serde(rename = "volume.beta.kubernetes.io/storage-class")] old_storage_class: Option<Name>,
     }
     Owner { api_version: Name, kind: Name, name: Name, controller: bool }
     Manager { manager: Name, fields_v1: ManagedFields }
@@ -139,7 +141,7 @@ objects! {
     VolumeClaimSpec { volume_name: Name, storage_class_name: Name, access_modes: Vec<Name> }
     VolumeSpec { node_affinity: VolumeAffinity }
     VolumeAffinity { required: Option<NodeSelector> }
-    StorageClass { metadata: Metadata, allowed_topologies: Vec<TopologyTerm> }
+    StorageClass { metadata: Metadata, volume_binding_mode: Name, allowed_topologies: Vec<TopologyTerm> }
     TopologyTerm { match_label_expressions: Vec<Requirement> }
     CsiNodeSpec { drivers: Option<Vec<CsiDriver>> }
     CsiDriver { allocatable: CsiLimits }

@@ -11,19 +11,34 @@ use crate::clusters::kubernetes::wire::{self, NodeTerm, Object};
 
 #[derive(Debug, PartialEq)]
 pub struct VolumeClaim {
-    /// Empty until it is bound.
-    pub volume: Name,
-    pub class: Name,
+    pub binding: Binding,
     /// It is a disk, which counts against a node's attach limit. A file system that many nodes share does not.
     pub is_disk: bool,
+    pub is_being_deleted: bool,
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Binding {
+    /// It has no volume yet, and asks for one of this storage class.
+    Unbound(Name),
+    /// It names its volume, but the scheduler will not use it until the volume controller has agreed.
+    Proposed,
+    Bound(Name),
 }
 
 impl Kind for VolumeClaim {
     type Wire = Object<wire::VolumeClaimSpec, IgnoredAny>;
 
-    fn digest(Object { spec, .. }: Self::Wire, _: &Context) -> Option<Self> {
+    fn digest(Object { metadata, spec, .. }: Self::Wire, _: &Context) -> Option<Self> {
         let is_disk = spec.access_modes.iter().all(|mode| mode.starts_with("ReadWriteOnce"));
-        Some(Self { volume: spec.volume_name, class: spec.storage_class_name, is_disk })
+        let binding = if spec.volume_name.is_empty() {
+            Binding::Unbound(metadata.annotations.old_storage_class.unwrap_or(spec.storage_class_name))
+        } else if metadata.annotations.bind_completed.is_none() {
+            Binding::Proposed
+        } else {
+            Binding::Bound(spec.volume_name)
+        };
+        Some(Self { binding, is_disk, is_being_deleted: metadata.deletion_timestamp.is_some() })
     }
 }
 
@@ -40,9 +55,9 @@ impl Kind for Volume {
     }
 }
 
-/// The nodes for which a class makes volumes. One that allows all is not kept.
+/// The nodes for which a class makes volumes. Only the classes that wait for a pod's node to be chosen are kept.
 #[derive(Debug, PartialEq)]
-pub struct StorageClass(pub Rc<NodeSelector>);
+pub struct StorageClass(pub Option<Rc<NodeSelector>>);
 
 impl Kind for StorageClass {
     type Wire = wire::StorageClass;
@@ -51,7 +66,8 @@ impl Kind for StorageClass {
         let expressions = class.allowed_topologies.into_iter().map(|term| term.match_label_expressions);
         let terms: Vec<_> =
             expressions.map(|match_expressions| NodeTerm { match_expressions, match_fields: Vec::new() }).collect();
-        (!terms.is_empty()).then(|| Self(Rc::new(NodeSelector { origin: "its storage class", terms })))
+        let nodes = (!terms.is_empty()).then(|| Rc::new(NodeSelector { origin: "its storage class", terms }));
+        (class.volume_binding_mode == "WaitForFirstConsumer").then_some(Self(nodes))
     }
 }
 

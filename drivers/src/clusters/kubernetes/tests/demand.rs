@@ -165,7 +165,12 @@ fn a_pod_is_the_same_job_to_the_planner_waiting_and_running() {
     let mut world = World::new();
     let volumes = json!([{ "name": "data", "persistentVolumeClaim": { "claimName": "data" } }]);
     let pod = spec(json!({ "activeDeadlineSeconds": 60, "volumes": volumes, "nodeSelector": { "ssd": "true" } }));
-    let waiting = world.object("PersistentVolumeClaim", "data", json!({})).pod("p", pod.clone()).job("p").unwrap();
+    world.global("StorageClass", "disks", json!({ "volumeBindingMode": "WaitForFirstConsumer" }));
+    let waiting = world
+        .object("PersistentVolumeClaim", "data", spec(json!({ "storageClassName": "disks" })))
+        .pod("p", pod.clone())
+        .job("p")
+        .unwrap();
     let started = merged(pod, json!({ "status": { "startTime": "2027-01-01T00:00:00Z" } }));
     world.node("ip-10-0-0-1", "small", json!({})).pod_on("ip-10-0-0-1", "p", started.clone());
     let [running] = &world.node("foreign", "small", json!({})).pod_on("foreign", "q", started).look().queue.running[..]

@@ -59,7 +59,7 @@ impl Kinds {
         let claims = Claims {
             volume_claims: Some(&self.volume_claims),
             volumes: Some(&self.volumes),
-            storage_classes: &self.storage_classes,
+            storage_classes: Some(&self.storage_classes),
             attach_limits: &self.attach_limits,
             device_claims: Some(&self.device_claims),
             device_slices: &self.device_slices,

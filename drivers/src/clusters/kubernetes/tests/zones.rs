@@ -104,15 +104,27 @@ fn a_pod_follows_its_volume_or_its_storage_class() {
         spec(json!({ "nodeAffinity": { "required": { "nodeSelectorTerms": terms } } })),
     );
     let topologies = json!([{ "matchLabelExpressions": [{ "key": key, "values": ["a", "c"] }] }]);
-    world.global("StorageClass", "picky", json!({ "allowedTopologies": topologies }));
-    for (claim, zones) in [
-        (json!({ "volumeName": "disk", "storageClassName": "picky" }), "b"),
-        (json!({ "storageClassName": "picky" }), "a c"),
-        (json!({ "storageClassName": "plain" }), "a b c"),
-        (json!({ "volumeName": "lost" }), "its volume lost is missing"),
+    let waiting = json!({ "volumeBindingMode": "WaitForFirstConsumer" });
+    world.global("StorageClass", "picky", merged(waiting.clone(), json!({ "allowedTopologies": topologies })));
+    world.global("StorageClass", "plain", waiting);
+    world.global("StorageClass", "eager", json!({ "volumeBindingMode": "Immediate" }));
+    let annotated = |key: &str, value: &str| json!({ "annotations": { key: value } });
+    let (bound, plain) = (annotated("pv.kubernetes.io/bind-completed", "yes"), json!({}));
+    let deleted = merged(bound.clone(), json!({ "deletionTimestamp": "2027-01-01T00:00:00Z" }));
+    let unbound = "its volume claim ns/data is not bound yet, which a new node would not change";
+    for (metadata, claim, zones) in [
+        (&bound, json!({ "volumeName": "disk", "storageClassName": "picky" }), "b"),
+        (&plain, json!({ "storageClassName": "picky" }), "a c"),
+        (&annotated("volume.beta.kubernetes.io/storage-class", "picky"), json!({}), "a c"),
+        (&plain, json!({ "storageClassName": "plain" }), "a b c"),
+        (&bound, json!({ "volumeName": "lost" }), "its volume lost is missing"),
+        (&deleted, json!({ "volumeName": "disk" }), "its volume claim ns/data is missing or being deleted"),
+        (&plain, json!({ "volumeName": "disk", "storageClassName": "plain" }), unbound),
+        (&plain, json!({ "storageClassName": "eager" }), unbound),
+        (&plain, json!({}), unbound),
     ] {
-        world.object("PersistentVolumeClaim", "data", spec(claim.clone()));
-        assert_eq!(world.pod("p", mounting("data")).zones_for("p"), zones, "{claim}");
+        world.object("PersistentVolumeClaim", "data", json!({ "metadata": metadata, "spec": claim }));
+        assert_eq!(world.pod("p", mounting("data")).zones_for("p"), zones, "{metadata} {claim}");
     }
     world.object("PersistentVolumeClaim", "q-scratch", spec(json!({ "storageClassName": "picky" })));
     assert_eq!(

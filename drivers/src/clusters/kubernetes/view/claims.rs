@@ -7,7 +7,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::clusters::kubernetes::objects::ById;
 use crate::clusters::kubernetes::objects::claims::{
-    AttachLimit, DeviceClaim, DeviceSlice, StorageClass, Volume, VolumeClaim,
+    AttachLimit, Binding, DeviceClaim, DeviceSlice, StorageClass, Volume, VolumeClaim,
 };
 use crate::clusters::kubernetes::objects::pod::{Claim, Pod};
 use crate::clusters::kubernetes::objects::selectors::NodeSelector;
@@ -16,7 +16,7 @@ use crate::clusters::kubernetes::objects::selectors::NodeSelector;
 pub struct Claims<'a> {
     pub volume_claims: Option<&'a ById<VolumeClaim>>,
     pub volumes: Option<&'a ById<Volume>>,
-    pub storage_classes: &'a ById<StorageClass>,
+    pub storage_classes: Option<&'a ById<StorageClass>>,
     pub attach_limits: &'a ById<AttachLimit>,
     pub device_claims: Option<&'a ById<DeviceClaim>>,
     pub device_slices: &'a ById<DeviceSlice>,
@@ -58,13 +58,22 @@ impl<'a> Claims<'a> {
         each.filter_map(Result::transpose).map(|selector| selector.cloned()).collect()
     }
 
+    /// The scheduler's message cannot be relied on to name a claim that is not ready: in a cluster without nodes it
+    /// looks at no claim, and other schedulers have other words.
     fn selector_of_volume(&self, id: &Name) -> Result<Option<&'a Rc<NodeSelector>>, Name> {
-        let (Some(claims), Some(volumes)) = (self.volume_claims, self.volumes) else { return Ok(None) };
-        let claim = claims.get(id).ok_or_else(|| format!("its volume claim {id} is missing"))?;
-        if claim.volume.is_empty() {
-            return Ok(self.storage_classes.get(&claim.class).map(|class| &class.0));
+        let (Some(claims), Some(volumes), Some(classes)) = (self.volume_claims, self.volumes, self.storage_classes)
+        else {
+            return Ok(None);
+        };
+        let claim = claims.get(id).filter(|claim| !claim.is_being_deleted);
+        let unbound = || format!("its volume claim {id} is not bound yet, which a new node would not change").into();
+        match &claim.ok_or_else(|| format!("its volume claim {id} is missing or being deleted"))?.binding {
+            Binding::Unbound(class) => Ok(classes.get(class).ok_or_else(unbound)?.0.as_ref()),
+            Binding::Proposed => Err(unbound()),
+            Binding::Bound(volume) => {
+                Ok(volumes.get(volume).ok_or_else(|| format!("its volume {volume} is missing"))?.0.as_ref())
+            }
         }
-        Ok(volumes.get(&claim.volume).ok_or_else(|| format!("its volume {} is missing", claim.volume))?.0.as_ref())
     }
 
     fn selector_of_device(&self, id: &Name) -> Result<Option<&'a Rc<NodeSelector>>, Name> {
