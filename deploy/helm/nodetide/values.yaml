@@ -13,6 +13,10 @@ imagePullSecrets: []
 # More than one needs a ReadWriteMany volume. The others wait for the Lease, and are not Ready meanwhile.
 replicas: 1
 
+# Keeps a gang's pods from the default scheduler until all of them have room, so that no gang half starts. It has no
+# effect on a cluster that does not serve MutatingAdmissionPolicies.
+gateGangs: true
+
 persistence:
   enabled: true  # without it, spend and history end with the pod
   existingClaim: ""

@@ -25,3 +25,18 @@ labels: {{- include "nodetide.labels" . | nindent 2 }}
 {{- if $config.Error }}{{ fail (printf "config is not TOML: %s" $config.Error) }}{{ end -}}
 {{- required "the config has no `name`" $config.name -}}
 {{- end }}
+
+{{/* The API version of the policies that gate gangs, or nothing if they are not wanted or the cluster has none. */}}
+{{- define "nodetide.policyVersion" -}}
+{{- $found := "" -}}
+{{- range list "admissionregistration.k8s.io/v1beta1" "admissionregistration.k8s.io/v1" -}}
+{{- if $.Capabilities.APIVersions.Has (printf "%s/MutatingAdmissionPolicy" .) }}{{ $found = . }}{{ end -}}
+{{- end -}}
+{{- if .Values.gateGangs }}{{ $found }}{{ end -}}
+{{- end }}
+
+{{/* The scheduling gate that nodetide lifts, if there is one. */}}
+{{- define "nodetide.gate" -}}
+{{- $default := ternary "" "nodetide/gang" (empty (include "nodetide.policyVersion" .)) -}}
+{{- dig "cluster" "scheduling_gate" $default (.Values.config | fromToml) -}}
+{{- end }}

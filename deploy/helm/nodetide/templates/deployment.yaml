@@ -50,6 +50,9 @@ spec:
             # Below the volume's root, which is not ours to make private.
             - {name: NODETIDE__STATE_DIR, value: /var/lib/nodetide/state}
             - {name: NODETIDE__HTTP__LISTEN, value: "0.0.0.0:8989"}
+            {{- with include "nodetide.gate" . }}
+            - {name: NODETIDE__CLUSTER__SCHEDULING_GATE, value: {{ quote . }}}
+            {{- end }}
             {{- range $key, $secret := $tokens }}
             {{- if $secret }}
             - {name: NODETIDE__HTTP__{{ $key }}, value: {{ printf "/etc/nodetide-secrets/%s/token" $secret | quote }}}

@@ -31,8 +31,8 @@ rules:
   - {apiGroups: [""], resources: [podtemplates], verbs: [list, watch]}
   - {apiGroups: [autoscaling.x-k8s.io], resources: [provisioningrequests], verbs: [list, watch]}
   - {apiGroups: [autoscaling.x-k8s.io], resources: [provisioningrequests/status], verbs: [patch]}
-  {{- if dig "cluster" "scheduling_gate" "" (.Values.config | fromToml) }}
-  # To lift the config's `scheduling_gate`.
+  {{- if include "nodetide.gate" . }}
+  # To lift the scheduling gate of a gang that has room.
   - {apiGroups: [""], resources: [pods], verbs: [patch]}
   {{- end }}
   # To cordon a node, and to delete it before its instance is destroyed.

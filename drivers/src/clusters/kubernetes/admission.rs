@@ -49,14 +49,22 @@ fn answers(store: &Store, quote: &Quote) -> Vec<Patch> {
             (Admitted::Request(id), obstacle) => {
                 patches.extend(requests.get(id).and_then(|request| answer(id, request, obstacle)));
             }
-            (Admitted::GatedPods(ids), None) => patches.extend(ids.iter().filter_map(|id| {
-                let patch = json!({ "metadata": { "uid": pods.get(id)?.uid }, "spec": { "schedulingGates": null } });
-                Some((PODS.path_of(id), patch))
-            })),
-            (Admitted::GatedPods(_), Some(_)) => {}
+            (Admitted::GatedPods(ids), obstacle) if obstacle.is_none_or(suits_no_size) => {
+                patches.extend(ids.iter().filter_map(|id| {
+                    let patch =
+                        json!({ "metadata": { "uid": pods.get(id)?.uid }, "spec": { "schedulingGates": null } });
+                    Some((PODS.path_of(id), patch))
+                }))
+            }
+            (Admitted::GatedPods(_), _) => {}
         }
     }
     patches
+}
+
+/// Behind our gate, such a pod would be hidden from the scheduler and from other autoscalers for nothing.
+fn suits_no_size(reason: &JobReason) -> bool {
+    reason.is_hopeless() && !matches!(reason, JobReason::BeyondCap { .. })
 }
 
 fn answer(id: &Name, request: &Request, obstacle: Option<&JobReason>) -> Option<Patch> {

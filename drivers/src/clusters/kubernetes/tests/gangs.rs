@@ -160,4 +160,23 @@ fn pods_behind_our_gate_are_demand_and_behind_any_other_are_not() {
     let lifted = merged(gated(""), spec(json!({ "schedulingGates": null })));
     assert_eq!(world.pod("0", lifted.clone()).rows(), ["ns/job/mpi 2x1"]);
     assert_eq!(world.pod("1", lifted).rows(), ["ns/job/mpi 2x1"]);
+    // Nor may an older gang be let go for the same room.
+    let older = merged(gated("nodetide/gang"), owned_by("Job", "older"));
+    world.object("Job", "older", spec(json!({ "parallelism": 2 }))).pod("-0", older.clone()).pod("-1", older);
+    assert_eq!(world.rows(), ["ns/job/mpi 2x1", "ns/job/older 2x1"]);
+}
+
+#[test]
+fn our_gate_is_lifted_for_a_gang_that_no_size_suits_but_not_while_it_waits_for_a_claim() {
+    let mut world = World::with(json!({ "scheduling_gate": "nodetide/gang" }), &[]);
+    let gated =
+        json!({ "spec": { "schedulingGates": [{ "name": "nodetide/gang" }] }, "status": { "conditions": null } });
+    let member = |changes| merged(merged(owned_by("Job", "mpi"), gated.clone()), spec(changes));
+    world.object("Job", "mpi", spec(json!({ "parallelism": 2 })));
+    let elsewhere = member(json!({ "nodeSelector": { "disk": "tape" } }));
+    assert_eq!(world.pods(1, &elsewhere).look().admissions, []);
+    let at_once = Admission { rows: Vec::new(), of: Admitted::GatedPods(vec!["ns/0".into(), "ns/1".into()]) };
+    assert_eq!(world.pods(2, &elsewhere).look().admissions, [at_once]);
+    let claimant = member(json!({ "volumes": [{ "name": "data", "persistentVolumeClaim": { "claimName": "late" } }] }));
+    assert_eq!(world.pods(2, &claimant).look().admissions, []);
 }

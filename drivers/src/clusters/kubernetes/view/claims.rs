@@ -22,6 +22,12 @@ pub struct Claims<'a> {
     pub device_slices: &'a ById<DeviceSlice>,
 }
 
+/// Why a claim keeps its pod from getting a node.
+pub enum ClaimHold {
+    NotReady(Name),
+    Unsupported(&'static str),
+}
+
 impl<'a> Claims<'a> {
     /// With its claims.
     pub fn need_of(&self, pod: &Pod) -> Resources {
@@ -50,9 +56,9 @@ impl<'a> Claims<'a> {
     }
 
     /// The selectors that its claims add, or why it can have no node yet.
-    pub fn selectors_of(&self, pod: &Pod) -> Result<Vec<Rc<NodeSelector>>, Name> {
+    pub fn selectors_of(&self, pod: &Pod) -> Result<Vec<Rc<NodeSelector>>, ClaimHold> {
         let each = pod.claims.iter().map(|claim| match claim {
-            Claim::Volume(id) => self.selector_of_volume(id),
+            Claim::Volume(id) => self.selector_of_volume(id).map_err(ClaimHold::NotReady),
             Claim::Device(id) => self.selector_of_device(id),
         });
         each.filter_map(Result::transpose).map(|selector| selector.cloned()).collect()
@@ -76,13 +82,17 @@ impl<'a> Claims<'a> {
         }
     }
 
-    fn selector_of_device(&self, id: &Name) -> Result<Option<&'a Rc<NodeSelector>>, Name> {
-        let claims = self.device_claims.ok_or("it has resource claims, which nodetide cannot read in this cluster")?;
+    fn selector_of_device(&self, id: &Name) -> Result<Option<&'a Rc<NodeSelector>>, ClaimHold> {
+        let claims = self
+            .device_claims
+            .ok_or(ClaimHold::Unsupported("it has resource claims, which nodetide cannot read in this cluster"))?;
         match claims.get(id) {
-            None => Err("one of its resource claims has not been created".into()),
+            None => Err(ClaimHold::NotReady("one of its resource claims has not been created".into())),
             Some(DeviceClaim { nodes: Some(nodes), .. }) => Ok(Some(nodes)),
             Some(DeviceClaim { gpus: Some(_), .. }) => Ok(None),
-            Some(_) => Err("nodetide buys nodes only for resource claims that ask for a number of whole GPUs".into()),
+            Some(_) => Err(ClaimHold::Unsupported(
+                "nodetide buys nodes only for resource claims that ask for a number of whole GPUs",
+            )),
         }
     }
 

@@ -6,7 +6,7 @@ use std::rc::Rc;
 use nodetide_planner::{Job, Name, Resources, Shape, Time};
 use rustc_hash::FxHashMap;
 
-use super::claims::Claims;
+use super::claims::{ClaimHold, Claims};
 use super::classes::{Class, Classes};
 use super::gangs::{Gangs, Roll};
 use super::hosts::Host;
@@ -19,7 +19,8 @@ use crate::clusters::kubernetes::objects::sizing::Sizing;
 use crate::time;
 use crate::wording::fit_to_show;
 
-/// Work that is kept from the scheduler until these rows of the queue have room on ready nodes.
+/// Work that is kept from the scheduler until these rows of the queue have room on ready nodes. Work for which no node
+/// can be bought has no rows: the scheduler may know of a place for it.
 #[derive(Debug, PartialEq)]
 pub struct Admission {
     pub rows: Vec<Name>,
@@ -50,6 +51,15 @@ struct Entry<'a> {
     job: Job,
     /// Unless it was held before it got one.
     class: Option<Rc<Class<'a>>>,
+    /// It is held because a claim is not ready, which holds it for the scheduler too.
+    awaits_claim: bool,
+}
+
+impl Entry<'_> {
+    /// No node is bought for it, although the scheduler might start it.
+    fn is_left_to_scheduler(&self) -> bool {
+        self.job.held.is_some() && !self.awaits_claim && self.verdict != Verdict::Withheld
+    }
 }
 
 pub struct DemandReader<'a, 'v> {
@@ -78,6 +88,7 @@ impl<'a> DemandReader<'a, '_> {
             gang,
             job: pod.template.job(id),
             class: None,
+            awaits_claim: false,
         };
         let mut entries = Vec::new();
         for (id, pod) in pods {
@@ -159,7 +170,13 @@ impl<'a> DemandReader<'a, '_> {
         topology: &mut Topology<'a, '_>,
         companions: &mut Vec<(usize, usize)>,
     ) -> Result<(), Name> {
-        let mut selectors = self.claims.selectors_of(entry.pod)?;
+        let mut selectors = self.claims.selectors_of(entry.pod).map_err(|hold| match hold {
+            ClaimHold::NotReady(why) => {
+                entry.awaits_claim = true;
+                why
+            }
+            ClaimHold::Unsupported(why) => why.into(),
+        })?;
         let (mut class, mut is_apart) = (self.classes.of(entry.pod, &selectors, self.offers), false);
         if class.allowed.is_ok() && topology.concerns(entry.pod) {
             let narrowed = topology.narrow(position, entry.pod, entry.gang.is_some(), class.zones(self.offers));
@@ -202,10 +219,12 @@ impl<'a> DemandReader<'a, '_> {
                 None => singles.push(entry),
             }
         }
-        // A gang that has half started is finished before another begins.
+        // A gang that has half started, or has just lost our gate, is finished before another begins.
         let mut members: Vec<_> = members.into_iter().collect();
         members.sort_by_key(|(gang, members)| {
-            (self.gangs.rolls[*gang].placed.is_empty(), members[0].created, members[0].job.id.clone())
+            let roll = &self.gangs.rolls[*gang];
+            let is_let_go = !roll.id.is_pod_group() && members.iter().any(|pod| pod.verdict == Verdict::Undecided);
+            (roll.placed.is_empty() && !is_let_go, members[0].created, members[0].job.id.clone())
         });
 
         let (mut demand, mut packer) = (Demand::default(), Packer::new(self.hosts, self.offers, self.capacities));
@@ -220,10 +239,13 @@ impl<'a> DemandReader<'a, '_> {
                 demand.waiting.push(Job { held: roll.hold.clone(), ..Job::new(id, Shape::new(Resources::NONE, 1)) });
             }
         }
-        for Entry { job, verdict, .. } in singles {
-            let pods = (verdict == Verdict::Gated).then(|| vec![job.id.clone()]);
-            demand.admissions.extend(pods.map(|pods| Admission { rows: pods.clone(), of: Admitted::GatedPods(pods) }));
-            demand.waiting.push(job);
+        for entry in singles {
+            if entry.verdict == Verdict::Gated {
+                let pods = vec![entry.job.id.clone()];
+                let rows = if entry.is_left_to_scheduler() { Vec::new() } else { pods.clone() };
+                demand.admissions.push(Admission { rows, of: Admitted::GatedPods(pods) });
+            }
+            demand.waiting.push(entry.job);
         }
         demand
     }
@@ -232,11 +254,15 @@ impl<'a> DemandReader<'a, '_> {
 impl Demand {
     fn add_gang<'a>(&mut self, members: Vec<Entry<'a>>, hold: Option<Name>, roll: &Roll, packer: &mut Packer<'a, '_>) {
         let id = roll.id.in_queue();
-        if let Some(why) = members.iter().find_map(|member| member.job.held.clone()).or(hold) {
-            return self.waiting.push(Job { id, held: Some(why), ..members[0].job.clone() });
-        }
         let gated = members.iter().filter(|member| member.verdict == Verdict::Gated);
         let gated: Vec<Name> = gated.map(|member| member.job.id.clone()).collect();
+        if let Some(why) = members.iter().find_map(|member| member.job.held.clone()).or(hold.clone()) {
+            let is_released = hold.is_none() && !roll.is_request() && members.iter().any(Entry::is_left_to_scheduler);
+            if is_released && !gated.is_empty() {
+                self.admissions.push(Admission { rows: Vec::new(), of: Admitted::GatedPods(gated) });
+            }
+            return self.waiting.push(Job { id, held: Some(why), ..members[0].job.clone() });
+        }
         let members: Vec<_> = members.into_iter().filter_map(|member| Some((member.job, member.class?))).collect();
         let rows = packer
             .parts(&id, &members, &roll.placed)
