@@ -172,8 +172,8 @@ impl Trial<'_> {
                 }
                 _ => {}
             }
-            if let Some(node) = self.in_cluster(bought).await.flatten().filter(|it| it.state != ClusterNodeState::Down)
-            {
+            let listed = self.in_cluster(bought).await.flatten();
+            if let Some(node) = listed.as_ref().filter(|it| it.state != ClusterNodeState::Down) {
                 let reason = node.reason.as_deref().unwrap_or("it gives no reason");
                 ensure!(
                     node.state != ClusterNodeState::Faulty,
@@ -185,8 +185,9 @@ impl Trial<'_> {
             }
             ensure!(
                 bought.accepted.elapsed() < boot_timeout,
-                "it did not join within {}",
-                format_duration(boot_timeout)
+                "it did not join within {}{}",
+                format_duration(boot_timeout),
+                listed.and_then(|node| node.reason).map(|why| format!(": {why}")).unwrap_or_default()
             );
             self.report.pause().await;
         }
