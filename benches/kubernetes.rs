@@ -35,13 +35,21 @@ async fn submit_and_watch(lab: &Lab, name: &str) -> (Instant, Instant) {
     (began, Instant::now())
 }
 
-fn time_creates(lab: &Lab, title: &str) {
-    let (mut from_verdict, mut from_submit) = (Vec::new(), Vec::new());
+/// Of the daemon's main thread, which hears of a pod and decides. Unlike the other times, it does not grow with the load.
+fn cpu_time(daemon: &Daemon) -> Duration {
+    let figures = fs::read_to_string(format!("/proc/{}/schedstat", daemon.id())).unwrap();
+    Duration::from_nanos(figures.split(' ').next().unwrap().parse().unwrap())
+}
+
+fn time_creates(lab: &Lab, daemon: &Daemon, title: &str) {
+    let (mut from_verdict, mut from_submit, mut cpu) = (Vec::new(), Vec::new(), Vec::new());
     for _ in 0..TRIALS {
         let bought = lab.cloud.bought().len();
         let name = format!("probe-{bought}");
+        let cpu_before = cpu_time(daemon);
         let (submitted, refused) = RUNTIME.block_on(submit_and_watch(lab, &name));
         let created = wait_for("a create", || lab.cloud.books().orders.get(bought).map(|(_, when)| *when));
+        cpu.push(cpu_time(daemon) - cpu_before);
         from_verdict.push(created - refused);
         from_submit.push(created - submitted);
         wait_for("the pod to be bound", || {
@@ -49,13 +57,11 @@ fn time_creates(lab: &Lab, title: &str) {
         });
         std::thread::sleep(Duration::from_millis(300));
     }
-    for (start, mut times) in [("the scheduler's verdict", from_verdict), ("submitting", from_submit)] {
+    for (start, mut times) in
+        [("from the scheduler's verdict", from_verdict), ("from submitting", from_submit), ("CPU time up", cpu)]
+    {
         times.sort();
-        println!(
-            "{title}: from {start} to the create, median {:.0?}, worst {:.0?}",
-            times[TRIALS / 2],
-            times[TRIALS - 1]
-        );
+        println!("{title}: {start} to the create, median {:.0?}, worst {:.0?}", times[TRIALS / 2], times[TRIALS - 1]);
     }
 }
 
@@ -96,7 +102,7 @@ fn wait_for_none(lab: &Lab, filter: &str) {
 fn main() {
     let lab = Lab::new();
     let daemon = lab.start(&ROOMY);
-    time_creates(&lab, "few pods");
+    time_creates(&lab, &daemon, "few pods");
     report_use(&daemon, "few pods");
 
     lab.cloud.books().is_slow = true;
@@ -112,6 +118,6 @@ fn main() {
     let status = |index| format!("{PODS}/{}/status", lab::api::name(&task(index)));
     lab.api.call_all(&Method::PATCH, (0..MANY_PODS).map(|index| (status(index), started.clone())));
     println!("10,000 running: on {} nodes", lab.cloud.bought().len() - TRIALS);
-    time_creates(&lab, "10,000 running");
+    time_creates(&lab, &daemon, "10,000 running");
     report_use(&daemon, "10,000 running");
 }

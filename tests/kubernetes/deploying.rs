@@ -186,6 +186,11 @@ fn the_chart_is_clean_and_its_pod_meets_the_restricted_standard() {
         succeeds(helm("template", "replicas=1").args([for_eks, "--values=deploy/kubernetes/eks/values.yaml"]));
     assert_has(&rendered, &["storageClassName", "--node-labels={{labels}}", "nodetide-batch"]);
     assert!(!rendered.contains("resources: [pods], verbs: [patch]"), "only a scheduling gate needs that");
+    let for_newer = |values| {
+        succeeds(helm("template", values).arg("--api-versions=admissionregistration.k8s.io/v1/MutatingAdmissionPolicy"))
+    };
+    assert_has(&for_newer("replicas=1"), &["admissionregistration.k8s.io/v1\nkind: MutatingAdmissionPolicy\n"]);
+    assert!(!for_newer("gateGangs=false").contains("nodetide/gang"));
     assert_has(&fails(&mut helm("template", "replicas=2")), &["ReadWriteMany"]);
 
     let template = lab.api.get("/apis/apps/v1/namespaces/ops/deployments/nodetide")["spec"]["template"].take();

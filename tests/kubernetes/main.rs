@@ -11,9 +11,12 @@ mod failures;
 mod fake_ec2;
 mod gangs;
 mod lab;
+mod launch;
 mod placing;
 mod retiring;
 mod scaling;
 #[path = "../support/mod.rs"]
 mod support;
 mod teams;
+mod volumes;
+mod workloads;

@@ -3,46 +3,11 @@
 use serde_json::{Value, json};
 
 use crate::lab::Lab;
-use crate::lab::api::{CLAIMS, DEVICE_CLAIMS, DEVICE_CLASSES, NODES, STORAGE_CLASSES, VOLUMES, name, pod, pods};
+use crate::lab::api::*;
 use crate::lab::cloud::ZONE;
 use crate::support::{wait_for, wait_until};
 
-fn with(mut pod: Value, key: &str, value: Value) -> Value {
-    pod["spec"][key] = value;
-    pod
-}
-
-fn in_zones(operator: &str, zones: &[&str]) -> Value {
-    json!({ "nodeSelectorTerms": [{ "matchExpressions": [{ "key": ZONE, "operator": operator, "values": zones }] }] })
-}
-
-/// With a claim of its own name.
-fn mounting(lab: &Lab, pod: Value, mut claim: Value) -> Value {
-    (claim["accessModes"], claim["resources"]) =
-        (json!(["ReadWriteOnce"]), json!({ "requests": { "storage": "1Gi" } }));
-    lab.api.create(CLAIMS, &json!({ "metadata": { "name": name(&pod) }, "spec": claim }));
-    let volumes = json!([{ "name": "data", "persistentVolumeClaim": { "claimName": name(&pod) } }]);
-    with(pod, "volumes", volumes)
-}
-
-fn create_disk(lab: &Lab, name: &str, zone: &str) {
-    let disk = json!({
-        "capacity": { "storage": "1Gi" }, "accessModes": ["ReadWriteOnce"],
-        "csi": { "driver": "disks.lab.invalid", "volumeHandle": name },
-        "nodeAffinity": { "required": in_zones("In", &[zone]) },
-    });
-    lab.api.create(VOLUMES, &json!({ "metadata": { "name": name }, "spec": disk }));
-}
-
-fn claiming_its_disk(lab: &Lab, pod: Value) -> Value {
-    let claim = json!({ "volumeName": name(&pod), "storageClassName": "" });
-    mounting(lab, pod, claim)
-}
-
-fn with_disk_in(lab: &Lab, zone: &str, pod: Value) -> Value {
-    create_disk(lab, name(&pod), zone);
-    claiming_its_disk(lab, pod)
-}
+const HOST: &str = "kubernetes.io/hostname";
 
 fn beside(app: &str, key: &str) -> Value {
     let term = json!({ "labelSelector": { "matchLabels": { "app": app } }, "topologyKey": key });
@@ -51,76 +16,9 @@ fn beside(app: &str, key: &str) -> Value {
 
 #[test]
 #[ignore = "needs a Kubernetes control plane"]
-fn selectors_volumes_and_storage_classes_choose_the_zone() {
-    let lab = Lab::new();
-    let _daemon = lab.start(&[]);
-    let big = |name| pod(name, json!({ "cpu": "1500m" }));
-    let affinity =
-        json!({ "nodeAffinity": { "requiredDuringSchedulingIgnoredDuringExecution": in_zones("NotIn", &["a", "b"]) } });
-    lab.api.submit([with(big("picky"), "affinity", affinity), with_disk_in(&lab, "b", big("second-step"))]);
-    let running = lab.wait_for_bound(2);
-    assert_eq!(lab.cloud.zones_bought(), ["b", "c"]);
-
-    let class = json!({
-        "metadata": { "name": "only-b" }, "provisioner": "disks.lab.invalid", "volumeBindingMode": "WaitForFirstConsumer",
-        "allowedTopologies": [{ "matchLabelExpressions": [{ "key": ZONE, "values": ["b"] }] }],
-    });
-    lab.api.create(STORAGE_CLASSES, &class);
-    lab.api.submit([mounting(&lab, big("first-step"), json!({ "storageClassName": "only-b" }))]);
-    // No provisioner runs, so it gets as far as being given a node.
-    wait_for("the scheduler to choose a node", || {
-        let claim = lab.api.get(&format!("{CLAIMS}/first-step"));
-        claim["metadata"]["annotations"]["volume.kubernetes.io/selected-node"].as_str().map(drop)
-    });
-    assert_eq!(lab.cloud.zones_bought(), ["b", "b", "c"]);
-    lab.api.delete_pod("first-step");
-    lab.api.finish(&running);
-    lab.wait_for_empty_pool();
-}
-
-#[test]
-#[ignore = "needs a Kubernetes control plane"]
-fn pods_past_the_attach_limit_get_further_nodes() {
-    let lab = Lab::new();
-    lab.cloud.books().attach_limit = Some(3);
-    let _daemon = lab.start(&[]);
-    let pods: Vec<_> = pods("writer", 9, "100m").map(|pod| with_disk_in(&lab, "a", pod)).collect();
-    wait_until("the claims to be bound", || {
-        lab.api.list(CLAIMS).iter().all(|claim| claim["status"]["phase"] == "Bound")
-    });
-    lab.api.submit(pods);
-    lab.api.finish(&lab.wait_for_bound(9));
-    lab.wait_for_empty_pool();
-    assert_eq!(lab.cloud.bought(), ["small"; 3]);
-}
-
-/// With no node in the cluster, the scheduler says only that there is none.
-#[test]
-#[ignore = "needs a Kubernetes control plane"]
-fn a_pod_gets_no_node_until_its_claim_is_bound() {
-    let lab = Lab::new();
-    let _daemon = lab.start(&[]);
-    create_disk(&lab, "early", "b");
-    let volume = format!("{VOLUMES}/early");
-    lab.api.patch(&volume, &json!({ "spec": { "storageClassName": "another" } }));
-    lab.api.submit([claiming_its_disk(&lab, pod("early", json!({ "cpu": "1" })))]);
-    lab.wait_for_event("early", "its volume claim default/early is not bound yet");
-    assert_eq!(lab.cloud.bought().len(), 0);
-    lab.api.patch(&volume, &json!({ "spec": { "storageClassName": null } }));
-    lab.api.finish(&lab.wait_for_bound(1));
-    lab.wait_for_empty_pool();
-    assert_eq!(lab.cloud.zones_bought(), ["b"]);
-}
-
-#[test]
-#[ignore = "needs a Kubernetes control plane"]
 fn a_hard_spread_gets_a_node_in_each_zone_and_pod_affinity_is_followed() {
     let lab = Lab::new();
     let _daemon = lab.start(&[]);
-    let labelled = |mut pod: Value, app: &str| {
-        pod["metadata"]["labels"] = json!({ "app": app });
-        pod
-    };
     let rule = json!({
         "maxSkew": 1, "minDomains": 3, "topologyKey": ZONE, "whenUnsatisfiable": "DoNotSchedule",
         "labelSelector": { "matchLabels": { "app": "web" } },
@@ -134,8 +32,7 @@ fn a_hard_spread_gets_a_node_in_each_zone_and_pod_affinity_is_followed() {
     let anchor = with(labelled(pod("anchor", json!({ "cpu": "12" })), "anchor"), "nodeSelector", json!({ ZONE: "c" }));
     lab.api.submit([anchor]);
     lab.wait_for_bound(4);
-    let same_host =
-        with(pod("same-host", json!({ "cpu": "100m" })), "affinity", beside("anchor", "kubernetes.io/hostname"));
+    let same_host = with(pod("same-host", json!({ "cpu": "100m" })), "affinity", beside("anchor", HOST));
     lab.api.submit([same_host, with(pod("same-zone", json!({ "cpu": "12" })), "affinity", beside("anchor", ZONE))]);
     lab.api.finish(&lab.wait_for_bound(6));
     lab.wait_for_empty_pool();
@@ -180,4 +77,105 @@ fn a_resource_claim_for_gpus_gets_a_node() {
     lab.api.finish(&lab.wait_for_bound(1));
     lab.wait_for_empty_pool();
     assert_eq!(lab.cloud.bought(), ["gpu"]);
+}
+
+#[test]
+#[ignore = "needs a Kubernetes control plane"]
+fn a_zone_that_only_the_second_cloud_has_gets_its_node_there_although_both_have_the_size() {
+    let lab = Lab::new();
+    lab.add_config(&format!(
+        r#"[[cloud]]
+        name = "second"
+        driver = "exec"
+        command = {}
+        zones = ["d"]
+        user_data = "user-data"
+        listing_lag = "2s"
+        billing_minimum = "0s"
+        size = [{{ name = "small", cpus = 2, memory = "8GiB", price = 0.3 }}]"#,
+        lab.cloud.command("second")
+    ));
+    let _daemon = lab.start(&[]);
+    lab.api.submit([with(pod("far", json!({ "cpu": "1" })), "nodeSelector", json!({ ZONE: "d" }))]);
+    assert_eq!(lab.run_to_the_end(1), ["small"]);
+    assert_eq!(lab.cloud.zones_bought(), ["d"]);
+}
+
+#[test]
+#[ignore = "needs a Kubernetes control plane"]
+fn a_pod_that_shuns_the_zone_in_which_all_nodes_land_costs_one_node_and_gets_a_reason() {
+    let lab = Lab::new();
+    lab.edit_config(r#"zones = ["a", "b", "c"]"#, "");
+    let _daemon = lab.start(&[]);
+    let mut nodes = nodes_where(ZONE, "NotIn", &["a"]);
+    let not_there = json!({ "key": HOST, "operator": "NotIn", "values": ["bad-node"] });
+    nodes["nodeSelectorTerms"][0]["matchExpressions"].as_array_mut().unwrap().push(not_there);
+    lab.api.submit([requiring(pod("picky", json!({ "cpu": "1" })), nodes)]);
+    lab.wait_for_event("picky", "no size suits it");
+    lab.wait_for_empty_pool();
+    assert_eq!(lab.cloud.bought(), ["small"]);
+}
+
+#[test]
+#[ignore = "needs a Kubernetes control plane"]
+fn a_node_that_we_cordoned_to_keep_small_pods_off_is_opened_for_those_that_are_pinned_to_it() {
+    let lab = Lab::new();
+    let _daemon = lab.start(&[]);
+    let run = |pod| {
+        lab.api.submit([pod]);
+        let bound = lab.wait_for_bound(1);
+        lab.api.play_kubelets();
+        bound
+    };
+    lab.api.finish(&run(pod("short", json!({ "cpu": "500m" }))));
+    let anchor = run(labelled(pod("anchor", json!({ "cpu": "12" })), "anchor"));
+    let node = node_of(&anchor[0]);
+    wait_until("the cordon", || lab.api.get(&format!("{NODES}/{node}"))["spec"]["unschedulable"] == true);
+    let small = |name| pod(name, json!({ "cpu": "100m" }));
+    lab.api.submit([
+        with(small("by-affinity"), "affinity", beside("anchor", HOST)),
+        with(small("by-name"), "nodeSelector", json!({ HOST: node })),
+    ]);
+    assert_eq!(lab.run_to_the_end(3), ["large", "small"]);
+}
+
+#[test]
+#[ignore = "needs a Kubernetes control plane"]
+fn arm_and_amd64_pods_each_get_their_own_size() {
+    let lab = Lab::new();
+    lab.add_config("[[cluster.override]]\nsizes = ['large']\nlabels = { 'kubernetes.io/arch' = 'arm64' }");
+    let built_for =
+        |arch| with(pod(arch, json!({ "cpu": "1" })), "nodeSelector", json!({ "kubernetes.io/arch": arch }));
+    let _daemon = lab.start_with_waiting(["arm64", "amd64"].map(built_for));
+    assert_eq!(lab.run_to_the_end(2), ["large", "small"]);
+}
+
+#[test]
+#[ignore = "needs a Kubernetes control plane"]
+fn a_preferred_affinity_or_a_soft_spread_costs_nothing_more() {
+    let lab = Lab::new();
+    let preference =
+        json!([{ "weight": 100, "preference": nodes_where("disk", "In", &["ssd"])["nodeSelectorTerms"][0] }]);
+    let affinity = json!({ "nodeAffinity": { "preferredDuringSchedulingIgnoredDuringExecution": preference } });
+    let spread = json!([{
+        "maxSkew": 1, "topologyKey": ZONE, "whenUnsatisfiable": "ScheduleAnyway",
+        "labelSelector": { "matchLabels": { "app": "web" } },
+    }]);
+    let _daemon = lab.start_with_waiting(pods("web", 3, "500m").map(|pod| {
+        with(with(labelled(pod, "web"), "affinity", affinity.clone()), "topologySpreadConstraints", spread.clone())
+    }));
+    assert_eq!(lab.run_to_the_end(3), ["small"]);
+}
+
+#[test]
+#[ignore = "needs a Kubernetes control plane"]
+fn pods_share_a_node_whose_size_declares_time_slices_or_mig_devices() {
+    for resource in ["nvidia.com/gpu", "nvidia.com/mig-1g.5gb"] {
+        let lab = Lab::new();
+        lab.add_config(&format!("[[cluster.override]]\nsizes = ['gpu']\nresources = {{ '{resource}' = 16 }}"));
+        lab.cloud.books().allocatable.insert(resource, "16");
+        let sharer = |index| tolerating(pod(&format!("slice-{index}"), json!({ "cpu": "100m", resource: "1" })), "gpu");
+        let _daemon = lab.start_with_waiting((0..8).map(sharer));
+        assert_eq!(lab.run_to_the_end(8), ["gpu"], "{resource}");
+    }
 }

@@ -161,12 +161,12 @@ fn a_service_that_tolerates_everything_leaves_a_gpu_node_within_its_budget() {
 fn a_node_of_ours_that_does_not_pair_is_an_alert_and_outlives_boot_timeout_while_it_works() {
     let lab = Lab::new();
     lab.cloud.books().hides_instances = true;
-    let daemon = lab.start(&["SCALING__BOOT_TIMEOUT=6s"]);
+    let daemon = lab.start(&["SCALING__BOOT_TIMEOUT=10s"]);
     lab.api.submit(pods("work", 1, "1"));
     let running = lab.wait_for_bound(1);
     daemon.wait_for_status("an alert", |status| status["alerts"].to_string().contains("ip-10-0-0-0.internal"));
     let ordered = lab.cloud.books().orders[0].1;
-    wait_for("boot_timeout to be long past", || (ordered.elapsed().as_secs() >= 9).then_some(()));
+    wait_for("boot_timeout to be long past", || (ordered.elapsed().as_secs() >= 13).then_some(()));
     assert_eq!(lab.cloud.books().instances.len(), 1);
     lab.api.finish(&running);
     wait_until("the instance to go", || lab.cloud.books().instances.is_empty());

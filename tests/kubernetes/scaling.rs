@@ -4,15 +4,9 @@ use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
-use crate::lab::api::{NODES, name, pod, pods};
+use crate::lab::api::{NODES, gpu_pod, name, pod, pods};
 use crate::lab::{DAEMON_SETS, Lab, cloud};
 use crate::support::{assert_has, succeeds, wait_for, wait_until};
-
-fn gpu_pod(name: &str, gpus: &str) -> Value {
-    let mut pod = pod(name, json!({ "cpu": "500m", "nvidia.com/gpu": gpus }));
-    pod["spec"]["tolerations"].as_array_mut().unwrap().push(json!({ "key": "gpu", "operator": "Exists" }));
-    pod
-}
 
 fn one_per_host(mut pod: Value) -> Value {
     let term =

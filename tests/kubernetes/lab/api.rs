@@ -9,7 +9,10 @@ use reqwest::{Certificate, Method, header};
 use serde_json::{Value, json};
 use tokio::runtime;
 
+use crate::support::wait_for;
+
 pub const PODS: &str = "/api/v1/namespaces/default/pods";
+pub const OTHER_TEAMS_PODS: &str = "/api/v1/namespaces/vision/pods";
 pub const NODES: &str = "/api/v1/nodes";
 pub const POD_TEMPLATES: &str = "/api/v1/namespaces/default/podtemplates";
 pub const CLAIMS: &str = "/api/v1/namespaces/default/persistentvolumeclaims";
@@ -40,6 +43,10 @@ impl Api {
         let authority = Certificate::from_pem(&fs::read(folder.join("ca.crt")).unwrap()).unwrap();
         let http = reqwest::Client::builder().no_proxy().tls_certs_only([authority]).build().unwrap();
         Self { http, url, token: fs::read_to_string(folder.join("admin.token")).unwrap().trim().to_owned() }
+    }
+
+    pub fn with_token(&self, token: String) -> Self {
+        Self { token, ..self.clone() }
     }
 
     pub async fn request(&self, method: Method, path: &str, body: &Value) -> reqwest::Result<reqwest::Response> {
@@ -103,6 +110,16 @@ impl Api {
         self.call(Method::DELETE, &format!("{PODS}/{name}"), &json!({ "gracePeriodSeconds": 0 }));
     }
 
+    /// Why the scheduler refuses a pod that fits nowhere, which shows what it has heard of the nodes.
+    pub fn ask_scheduler(&self) -> String {
+        self.submit([pod("probe", json!({ "cpu": "1000" }))]);
+        let verdict = wait_for("the scheduler's verdict", || {
+            self.get(&format!("{PODS}/probe"))["status"]["conditions"][0]["message"].as_str().map(str::to_owned)
+        });
+        self.delete_pod("probe");
+        verdict
+    }
+
     /// Starts the pods that have been bound, and ends those that are terminating. Some may have gone meanwhile.
     pub fn play_kubelets(&self) {
         let ready = json!([{ "type": "Ready", "status": "True" }]);
@@ -151,4 +168,37 @@ pub fn pod(name: &str, limits: Value) -> Value {
 /// `PREFIX-0` and so on.
 pub fn pods(prefix: &str, count: usize, cpu: &str) -> impl Iterator<Item = Value> {
     (0..count).map(move |index| pod(&format!("{prefix}-{index}"), json!({ "cpu": cpu })))
+}
+
+/// With one more key in its spec.
+pub fn with(mut pod: Value, key: &str, value: Value) -> Value {
+    pod["spec"][key] = value;
+    pod
+}
+
+pub fn labelled(mut pod: Value, app: &str) -> Value {
+    pod["metadata"]["labels"] = json!({ "app": app });
+    pod
+}
+
+pub fn tolerating(mut pod: Value, key: &str) -> Value {
+    pod["spec"]["tolerations"].as_array_mut().unwrap().push(json!({ "key": key, "operator": "Exists" }));
+    pod
+}
+
+pub fn gpu_pod(name: &str, gpus: &str) -> Value {
+    tolerating(pod(name, json!({ "cpu": "500m", "nvidia.com/gpu": gpus })), "gpu")
+}
+
+/// A node selector of one term.
+pub fn nodes_where(key: &str, operator: &str, values: &[&str]) -> Value {
+    json!({ "nodeSelectorTerms": [{ "matchExpressions": [{ "key": key, "operator": operator, "values": values }] }] })
+}
+
+pub fn requiring(pod: Value, nodes: Value) -> Value {
+    with(pod, "affinity", json!({ "nodeAffinity": { "requiredDuringSchedulingIgnoredDuringExecution": nodes } }))
+}
+
+pub fn node_of(pod: &Value) -> &str {
+    pod["spec"]["nodeName"].as_str().unwrap()
 }

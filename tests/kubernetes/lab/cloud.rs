@@ -21,6 +21,8 @@ pub struct Books {
     pub instances: BTreeMap<String, Value>,
     /// Every node ever ordered, and when.
     pub orders: Vec<(Value, Instant)>,
+    /// When each instance was destroyed, by the name of its Node.
+    pub ends: BTreeMap<String, Instant>,
     pub most_nodes: usize,
     pub highest_price: f64,
     /// Pods that were on a node when it was destroyed.
@@ -43,18 +45,22 @@ pub struct Books {
 #[derive(Clone)]
 pub struct Cloud {
     api: Api,
+    url: String,
     books: Arc<Mutex<Books>>,
 }
 
 impl Cloud {
-    /// Returns it with the `command` that reaches it.
-    pub fn start(api: Api) -> (Self, String) {
-        let cloud = Self { api, books: Arc::default() };
+    pub fn start(api: Api) -> Self {
         let listener = RUNTIME.block_on(tokio::net::TcpListener::bind("127.0.0.1:0")).unwrap();
-        let url = format!("http://{}", listener.local_addr().unwrap());
-        let routes = axum::Router::new().route("/{verb}", axum::routing::post(answer)).with_state(cloud.clone());
-        RUNTIME.spawn(axum::serve(listener, routes).into_future());
-        (cloud, format!(r#"["sh", "-c", "exec curl -qsSf --noproxy '*' --data-binary @- {url}/$0"]"#))
+        let cloud = Self { api, url: format!("http://{}", listener.local_addr().unwrap()), books: Arc::default() };
+        let routes = axum::Router::new().route("/{cloud}/{verb}", axum::routing::post(answer));
+        RUNTIME.spawn(axum::serve(listener, routes.with_state(cloud.clone())).into_future());
+        cloud
+    }
+
+    /// The `command` of a `[[cloud]]`. Each name lists only its own instances.
+    pub fn command(&self, name: &str) -> String {
+        format!(r#"["sh", "-c", "exec curl -qsSf --noproxy '*' --data-binary @- {}/{name}/$0"]"#, self.url)
     }
 
     pub fn books(&self) -> MutexGuard<'_, Books> {
@@ -77,9 +83,13 @@ impl Cloud {
         self.books().orders.iter().map(|(order, _)| order[key].as_str().unwrap().to_owned()).collect()
     }
 
-    fn create(&self, order: &Value, input: &Value) -> Value {
-        let (mut books, name) = (self.books(), order["name"].as_str().unwrap());
-        let known = books.orders.iter().position(|(known, _)| known["name"] == name);
+    fn create(&self, cloud: &str, order: &Value, input: &Value) -> Value {
+        let order = &mut order.clone();
+        if order["zone"].is_null() {
+            order["zone"] = json!("a");
+        }
+        let (mut books, name) = (self.books(), &order["name"].as_str().unwrap().to_owned());
+        let known = books.orders.iter().position(|(known, _)| known["name"] == *name);
         let number = known.unwrap_or(books.orders.len());
         let id = format!("i-{number:08x}");
         if known.is_none() {
@@ -87,9 +97,10 @@ impl Cloud {
                 if books.takes_our_names { name.to_owned() } else { format!("ip-10-0-0-{number}.internal") };
             let instance = json!({
                 "id": id, "name": name, "size": order["size"], "owner": input["owner"], "tags": input["tags"],
-                "state": "running", "created": jiff::Timestamp::now(),
+                "state": "running", "created": jiff::Timestamp::now(), "cloud": cloud,
             });
             books.instances.insert(node_name.clone(), instance);
+            order["node"] = json!(node_name);
             books.orders.push((order.clone(), Instant::now()));
             let price = |instance: &Value| instance["tags"]["nodetide-price"].as_str().unwrap().parse::<f64>().unwrap();
             books.highest_price = books.highest_price.max(books.instances.values().map(price).sum());
@@ -122,6 +133,7 @@ impl Cloud {
         let work = work.filter(|pod| pod["ownerReferences"][0]["kind"] != "DaemonSet");
         let mut books = self.books();
         if books.instances.remove(&name).is_some() {
+            books.ends.insert(name.clone(), Instant::now());
             books.killed.extend(work.map(|pod| pod["name"].to_string()));
             books.destroyed_while_registered.extend(is_registered.then_some(name));
         }
@@ -184,12 +196,12 @@ fn is_done(reply: reqwest::Response) -> bool {
     matches!(reply.status().as_u16(), 200 | 201 | 409)
 }
 
-async fn answer(State(cloud): State<Cloud>, Path(verb): Path<String>, input: String) -> String {
+async fn answer(State(cloud): State<Cloud>, Path((name, verb)): Path<(String, String)>, input: String) -> String {
     let input: Value = serde_json::from_str(&input).unwrap();
     let each = |key| input[key].as_array().unwrap().iter();
     match &*verb {
-        "list" => json!({ "instances": cloud.books().instances.values().collect::<Vec<_>>() }),
-        "create" => json!({ "results": each("nodes").map(|order| cloud.create(order, &input)).collect::<Vec<_>>() }),
+        "list" => json!({ "instances": cloud.books().instances.values().filter(|it| it["cloud"] == name).collect::<Vec<_>>() }),
+        "create" => json!({ "results": each("nodes").map(|order| cloud.create(&name, order, &input)).collect::<Vec<_>>() }),
         _ => {
             for instance in each("instances") {
                 cloud.destroy(&instance["id"]).await;
@@ -208,7 +220,10 @@ pub fn plain_node(name: &str, cpus: u32) -> Value {
 /// As a kubelet would register, given the user data's two flags. It keeps some CPU back, as a managed cluster's does.
 pub fn node(name: &str, order: &Value) -> Value {
     let (label_flag, taint_flag) = order["user_data"].as_str().unwrap().split_once(' ').unwrap();
-    let mut labels = json!({ "kubernetes.io/hostname": name, "kubernetes.io/os": "linux", ZONE: order["zone"] });
+    let mut labels = json!({
+        "kubernetes.io/hostname": name, "kubernetes.io/os": "linux", "kubernetes.io/arch": "amd64",
+        ZONE: order["zone"],
+    });
     label_flag.split(',').filter_map(|label| label.split_once('=')).for_each(|(key, value)| labels[key] = json!(value));
     let taints = taint_flag.split(',').filter_map(|taint| taint.split_once(':')).map(|(pair, effect)| {
         let (key, value) = pair.split_once('=').unwrap_or((pair, ""));

@@ -45,13 +45,15 @@ contexts: [{name: lab, context: {cluster: lab, user: lab, namespace: ops}}]
 YAML
 }
 
-# Nothing here would lift the not-ready taint that TaintNodesByCondition gives to new nodes.
+# Nothing here would lift the not-ready taint that TaintNodesByCondition gives to new nodes. MutatingAdmissionPolicies
+# are on by default only in later versions.
 start_api() {
     spawn kube-apiserver --bind-address="$address" --secure-port=26443 --advertise-address="$address" \
         --tls-cert-file=server.crt --tls-private-key-file=server.key --cert-dir=. --etcd-servers="$etcd" \
         --endpoint-reconciler-type=none --service-cluster-ip-range=10.96.0.0/24 \
         --anonymous-auth=false --token-auth-file=tokens.csv --client-ca-file=ca.crt --authorization-mode=Node,RBAC \
         --disable-admission-plugins=TaintNodesByCondition,StorageObjectInUseProtection \
+        --feature-gates=MutatingAdmissionPolicy=true --runtime-config=admissionregistration.k8s.io/v1beta1=true \
         --service-account-issuer=https://lab.invalid \
         --service-account-key-file=accounts.key --service-account-signing-key-file=accounts.key
     await "$api/readyz"
@@ -61,9 +63,9 @@ start_controllers() {
     local client=(--kubeconfig=admin.kubeconfig --leader-elect=false --secure-port=0 --kube-api-qps=500 --kube-api-burst=1000)
     spawn kube-scheduler "${client[@]}"
     # No node lifecycle controller: without heartbeats it would mark every node unreachable.
-    spawn kube-controller-manager "${client[@]}" --flex-volume-plugin-dir=flex \
+    spawn kube-controller-manager "${client[@]}" --flex-volume-plugin-dir=flex --pvclaimbinder-sync-period=2s \
         --cluster-signing-cert-file=ca.crt --cluster-signing-key-file=ca.key \
-        --controllers=disruption,serviceaccount,job,daemonset,replicaset,persistentvolume-binder,csrapproving,csrsigning
+        --controllers=disruption,serviceaccount,job,daemonset,replicaset,persistentvolume-binder,ephemeral-volume,csrapproving,csrsigning
 }
 
 make_credentials 2>openssl.log
