@@ -20,7 +20,8 @@ use support::{Daemon, wait_for};
 
 const TRIALS: usize = 31;
 const MANY_PODS: usize = 10_000;
-const ROOMY: [&str; 2] = ["LIMITS__MAX_NODES=2000", "LIMITS__MAX_TOTAL_PRICE=10000"];
+/// No node joins until all the pods wait, which can take a busy control plane longer than the default `boot_timeout`.
+const ROOMY: [&str; 3] = ["LIMITS__MAX_NODES=2000", "LIMITS__MAX_TOTAL_PRICE=10000", "SCALING__BOOT_TIMEOUT=2h"];
 
 /// Submits a pod that needs a node of its own. Returns when that began, and when a watch saw the scheduler's verdict.
 async fn submit_and_watch(lab: &Lab, name: &str) -> (Instant, Instant) {
