@@ -9,7 +9,7 @@ use super::services::{DELETE, READ, Services};
 use super::settings::OpenStackSettings;
 use crate::clouds::api::{Fault, Launch, unless_gone};
 
-const GONE: [&str; 1] = ["itemNotFound"];
+pub const GONE: [&str; 1] = ["itemNotFound"];
 const CONSOLE_LINES: u32 = 200;
 
 pub struct OpenStack {
@@ -39,9 +39,8 @@ impl OpenStack {
 
     /// A site may keep deleted servers on their hosts for a while, and then a second delete has to force them out.
     /// Forcing at once will not do: Nova fails at that for a server that never had a host.
-    pub async fn delete(&self, id: &str) -> Result<(), Fault> {
-        let Some(server) = self.server(id).await? else { return Ok(()) };
-        let request = if server.status == "SOFT_DELETED" {
+    pub async fn delete(&self, Server { id, status, .. }: &Server) -> Result<(), Fault> {
+        let request = if status == "SOFT_DELETED" {
             let action = self.services.nova(Method::POST, &format!("servers/{id}/action")).await?;
             action.json(&json!({ "forceDelete": null }))
         } else {

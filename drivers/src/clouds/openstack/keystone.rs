@@ -106,19 +106,23 @@ impl Keystone {
     }
 
     pub async fn endpoint(&self, kind: &str) -> Result<Url, Fault> {
-        let (session, region) = (self.session().await?, &self.settings.region);
-        let mut endpoints =
-            session.catalog.iter().filter(|service| service.r#type == kind).flat_map(|service| &service.endpoints);
-        let found = endpoints.find(|found| {
-            found.interface == session.interface && found.region_id.as_ref().is_none_or(|id| id == region)
-        });
-        found.and_then(|found| found.url.parse().ok()).ok_or_else(|| {
-            let interface = &session.interface;
+        let (interface, region) = (&self.session().await?.interface, &self.settings.region);
+        self.find_endpoint(&[kind]).await?.ok_or_else(|| {
             Fault::refused(
                 RefusalKind::Invalid,
                 format_args!("Keystone knows no {interface} {kind} endpoint in region {region}"),
             )
         })
+    }
+
+    /// `kinds` are the names under which catalogs list one service.
+    pub async fn find_endpoint(&self, kinds: &[&str]) -> Result<Option<Url>, Fault> {
+        let (session, region) = (self.session().await?, &self.settings.region);
+        let services = session.catalog.iter().filter(|service| kinds.contains(&service.r#type.as_str()));
+        let found = services.flat_map(|service| &service.endpoints).find(|found| {
+            found.interface == session.interface && found.region_id.as_ref().is_none_or(|id| id == region)
+        });
+        Ok(found.and_then(|found| found.url.parse().ok()))
     }
 
     /// Without one nothing is sent, so any failure is a refusal.

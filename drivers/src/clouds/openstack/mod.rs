@@ -1,4 +1,4 @@
-//! OpenStack's Nova. Ports and volumes are Nova's own making and go with the server, so there is nothing to sweep.
+//! OpenStack's Nova, which makes a server's ports and volumes itself.
 
 mod catalog;
 mod check;
@@ -9,7 +9,9 @@ mod login;
 mod servers;
 mod services;
 mod settings;
+mod volumes;
 
+use std::cell::RefCell;
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -68,7 +70,20 @@ impl Cloud for OpenStack {
     }
 
     async fn destroy(&self, instances: &[InstanceRef]) -> DriverResult<()> {
-        Ok(try_each(instances, |instance| self.delete(&instance.id)).await.map(drop)?)
+        let servers = RefCell::new(Vec::new());
+        let deleted = try_each(instances, async |instance| {
+            let Some(server) = self.server(&instance.id).await? else { return Ok(()) };
+            let deleted = self.delete(&server).await;
+            servers.borrow_mut().push(server);
+            deleted
+        });
+        let deleted = deleted.await;
+        self.tag_volumes_of(&servers.take()).await;
+        Ok(deleted.map(drop)?)
+    }
+
+    async fn sweep(&self, owner: &str, cluster: &str) -> DriverResult<()> {
+        Ok(self.delete_stray_volumes(owner, cluster).await?)
     }
 
     async fn console(&self, instance: &InstanceRef) -> DriverResult<Option<String>> {

@@ -8,9 +8,12 @@ use nodetide_pool::{Instance, InstanceState, RefusalKind, Scope, Tags};
 use serde::Deserialize;
 
 use super::services::Identified;
+use super::settings::is_uuid;
 use crate::clouds::api::{Fault, Progress, tagged_instance};
 
-/// Each try may leave a volume behind.
+/// Nova's words after a volume's id, when it has given up waiting for it.
+const SLOW_VOLUME: &str = " did not finish being created";
+/// Each try may leave a volume behind until the next sweep.
 const PAUSE_AFTER_A_SLOW_VOLUME: Duration = Duration::from_hours(1);
 const POWERED_ON: u8 = 1;
 
@@ -27,12 +30,20 @@ pub struct Server {
     pub status: String,
     created: Timestamp,
     #[serde(default)]
-    metadata: Tags,
+    pub metadata: Tags,
+    #[serde(default, rename = "os-extended-volumes:volumes_attached")]
+    volumes: Vec<AttachedVolume>,
     #[serde(rename = "OS-EXT-STS:task_state")]
     task: Option<String>,
     #[serde(rename = "OS-EXT-STS:power_state")]
     power: Option<u8>,
     fault: Option<Failure>,
+}
+
+#[derive(Deserialize)]
+struct AttachedVolume {
+    id: String,
+    delete_on_termination: bool,
 }
 
 #[derive(Deserialize)]
@@ -71,16 +82,23 @@ impl Server {
         }
         let message = self.fault.as_ref().map_or("", |fault| fault.message.lines().next().unwrap_or_default());
         let fault = |kind| Fault::coded(kind, "ERROR", message);
-        Some(if message.contains("did not finish being created") {
+        Some(if message.contains(SLOW_VOLUME) {
             let fault = fault(Some(RefusalKind::Invalid))
                 .scoped(Scope::Size)
-                .advising("Nova leaves that volume behind: delete it");
+                .advising("use a smaller image or a faster `disk_type`");
             Fault { retry_after: Some(PAUSE_AFTER_A_SLOW_VOLUME), ..fault }
         } else if message.to_lowercase().contains("quota") {
             fault(Some(RefusalKind::Quota)).scoped(Scope::Size)
         } else {
             fault(None)
         })
+    }
+
+    /// The volumes that were made for it, with one that Nova gave up on and so never attached.
+    pub fn own_volumes(&self) -> impl Iterator<Item = &str> {
+        let attached = self.volumes.iter().filter(|volume| volume.delete_on_termination);
+        let slow = self.fault.as_ref().and_then(|fault| fault.message.split_once(SLOW_VOLUME)?.0.rsplit(' ').next());
+        attached.map(|volume| volume.id.as_str()).chain(slow.filter(|id| is_uuid(id)))
     }
 
     /// Of its creation.

@@ -1,4 +1,4 @@
-//! Requests to Nova, and the two questions for Glance and Neutron.
+//! Requests to Nova and Cinder, and the two questions for Glance and Neutron.
 
 use std::collections::BTreeMap;
 use std::rc::Rc;
@@ -46,15 +46,23 @@ pub trait Identified: DeserializeOwned {
 }
 
 #[derive(Deserialize)]
-struct Listing<T> {
-    #[serde(alias = "flavors")]
-    servers: Vec<T>,
-    #[serde(default, alias = "flavors_links")]
-    servers_links: Vec<Link>,
+pub struct Listing<T> {
+    #[serde(rename = "servers", alias = "flavors", alias = "volumes")]
+    pub items: Vec<T>,
+    #[serde(default, rename = "servers_links", alias = "flavors_links", alias = "volumes_links")]
+    pub links: Vec<Link>,
+}
+
+impl<T> Listing<T> {
+    /// Goes by the last id and not by the link, which behind a proxy often names an inner host.
+    pub fn into_page(self, id: impl Fn(&T) -> &str) -> Page<T> {
+        let has_more = self.links.iter().any(|link| link.rel == "next");
+        Page { next: self.items.last().filter(|_| has_more).map(|last| id(last).to_owned()), items: self.items }
+    }
 }
 
 #[derive(Deserialize)]
-struct Link {
+pub struct Link {
     rel: String,
 }
 
@@ -86,6 +94,7 @@ impl Services {
             ("compute", &launch.common.endpoint),
             ("image", &settings.image_endpoint),
             ("network", &settings.network_endpoint),
+            ("volume", &settings.volume_endpoint),
         ];
         Ok(Self { api, keystone, overrides: overrides.map(|(service, url)| (service, url.clone())).into() })
     }
@@ -106,14 +115,20 @@ impl Services {
         Ok(self.api.request(method, self.url("compute", "v2.1", path).await?).header("openstack-api-version", version))
     }
 
-    /// Goes by the last id and not by Nova's link, which behind a proxy often names an inner host.
+    /// `None` if the site has no Cinder.
+    pub async fn cinder(&self, method: Method, path: &str) -> Result<Option<RequestBuilder>, Fault> {
+        let endpoint = match &self.overrides["volume"] {
+            Some(url) => Some(url.clone()),
+            None => self.keystone.find_endpoint(&["volumev3", "block-storage"]).await?,
+        };
+        Ok(endpoint.map(|url| self.api.request(method, below(&versioned(&url, "v3"), path))))
+    }
+
     pub async fn all<T: Identified>(&self, path: &str, query: &[(&str, &str)]) -> Result<Vec<T>, Fault> {
         all_pages(async |marker| {
             let request = self.nova_at(LISTING_VERSION, Method::GET, path).await?;
             let request = request.query(query).query(&[("marker", marker)]);
-            let Listing::<T> { servers: items, servers_links } = self.api.json(READ, request).await?;
-            let has_more = servers_links.iter().any(|link| link.rel == "next");
-            Ok(Page { next: items.last().filter(|_| has_more).map(|last| last.id().to_owned()), items })
+            Ok(self.api.json::<Listing<T>>(READ, request).await?.into_page(T::id))
         })
         .await
     }

@@ -31,6 +31,8 @@ pub struct OpenStackSettings {
     pub(super) image_endpoint: Option<Url>,
     #[serde(default, deserialize_with = "CommonSettings::url")]
     pub(super) network_endpoint: Option<Url>,
+    #[serde(default, deserialize_with = "CommonSettings::url")]
+    pub(super) volume_endpoint: Option<Url>,
 }
 
 pub(super) fn is_uuid(text: &str) -> bool {

@@ -167,8 +167,8 @@ impl Dialect for Azure {
         }
     }
 
-    fn stray(tags: &Tags) -> Option<Attachment> {
-        Some(Attachment { kind: "disks", name: "lab-b0-0-os".to_owned(), tags: json!(tags), ..Attachment::default() })
+    fn stray(tags: &Tags) -> Attachment {
+        Attachment { kind: "disks", name: "lab-b0-0-os".to_owned(), tags: json!(tags), ..Attachment::default() }
     }
 }
 

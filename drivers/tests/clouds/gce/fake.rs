@@ -133,10 +133,10 @@ impl Dialect for Google {
         }
     }
 
-    fn stray(tags: &Tags) -> Option<Attachment> {
+    fn stray(tags: &Tags) -> Attachment {
         let label = |value: &str| value.replace('_', "_5f").replace('.', "_2e").replace('B', "_42").replace('I', "_49");
         let tags = tags.iter().map(|(key, value)| (key.as_str(), label(value))).collect();
-        Some(Attachment { kind: "disk", name: "stray".to_owned(), tags, ..Attachment::default() })
+        Attachment { kind: "disk", name: "stray".to_owned(), tags, ..Attachment::default() }
     }
 }
 

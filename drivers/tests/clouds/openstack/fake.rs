@@ -1,4 +1,4 @@
-//! Keystone and Nova, with one image and one network. Like Nova, it makes a second server of the same name.
+//! Keystone, Nova and Cinder, with one image and one network. Like Nova, it makes a second server of the same name.
 
 use std::path::Path;
 
@@ -74,10 +74,10 @@ impl Dialect for Nova {
                 let has = |machine: &Machine, tag| machine.body["tags"].as_array().unwrap().contains(&json!(tag));
                 let tag = request.parameter("tags");
                 let tagged = world.listed().filter(|(_, machine)| tag.clone().is_none_or(|tag| has(machine, tag)));
-                listing(world, request, "servers", tagged.map(|(id, machine)| server(id, machine)))
+                listing(world, request, "servers", tagged.map(|(id, machine)| server(world, id, machine)))
             }
             ("GET", ["servers", id]) if world.machines.contains_key(*id) => {
-                Reply::ok(json!({ "server": server(id, &world.machines[*id]) }))
+                Reply::ok(json!({ "server": server(world, id, &world.machines[*id]) }))
             }
             ("DELETE", ["servers", id]) if world.delete(id) => Reply::new(204, Value::Null),
             ("GET", ["flavors", "detail"]) => listing(world, request, "flavors", flavors()),
@@ -97,13 +97,45 @@ impl Dialect for Nova {
                 }
             }
             ("GET", ["network", "v2.0", "networks"]) => named(request, "networks", &["inner", "storage"]),
-            _ => error(404, "itemNotFound", "It could not be found."),
+            (method, ["volume", "v3", "7", "volumes", path @ ..]) => cinder(world, request, method, path),
+            _ => not_found(),
         }
     }
 
-    fn stray(_: &Tags) -> Option<Attachment> {
-        None
+    fn stray(tags: &Tags) -> Attachment {
+        Attachment { kind: "volume", name: "stray-".into(), tags: json!(tags), ..Attachment::default() }
     }
+}
+
+/// As at a site that has switched the filter by metadata off.
+fn cinder(world: &mut World, request: &Request, method: &str, path: &[&str]) -> Reply {
+    let place = world.attachments.iter().position(|it| it.kind == "volume" && it.name == path[0]);
+    match (method, path, place) {
+        ("GET", ["detail"], _) => {
+            let volume = |(id, it): (String, &Attachment)| {
+                let status = if it.holder.is_some() { "in-use" } else { "available" };
+                let attachments = Vec::from_iter(it.holder.iter().map(|id| json!({ "server_id": id })));
+                json!({ "id": id, "status": status, "attachments": attachments, "metadata": it.tags })
+            };
+            listing(world, request, "volumes", world.attachments_of("volume").into_iter().map(volume))
+        }
+        ("POST", [_, "metadata"], Some(place)) => {
+            world.attachments[place].tags = request.json()["metadata"].take();
+            Reply::ok(request.json())
+        }
+        ("DELETE", [_], Some(place)) if world.attachments[place].holder.is_none() => {
+            world.attachments.remove(place);
+            Reply::new(202, Value::Null)
+        }
+        ("DELETE", [_], Some(_)) => {
+            error(400, "badRequest", "Invalid volume: Volume status must be available or error")
+        }
+        _ => not_found(),
+    }
+}
+
+fn not_found() -> Reply {
+    error(404, "itemNotFound", "It could not be found.")
 }
 
 fn error(status: u16, name: &str, message: &str) -> Reply {
@@ -127,7 +159,7 @@ fn log_in(world: &mut World, request: &Request) -> Reply {
     let token = json!({
         "issued_at": "2026-01-02T03:00:00.000000Z", "expires_at": "2026-01-02T04:00:00.000000Z",
         "project": { "id": "7", "name": "science" },
-        "catalog": ([("compute", "compute/v2"), ("image", "image"), ("network", "network/")].map(service)),
+        "catalog": ([("compute", "compute/v2"), ("image", "image"), ("network", "network/"), ("volumev3", "volume/v3/7")].map(service)),
     });
     Reply::new(201, json!({ "token": token })).with("x-subject-token", world.issue_token())
 }
@@ -145,13 +177,16 @@ fn boot(world: &mut World, body: Value) -> Reply {
     let becomes = if world.take_room(1) { Life::Running } else { Life::Failed };
     world.attach("port", String::new(), &Value::Null, &id, true);
     for volume in body["block_device_mapping_v2"].as_array().into_iter().flatten() {
-        world.attach("volume", String::new(), &Value::Null, &id, volume["delete_on_termination"] == true);
+        let name = format!("volume-{}", world.serial());
+        world.attach("volume", name, &json!({}), &id, volume["delete_on_termination"] == true);
     }
     world.start(&id, body["name"].as_str().unwrap(), body.clone(), becomes);
     Reply::new(202, json!({ "server": { "id": id } }))
 }
 
-fn server(id: &str, machine: &Machine) -> Value {
+fn server(world: &World, id: &str, machine: &Machine) -> Value {
+    let volumes = world.attachments.iter().filter(|it| it.kind == "volume" && it.holder.as_deref() == Some(id));
+    let volumes = volumes.map(|it| json!({ "id": it.name, "delete_on_termination": it.goes_with_holder }));
     let (status, power) = match machine.life {
         Life::Starting => ("BUILD", 0),
         Life::Stopped => ("SHUTOFF", 4),
@@ -160,6 +195,7 @@ fn server(id: &str, machine: &Machine) -> Value {
     };
     json!({
         "id": id, "name": machine.name, "status": status, "created": "2026-01-02T03:04:05Z", "metadata": machine.body["metadata"],
+        "os-extended-volumes:volumes_attached": volumes.collect::<Value>(),
         "OS-EXT-STS:power_state": power, "OS-EXT-STS:task_state": (machine.life == Life::Deleting).then_some("deleting"),
         "fault": (machine.life == Life::Failed).then(|| json!({ "code": 500, "message": machine.body["fault"].as_str().unwrap_or("No valid host was found. ") })),
     })

@@ -10,15 +10,14 @@ use serde_json::json;
 use self::fake::{HIDDEN_IMAGE, Nova, PASSWORD};
 use crate::conformance::Subject;
 use crate::rest::cases::{a_slow_failure_keeps_its_cause, create, kinds, request_a_thousand};
-use crate::rest::{Dialect, Life, USER_DATA};
-use crate::support::{OWNER, complaints, size_named};
+use crate::rest::{Attachment, Dialect, Life, USER_DATA};
+use crate::support::{CLUSTER, OWNER, complaints, size_named};
 
 type Fake = crate::rest::Fake<Nova>;
 
 rest_cases!(
     Fake,
     nodes_wanted_together_come_all_or_none: "each server takes a request, so the daemon gives a part back",
-    only_our_own_strays_are_swept: "Nova's ports and volumes carry no tags",
 );
 
 fn write(fake: &Fake, file: &str, auth: &str) {
@@ -71,7 +70,37 @@ async fn a_volume_that_is_too_slow_is_named_and_not_soon_tried_again() {
     }
     let failure = fake.plain().list(OWNER).await.unwrap().remove(0).failure.unwrap();
     assert_eq!((failure.kind, failure.retry_after.unwrap().as_secs()), (RefusalKind::Invalid, 3600));
-    assert!(failure.message.contains("v-7") && failure.message.contains("delete it"));
+    assert!(failure.message.contains("v-7") && failure.message.contains("disk_type"));
+}
+
+#[tokio::test]
+async fn the_volumes_that_nova_leaves_behind_are_swept_but_not_one_that_a_person_attached() {
+    const SLOW: &str = "88888888-2222-4333-8444-555555555555";
+    let fake = Fake::start().await;
+    let (cloud, volume) = (fake.plain(), |name: &str| Attachment {
+        kind: "volume",
+        name: name.into(),
+        tags: json!({}),
+        ..Attachment::default()
+    });
+    let made = create(&*cloud, &fake.batch("b1", 2)).await;
+    {
+        let mut world = fake.world();
+        world.attachments.extend([volume(SLOW), Attachment { holder: Some(made[0].id.to_string()), ..volume("data") }]);
+        let failed = world.machines.get_mut(made[1].id.as_str()).unwrap();
+        failed.body["fault"] =
+            json!(format!("Build of instance 1 aborted: Volume {SLOW} did not finish being created"));
+        failed.set(Life::Failed);
+        world.deletes_hang = true;
+    }
+    cloud.destroy(&made).await.unwrap();
+    cloud.sweep(OWNER, CLUSTER).await.unwrap();
+    assert_eq!(fake.world().attachments_of("volume").len(), 5, "only the slow one is loose so far");
+
+    fake.world().attachments.iter_mut().for_each(|attachment| attachment.goes_with_holder = false);
+    made.iter().for_each(|server| fake.world().remove(&server.id));
+    cloud.sweep(OWNER, CLUSTER).await.unwrap();
+    assert_eq!(Vec::from_iter(fake.world().attachments_of("volume").into_keys()), ["data"]);
 }
 
 #[tokio::test]

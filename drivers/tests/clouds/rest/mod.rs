@@ -51,7 +51,7 @@ pub trait Dialect: 'static {
 
     fn answer(world: &mut World, request: &Request) -> Reply;
 
-    fn stray(tags: &Tags) -> Option<Attachment>;
+    fn stray(tags: &Tags) -> Attachment;
 }
 
 pub struct Fake<D> {
@@ -179,7 +179,7 @@ impl<D: Dialect> Subject for Fake<D> {
     }
 
     fn plant_stray(&self, tags: &Tags) {
-        let mut stray = D::stray(tags).expect("this cloud has no disks that can stray");
+        let mut stray = D::stray(tags);
         stray.name += &self.attachments().to_string();
         self.world().attachments.push(stray);
     }
