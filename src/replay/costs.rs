@@ -49,6 +49,10 @@ pub fn life(replay: &Replay, node: &NodeLife) -> Range<Time> {
     node.created..node.destroyed.unwrap_or(replay.ended)
 }
 
+pub fn bill_of(replay: &Replay, node: &NodeLife, settings: &Settings) -> Money {
+    node.size.price.over(settings.rules.clouds[node.size.cloud].billed(life(replay, node).end - node.created))
+}
+
 pub fn part_of(amount: Money, share: f64) -> Money {
     Money::from_billionths((amount.billionths() as f64 * share).round() as u64)
 }
@@ -56,9 +60,7 @@ pub fn part_of(amount: Money, share: f64) -> Money {
 impl Costs {
     pub fn of(replay: &Replay, settings: &Settings, trace: &Trace) -> Self {
         let (nodes, zone) = (&replay.history.nodes, &settings.spend.calendar.time_zone);
-        let billed =
-            |node: &NodeLife| settings.rules.clouds[node.size.cloud].billed(life(replay, node).end - node.created);
-        let bills: Vec<Money> = nodes.iter().map(|node| node.size.price.over(billed(node))).collect();
+        let bills: Vec<Money> = nodes.iter().map(|node| bill_of(replay, node, settings)).collect();
         let (midnights, daily) = by_day(replay, &bills, &Calendar { per: Per::Day, time_zone: zone.clone() });
         let dated = |format: &str| {
             let mut bills: BTreeMap<Name, Money> = BTreeMap::new();

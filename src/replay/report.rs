@@ -33,6 +33,7 @@ struct Replayed {
     cap: String,
     figures: Vec<Figure>,
     charts: Vec<Chart>,
+    by_partition: Option<Section>,
     tables: Vec<Section>,
     by_day: Section,
 }
@@ -76,6 +77,7 @@ fn replayed(study: &Study, Outcome { summary, timeline, .. }: &Outcome) -> Optio
         cap: figures::cap(summary),
         figures: figures::of(study, summary),
         charts: if summary.nodes_created > 0 { charts(study, summary, timeline) } else { Vec::new() },
+        by_partition: tables::by_partition(summary),
         tables,
         by_day: tables::by_day(summary),
     })

@@ -2,12 +2,12 @@
 
 use std::time::Duration;
 
-use nodetide_planner::{JobReason, Money, Name, Resources, Time};
-use nodetide_pool::Settings;
+use nodetide_planner::{Job, JobReason, Limits, Money, Name, PARTITION_FEATURE, Resources, Time};
+use nodetide_pool::{Payer, Settings};
 use nodetide_sim::{Ending, JobRun, NodeLife, Replay};
 use serde::Serialize;
 
-use super::costs::{Costs, life, part_of};
+use super::costs::{Costs, bill_of, life, part_of};
 use super::steps::Steps;
 use crate::trace::{Assumptions, Trace};
 
@@ -42,12 +42,56 @@ pub struct Summary {
     pub peak_price: Money,
     #[serde(flatten)]
     pub costs: Costs,
+    /// In the config's order.
+    pub by_partition: Vec<PartitionSummary>,
     pub evictions: usize,
     /// How often a job lost its node and began again.
     pub restarts: u64,
     pub never_ran: Vec<NeverRan>,
     /// The replay was cut off with jobs that could run still waiting, or nodes still idle.
     pub stalled: bool,
+}
+
+#[derive(Debug, Serialize)]
+pub struct PartitionSummary {
+    pub name: Name,
+    pub bill: Money,
+    pub jobs_run: usize,
+    /// `None` if no job ran there.
+    pub waits: Option<Waits>,
+    pub peak_nodes: u64,
+    pub peak_price: Money,
+    pub max_nodes: Option<u32>,
+    pub max_total_price: Option<Money>,
+}
+
+impl PartitionSummary {
+    fn of(replay: &Replay, settings: &Settings, place: usize) -> Self {
+        let (history, partition) = (&replay.history, &settings.rules.partitions[place]);
+        let is_own = |node: &NodeLife| node.size.partition == Some(place);
+        let peak =
+            |amount: fn(&NodeLife) -> u64| node_steps(replay, |node| if is_own(node) { amount(node) } else { 0 });
+        let jobs =
+            history.jobs.iter().filter(|job| job.hosts().first().is_some_and(|&node| is_own(&history.nodes[node])));
+        let (jobs_run, (max_nodes, max_total_price)) = (jobs.clone().count(), caps(partition.limits));
+        Self {
+            name: partition.name.clone(),
+            bill: history.nodes.iter().filter(|node| is_own(node)).map(|node| bill_of(replay, node, settings)).sum(),
+            jobs_run,
+            waits: (jobs_run > 0).then(|| Waits::of(jobs)),
+            peak_nodes: peak(|_| 1).peak(),
+            peak_price: Money::from_billionths(peak(|node| node.size.price.billionths()).peak()),
+            max_nodes,
+            max_total_price,
+        }
+    }
+}
+
+fn caps(limits: Limits) -> (Option<u32>, Option<Money>) {
+    (
+        Some(limits.max_nodes).filter(|cap| *cap < u32::MAX),
+        Some(limits.max_total_price).filter(|cap| *cap < Money::UNLIMITED),
+    )
 }
 
 /// The most that the pool held at once.
@@ -97,7 +141,7 @@ pub struct NeverRan {
 
 impl Summary {
     pub fn of(replay: &Replay, settings: &Settings, trace: &Trace) -> Self {
-        let (history, limits) = (&replay.history, settings.rules.limits);
+        let (history, (max_nodes, max_total_price)) = (&replay.history, caps(settings.rules.limits));
         let (costs, peaks) = (Costs::of(replay, settings, trace), Peaks::of(replay));
         let (bill, paid_span) = (costs.sizes.iter().map(|size| size.bill).sum(), paid_span(trace));
         let is_recurring = paid_span >= SHORTEST_FOR_A_MONTH && trace.dependencies.is_empty();
@@ -107,14 +151,15 @@ impl Summary {
             (offered > 0.0).then(|| area(job_steps(replay, part)) / offered)
         };
         let left = replay.left.queue.waiting.iter().zip(replay.left.reasons.iter());
-        let left = left.map(|(job, reason)| NeverRan { id: job.id.clone(), reason: why_never_ran(reason, settings) });
+        let left =
+            left.map(|(job, reason)| NeverRan { id: job.id.clone(), reason: why_never_ran(job, reason, settings) });
         let blocked = history.jobs.iter().filter(|job| job.submission.at == Time::NEVER).map(|job| NeverRan {
             id: job.submission.job.id.clone(),
             reason: "it comes after a job that never ran".into(),
         });
         Self {
-            max_nodes: Some(limits.max_nodes).filter(|cap| *cap < u32::MAX),
-            max_total_price: Some(limits.max_total_price).filter(|cap| *cap < Money::UNLIMITED),
+            max_nodes,
+            max_total_price,
             jobs: history.jobs.len(),
             jobs_run: history.jobs.iter().filter(|job| job.start.is_some()).count(),
             span_s: (replay.ended - replay.began).as_secs_f64(),
@@ -129,10 +174,13 @@ impl Summary {
                 memory: share(|all| all.memory_mib),
                 gpus: share(|all| all.gpus),
             },
-            waits: Waits::of(&history.jobs),
+            waits: Waits::of(history.jobs.iter()),
             peak_nodes: peaks.nodes,
             peak_price: peaks.price,
             costs,
+            by_partition: (0..settings.rules.partitions.len())
+                .map(|place| PartitionSummary::of(replay, settings, place))
+                .collect(),
             evictions: history.evictions,
             restarts: history.jobs.iter().map(|job| u64::from(job.kills)).sum(),
             never_ran: left.chain(blocked).collect(),
@@ -172,8 +220,8 @@ impl Coverage {
 }
 
 impl Waits {
-    fn of(jobs: &[JobRun]) -> Self {
-        let mut waits: Vec<f64> = jobs.iter().filter_map(JobRun::wait).map(|wait| wait.as_secs_f64()).collect();
+    fn of<'a>(jobs: impl Iterator<Item = &'a JobRun>) -> Self {
+        let mut waits: Vec<f64> = jobs.filter_map(JobRun::wait).map(|wait| wait.as_secs_f64()).collect();
         waits.sort_unstable_by(f64::total_cmp);
         let quantile = |share: f64| {
             let place = share * waits.len().saturating_sub(1) as f64;
@@ -206,13 +254,22 @@ pub(super) fn job_steps(replay: &Replay, part: fn(Resources) -> u32) -> Steps {
 }
 
 /// `reason` is the one on an empty pool, where only a job that can never run has a reason of its own.
-fn why_never_ran(reason: &JobReason, Settings { spend, .. }: &Settings) -> String {
-    match spend.budget {
-        _ if reason.is_hopeless() => reason.to_string(),
-        Some(budget) => format!(
-            "the budget of {} a {} did not pay for it and its time limit, even when a new period began",
-            budget.amount, spend.calendar.per
-        ),
-        None => "sizes and caps allow it, yet it still waited when the replay ended".into(),
+fn why_never_ran(job: &Job, reason: &JobReason, Settings { spend, rules, .. }: &Settings) -> String {
+    if reason.is_hopeless() {
+        return reason.to_string();
+    }
+    let pays = |payer: &Payer| match payer {
+        Payer::Account(name) => job.account.as_ref() == Some(name),
+        Payer::Partition(name) => {
+            let feature = format!("{PARTITION_FEATURE}{name}");
+            rules.sizes.iter().any(|size| size.has_feature(&feature) && size.fits(&job.shape))
+        }
+    };
+    let of_teams = spend.teams.iter().filter(|team| pays(&team.payer));
+    let of_teams = of_teams.map(|team| format!("{}'s budget of {} a {}", team.payer, team.budget.amount, team.per));
+    let of_pool = spend.budget.map(|budget| format!("the budget of {} a {}", budget.amount, spend.calendar.per));
+    match of_teams.chain(of_pool).collect::<Vec<_>>().join(" or ") {
+        budgets if budgets.is_empty() => "sizes and caps allow it, yet it still waited when the replay ended".into(),
+        budgets => format!("{budgets} did not pay for it and its time limit, even when a new period began"),
     }
 }

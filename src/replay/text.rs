@@ -36,7 +36,7 @@ pub fn write(out: &mut impl Write, study: &Study) -> io::Result<()> {
         warnings.iter().try_for_each(|warning| writeln!(out, "{:>24}   {warning}", "warning:"))?;
     }
     let days = (2..=DAYS_SHOWN).contains(&main.costs.by_day.len()).then(|| tables::by_day(main));
-    let costs = days.into_iter().chain(tables::costs(study, main, ROWS_SHOWN));
+    let costs = tables::by_partition(main).into_iter().chain(days).chain(tables::costs(study, main, ROWS_SHOWN));
     let mut sections = answers::of(study, ROWS_SHOWN).into_iter().chain(costs).chain(notes::of(study));
     sections.try_for_each(|section| write_section(out, &section))
 }

@@ -1,17 +1,22 @@
 //! Tables of jobs: `id,submit,run,nodes,cpus,memory_mib,gpus,limit,group`.
 
+use std::ops::Range;
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
-use nodetide_planner::{Constraint, Job, Name, Shape};
+use nodetide_planner::{Constraint, Job, Name, PARTITION_FEATURE, Shape};
 
 use super::cells;
+use super::collect::Trace;
 use super::row::{Assumptions, FILE_LIMITS, JobRow, Row, Usage, checked_nodes, count_nodes, real_limit};
 use crate::catalog::ResourceColumns;
 use crate::table::{self, Column, Table};
 
 const JOB_COLUMNS: [&str; 3] = ["id", "cpus", "memory_mib"];
 pub const TRACE_COLUMNS: [&str; 5] = ["id", "submit", "run", "cpus", "memory_mib"];
+/// The years 2000 to 2049, as spreadsheets count days.
+const SERIAL_DAYS: Range<u64> = 36_526..54_789;
+const NO_PARTITIONS: &str = "names a partition, but there are none, so it may run on any size";
 
 /// A table's jobs as one burst. Any row that is wrong is an error, since a plan without it would mislead.
 pub fn read_jobs(path: &Path) -> Result<Vec<Job>> {
@@ -23,7 +28,7 @@ pub fn parse_jobs(text: &str) -> Result<Vec<Job>> {
     let columns = JobColumns::of(&table)?;
     let mut nodes_asked = 0;
     let jobs = table.collect(|row| {
-        let job = columns.read(row, row.need(columns.need.memory(), Table::whole)?)?;
+        let job = columns.read(row, row.need(columns.need.memory(), Table::whole)?, |_| true)?;
         count_nodes(&mut nodes_asked, &job)?;
         Ok(job)
     })?;
@@ -34,6 +39,17 @@ pub fn parse_jobs(text: &str) -> Result<Vec<Job>> {
         bail!("two jobs have the id {}", table::excerpt(pair[0]));
     }
     Ok(jobs)
+}
+
+/// A spreadsheet may save dates as days since 1900. Read as seconds, a year's jobs would all come within minutes.
+pub fn refuse_serial_dates(trace: &Trace) -> Result<()> {
+    let mut submits = trace.jobs.iter().map(|job| job.at - trace.origin);
+    ensure!(
+        !(submits.clone().all(|at| SERIAL_DAYS.contains(&at.as_secs())) && submits.any(|at| at.subsec_nanos() > 0)),
+        "submit seems to hold a spreadsheet's numbers for dates, such as 46083.375: format the column as \
+         2026-03-02 09:00:00, or count seconds from the first job"
+    );
+    Ok(())
 }
 
 struct JobColumns {
@@ -61,11 +77,11 @@ impl JobColumns {
         })
     }
 
-    fn read(&self, row: &Table, memory_mib: u32) -> Result<Job> {
+    fn read(&self, row: &Table, memory_mib: u32, is_needed: impl Fn(&&str) -> bool) -> Result<Job> {
         let id = row.text(self.id);
         ensure!(!id.is_empty(), "id is empty");
         let shape = Shape {
-            constraint: Constraint::all_of(row.list(self.features).map(Name::from)),
+            constraint: Constraint::all_of(row.list(self.features).filter(is_needed).map(Name::from)),
             spot: row.flag(self.spot)?,
             ..Shape::new(self.need.read_with(row, memory_mib)?, checked_nodes(row.whole(self.nodes)?.unwrap_or(1))?)
         };
@@ -99,7 +115,17 @@ impl TraceColumns {
     pub fn read(&self, row: &Table, assumptions: Assumptions) -> Result<Row> {
         let submit = row.need(self.submit, |row, column| cells::moment(row, column, assumptions.time_zone))?;
         let (run, memory_mib) = (row.need(self.run, cells::run_time)?, row.whole(self.job.need.memory())?);
-        let mut job = self.job.read(row, memory_mib.unwrap_or(0))?;
+        let is_undivided = assumptions.sizes.first().is_some_and(|size| size.partition.is_none());
+        let is_moot = |feature: &str| {
+            is_undivided
+                && feature.starts_with(PARTITION_FEATURE)
+                && !assumptions.sizes.iter().any(|size| size.has_feature(feature))
+        };
+        let mut job = self.job.read(row, memory_mib.unwrap_or(0), |feature| !is_moot(feature))?;
+        let assumed = [
+            memory_mib.is_none().then_some(Assumptions::NO_MEMORY),
+            row.list(self.job.features).any(is_moot).then_some(NO_PARTITIONS),
+        ];
         if memory_mib.is_none() {
             let cpus = f64::from(job.shape.need.millicpus) / 1000.0;
             job.shape.need.memory_mib = (cpus * f64::from(assumptions.memory_mib_per_cpu)).ceil() as u32;
@@ -107,7 +133,7 @@ impl TraceColumns {
         Ok(Row::Job(JobRow {
             after: row.list(self.after).map(Name::from).collect(),
             used: Usage::new(row.number(self.used_cpus)?, row.number(self.used_memory)?),
-            assumed: Vec::from_iter(memory_mib.is_none().then_some(Assumptions::NO_MEMORY)),
+            assumed: assumed.into_iter().flatten().collect(),
             ..JobRow::new(job, submit, run)
         }))
     }

@@ -49,6 +49,8 @@ pub fn parse(text: &str, assumptions: Assumptions) -> Result<Trace> {
     if csv::TRACE_COLUMNS.iter().all(|name| table.has(name)) {
         let columns = csv::TraceColumns::of(&table)?;
         rows.read_table(table, |row| columns.read(row, assumptions))?;
+        let trace = rows.finish(assumptions.time_zone)?;
+        return csv::refuse_serial_dates(&trace).map(|()| trace);
     } else if sacct::IDS.iter().any(|name| table.has(name)) {
         sacct::read(table, assumptions, &mut rows)?;
     } else if nextflow::IDS.iter().any(|name| table.has(name)) {

@@ -112,3 +112,61 @@ fn a_dependent_job_comes_when_the_jobs_before_it_have_really_ended() {
     assert!(cell("a,", 4) >= 150.0 && (cell("b,", 3) - cell("a,", 4) - 7.0).abs() < 1e-6, "{jobs}");
     assert_eq!(summary["never_ran"][1], json!({"id": "d", "reason": "it comes after a job that never ran"}));
 }
+
+const PARTITIONS: &str = r#"
+account = [{ name = "poor", budget = { amount = 1, per = "day" } }]
+partition = [
+    { name = "few", sizes = ["small"], max_nodes = 1, idle_timeout = "1s" },
+    { name = "fat", sizes = ["big"] },
+    { name = "unused", sizes = ["big"] },
+]
+"#;
+
+#[test]
+fn jobs_stay_in_their_slurm_partitions_and_each_partition_gets_its_figures() {
+    let folder = Folder::with_jobs("");
+    folder.write("lab.toml", &(crate::CONFIG.replace(", min_nodes = 1", "") + PARTITIONS));
+    let job = |(id, place): (usize, &str)| {
+        format!("{id}|{place}|2026-03-02T09:00:00|01:00:00|01:00:00|2|cpu=2,mem=1G,node=1\n")
+    };
+    let rows: String = ["rich|few", "rich|few", "rich|fat", "poor|fat"].into_iter().enumerate().map(job).collect();
+    folder.write("sacct.txt", &format!("JobID|Account|Partition|Submit|Elapsed|Timelimit|NCPUS|AllocTRES\n{rows}"));
+    let summary = folder.json("simulate sacct.txt --config lab.toml");
+    let [few, fat, unused] = [0, 1, 2].map(|place| &summary["by_partition"][place]);
+    assert_eq!([&few["jobs_run"], &few["peak_nodes"], &few["max_nodes"], &fat["peak_nodes"]], [2, 1, 1, 1]);
+    assert!(few["waits"]["max_wait_s"].as_f64().unwrap() > 3600.0 && unused["waits"].is_null());
+    let [few, fat, all] = [few, fat, &summary].map(|part| part["bill"].as_f64().unwrap());
+    assert!((7.2..7.5).contains(&few) && (few + fat - all).abs() < 1e-6, "{few} {fat} {all}");
+    let baseline = summary["baseline"]["bill"].as_f64().unwrap();
+    assert!(baseline > 7.2 + 18.0 + (3.6 + 18.0) * 11.0 / 60.0, "each of its nodes idles for ten minutes: {baseline}");
+
+    let text = folder.text("simulate sacct.txt --config lab.toml --report report.html");
+    for output in [text, folder.read("report.html")] {
+        assert!(output.contains("By partition") && output.contains("1 of 1"), "{output}");
+    }
+}
+
+#[test]
+fn a_job_that_its_accounts_budget_never_pays_for_names_that_budget() {
+    let folder = Folder::with_jobs("");
+    folder.write("lab.toml", &(crate::CONFIG.replace(", min_nodes = 1", "") + PARTITIONS));
+    folder.write("jobs.csv", "id,submit,run,limit,cpus,memory_mib,account\n1,0,3600,3600,2,100,poor\n");
+    let output = folder.command("simulate jobs.csv --config lab.toml --no-comparisons").output().unwrap();
+    let text = String::from_utf8(output.stdout).unwrap();
+    assert!(text.contains("job 1: account poor's budget of 1.00 a day did not pay"), "{text}");
+}
+
+#[test]
+fn an_exported_trace_is_replayed_without_its_partitions_too() {
+    let folder = Folder::with_jobs("");
+    folder.write("jobs.csv", "id,submit,run,cpus,memory_mib,features\n1,0,60,2,100,partition=gpu\n");
+    let text = folder.text("simulate jobs.csv --catalog sizes.csv");
+    assert!(text.contains("names a partition, but there are none") && !text.contains("never ran"), "{text}");
+}
+
+#[test]
+fn a_spreadsheets_numbers_for_dates_are_not_read_as_seconds() {
+    let jobs = |first: &str| Folder::with_jobs(&format!("a,{first},60,1,1,1,0,,\nb,46094.5833,60,1,1,1,0,,\n"));
+    assert!(jobs("46083.375").error("simulate jobs.csv").contains("a spreadsheet's numbers for dates"));
+    assert_eq!(jobs("0").json("simulate jobs.csv")["jobs_run"], 2);
+}

@@ -52,6 +52,7 @@ impl Alternative {
 /// The baseline: no two jobs share a node, and an idle node is kept for a fixed time.
 pub fn node_per_job(settings: &mut Settings, workload: &mut Workload) {
     settings.rules.scaling.idle_timeout = Some(BASELINE_IDLE_TIME);
+    settings.rules.partitions.iter_mut().for_each(|partition| partition.idle_timeout = None);
     workload.jobs.iter_mut().for_each(|own| own.job.shape.exclusive = true);
 }
 

@@ -4,9 +4,9 @@ use nodetide_planner::{Money, counted, with_thousands};
 
 use super::{Grid, Row, Section};
 use crate::replay::costs::Share;
-use crate::replay::format::{money, number, percent};
+use crate::replay::format::{money, number, percent, time};
 use crate::replay::study::Study;
-use crate::replay::summary::Summary;
+use crate::replay::summary::{PartitionSummary, Summary};
 
 /// Tables of where the bill went, each with at most `shown` rows of its own and one for the rest.
 pub fn costs(study: &Study, summary: &Summary, shown: usize) -> Vec<Section> {
@@ -33,6 +33,21 @@ pub fn costs(study: &Study, summary: &Summary, shown: usize) -> Vec<Section> {
             .then(|| Section::showing("By size", shares_of(summary.bill, "Size", sizes.collect(), shown))),
     ];
     sections.into_iter().flatten().collect()
+}
+
+/// Each partition's bill and waits, and how near it came to its caps.
+pub fn by_partition(summary: &Summary) -> Option<Section> {
+    let row = |own: &PartitionSummary| {
+        let of_cap = |peak: String, cap: Option<String>| cap.map_or(peak.clone(), |cap| format!("{peak} of {cap}"));
+        let waits = own.waits.as_ref().map(|waits| [waits.mean_wait_s, waits.p95_wait_s].map(time));
+        let [mean, p95] = waits.unwrap_or(["-".into(), "-".into()]);
+        let nodes = of_cap(with_thousands(own.peak_nodes), own.max_nodes.map(with_thousands));
+        let price = of_cap(money(own.peak_price), own.max_total_price.map(money));
+        Row::plain([own.name.to_string(), money(own.bill), with_thousands(own.jobs_run), mean, p95, nodes, price])
+    };
+    let header = vec!["Partition", "Bill", "Jobs run", "Mean wait", "95% within", "Peak nodes", "Peak per hour"];
+    let rows: Vec<Row> = summary.by_partition.iter().map(row).collect();
+    (!rows.is_empty()).then(|| Section::showing("By partition", Grid { header, rows }))
 }
 
 pub fn by_day(summary: &Summary) -> Section {

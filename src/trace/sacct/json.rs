@@ -8,6 +8,7 @@ use nodetide_planner::{Job, Name, Resources, Shape};
 use serde::Deserialize;
 use serde::de::{self, DeserializeSeed, IgnoredAny, MapAccess, SeqAccess, Visitor};
 
+use super::partitions::Partitions;
 use super::{ELIGIBLE_LATER, NEVER_STARTED, STILL_RUNNING, was_withdrawn};
 use crate::trace::cells::{LATEST_SECOND, seconds};
 use crate::trace::collect::{Rows, Trace};
@@ -60,10 +61,10 @@ impl<'de> Visitor<'de> for Reader<'_> {
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut jobs: A) -> Result<(), A::Error> {
-        let mut place = 0;
+        let (mut place, partitions) = (0, Partitions::of(self.assumptions.sizes));
         while let Some(job) = jobs.next_element::<Entry>()? {
             place += 1;
-            self.rows.add(job.row(self.assumptions), || place).map_err(de::Error::custom)?;
+            self.rows.add(job.row(self.assumptions, &partitions), || place).map_err(de::Error::custom)?;
         }
         Ok(())
     }
@@ -102,6 +103,7 @@ struct Entry {
     array: Array,
     user: Option<Name>,
     account: Option<Name>,
+    partition: Option<Name>,
     state: State,
     time: Times,
     tres: JobTres,
@@ -195,7 +197,7 @@ fn count(list: &[Tres], kind: &str) -> Option<f64> {
 }
 
 impl Entry {
-    fn row(self, assumptions: Assumptions) -> Result<Row> {
+    fn row(self, assumptions: Assumptions, partitions: &Partitions) -> Result<Row> {
         let Times { submission, eligible, start, end, elapsed, limit, .. } = self.time;
         let state = match &self.state.current {
             Words::One(state) => state.as_str(),
@@ -212,6 +214,7 @@ impl Entry {
         let mut assumed = Vec::from_iter(end.above_zero().is_none().then_some(STILL_RUNNING));
         assumed.extend(eligible.map(|_| ELIGIBLE_LATER));
         let shape = self.shape(assumptions, &mut assumed)?;
+        let shape = partitions.confine(shape, self.partition.as_deref(), &mut assumed);
         let used = self.usage(run, shape.nodes);
         let id = match (self.array.job_id.above_zero(), self.array.task_id.get()) {
             (Some(array), Some(task)) => format!("{array}_{task}"),

@@ -2,6 +2,7 @@
 
 pub mod json;
 mod needs;
+mod partitions;
 mod realign;
 
 use std::time::Duration;
@@ -14,10 +15,11 @@ use super::collect::Rows;
 use super::row::{Assumptions, JobRow, MAX_SPAN, Row, Usage, real_limit};
 use crate::table::{Column, Table};
 use needs::NeedColumns;
+use partitions::Partitions;
 use realign::{Certainty, Realigner};
 
 pub const IDS: [&str; 2] = ["JobID", "JobIDRaw"];
-const ADVICE: &str = "run sacct with --format=JobID,User,Account,Submit,Eligible,Start,Elapsed,Timelimit,State,\
+const ADVICE: &str = "run sacct with --format=JobID,User,Account,Partition,Submit,Eligible,Start,Elapsed,Timelimit,State,\
                       NNodes,NCPUS,ReqMem,AllocTRES,TotalCPU,NTasks,MaxRSS";
 const NEVER_STARTED: &str = "is a job that never started";
 const STILL_RUNNING: &str = "is a job still running, so it ends where the export did";
@@ -27,7 +29,7 @@ const AMBIGUOUS: &str =
 const LACKS_NAME: &str = "has the separator in a value, which leaves its user or account unknown";
 
 pub fn read(mut table: Table, assumptions: Assumptions, rows: &mut Rows) -> Result<()> {
-    let (columns, realigner) = (Columns::of(&table)?, Realigner::of(&table));
+    let (columns, realigner) = (Columns::of(&table, assumptions)?, Realigner::of(&table));
     while table.advance() {
         if table.separator().is_some_and(|separator| ",;\t".contains(&separator)) {
             table.check_quotes().with_context(|| format!("line {}", table.line()))?;
@@ -50,6 +52,7 @@ struct Columns {
     id: Column,
     user: Column,
     account: Column,
+    partition: Column,
     state: Column,
     submit: Column,
     eligible: Column,
@@ -63,14 +66,16 @@ struct Columns {
     nodes: Column,
     peak_memory: Column,
     needs: NeedColumns,
+    partitions: Partitions,
 }
 
 impl Columns {
-    fn of(table: &Table) -> Result<Self> {
+    fn of(table: &Table, assumptions: Assumptions) -> Result<Self> {
         let columns = Self {
             id: table.any_column(IDS)?,
             user: table.any_column(["User", "UID"])?,
             account: table.column("Account")?,
+            partition: table.column("Partition")?,
             state: table.column("State")?,
             submit: table.any_column(["Submit", "Eligible"])?,
             eligible: table.column("Eligible")?,
@@ -84,6 +89,7 @@ impl Columns {
             nodes: table.any_column(["NNodes", "AllocNodes"])?,
             peak_memory: table.column("MaxRSS")?,
             needs: NeedColumns::of(table)?,
+            partitions: Partitions::of(assumptions.sizes),
         };
         let has_run_time = columns.elapsed.exists() || columns.start.exists() && columns.end.exists();
         ensure!(columns.submit.exists(), "this sacct output lacks Submit: {ADVICE}");
@@ -121,6 +127,7 @@ impl Columns {
         ensure!(run <= MAX_SPAN, "its run time is longer than a trace may be");
         assumed.extend(is_running.then_some(STILL_RUNNING));
         let shape = self.needs.read(row, assumptions, &mut assumed)?;
+        let shape = self.partitions.confine(shape, row.value(self.partition), &mut assumed);
         let submit = row.need(self.submit, moment)?;
         let eligible = moment(row, self.eligible)?.filter(|eligible| *eligible > submit);
         assumed.extend(eligible.map(|_| ELIGIBLE_LATER));

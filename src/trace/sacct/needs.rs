@@ -51,6 +51,8 @@ impl NeedColumns {
     pub fn read(&self, row: &Table, assumptions: Assumptions, assumed: &mut Vec<&'static str>) -> Result<Shape> {
         if row.text(self.tres).ends_with('+') {
             assumed.push("has its TRES cut short, so any GPUs are missed: export with --parsable2");
+        } else if row.value(self.tres).is_none() && !self.gres.exists() {
+            assumed.push("has no AllocTRES, so any GPUs are missed");
         }
         let cores = self.count(row, self.cpus, "cpu")?.context("it has no count of CPUs")?;
         let memory = self.memory(row)?.unwrap_or_else(|| {

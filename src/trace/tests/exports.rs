@@ -167,3 +167,29 @@ fn a_blank_memory_is_assumed_and_counted() {
     let trace = read(&format!("{CSV}a,0,1,1,4,,0,,"));
     assert_eq!((trace.jobs[0].job.shape.need.memory_mib, trace.assumed.rows_with(Assumptions::NO_MEMORY)), (4000, 1));
 }
+
+#[test]
+fn a_job_keeps_its_partition_and_accepts_spot_only_where_slurm_has_spot_nodes() {
+    let size = |partition: usize, name: &str, spot| nodetide_planner::Size {
+        partition: Some(partition),
+        features: vec![format!("partition={name}").into()],
+        spot,
+        ..Default::default()
+    };
+    let sizes = [size(0, "cpu", true), size(0, "cpu", false), size(1, "cheap", true)];
+    let row = |(id, name)| format!("{id}|{name}|{NOON}|60|cpu=1,mem=1G,node=1\n");
+    let rows: String = ["cpu", "cpu-spot", "cheap", "old"].into_iter().enumerate().map(row).collect();
+    let text = format!("JobID|Partition|Submit|ElapsedRaw|AllocTRES\n{rows}");
+    let trace = crate::trace::parse(&text, Assumptions { sizes: &sizes, ..Assumptions::default() }).unwrap();
+    let show = |shape: &Shape| {
+        format!("{} {}", shape.constraint.as_ref().map_or("any".into(), ToString::to_string), shape.spot)
+    };
+    let shapes: Vec<String> = trace.jobs.iter().map(|own| show(&own.job.shape)).collect();
+    assert_eq!(shapes, ["partition=cpu false", "partition=cpu true", "partition=cheap true", "any false"]);
+    assert_eq!(trace.assumed.rows(), 1);
+}
+
+#[test]
+fn an_export_that_cannot_show_gpus_says_so() {
+    assert_eq!(read(BARS).assumed.rows_with("has no AllocTRES, so any GPUs are missed"), 4);
+}
