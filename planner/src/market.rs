@@ -238,8 +238,8 @@ impl Market {
             }
             let slots = if shape.is_solitary() { 1 } else { size.capacity.slots(shape.need) };
             fits.push(Fit { size: index, slots, price: size.price });
-            // A size with a limit of its own may run out, so it hides no other.
-            if size.max_nodes.is_none() {
+            // A size with a limit of its own may run out, and a spot size may be evicted, so they hide no other.
+            if size.max_nodes.is_none() && !size.spot {
                 most_so_far[peers] = slots.clamp(most_so_far[peers], u32::MAX - 1);
             }
         }

@@ -7,9 +7,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::capacities::{Capacities, RealCapacity};
 use crate::demand::Demand;
-use crate::learn::{History, StoredHistory};
+use crate::learn::{Evictions, History, StoredEvictions, StoredHistory};
 use crate::market::Market;
-use crate::model::{Burst, Forecast, Peak, Scarcity};
+use crate::model::{Burst, Forecast, Peak, Scarcity, SpotOutlook, on_demand_prices};
 use crate::pass::{self, Context, Memory};
 use crate::usage::Usage;
 use crate::{Pause, Plan, Queue, Quote, Rules, Shape, Time, World};
@@ -20,6 +20,8 @@ pub struct Planner {
     capacities: Capacities,
     demand: Demand,
     history: History,
+    evictions: Evictions,
+    on_demand_prices: Vec<Option<f64>>,
     forecast: Forecast,
     peak: Peak,
     burst: Burst,
@@ -35,6 +37,8 @@ pub struct Learnt {
     history: StoredHistory,
     peak: Peak,
     capacities: Vec<RealCapacity>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    evictions: Vec<StoredEvictions>,
 }
 
 /// None of its numbers is ever NaN.
@@ -49,6 +53,8 @@ impl Planner {
         let (mut market, capacities) = (Market::new(&rules), Capacities::restore(learnt.capacities, &rules));
         market.resize(|size| capacities.of(size, &rules));
         Self {
+            evictions: Evictions::restore(learnt.evictions, &rules),
+            on_demand_prices: on_demand_prices(&rules),
             rules,
             market,
             capacities,
@@ -63,7 +69,8 @@ impl Planner {
 
     pub fn learnt(&self, now: Time) -> Learnt {
         let history = self.history.stored(now, &self.rules.scaling.tuning);
-        Learnt { at: now, history, peak: self.peak, capacities: self.capacities.stored() }
+        let evictions = self.evictions.stored(&self.rules, Some(now));
+        Learnt { at: now, history, peak: self.peak, capacities: self.capacities.stored(), evictions }
     }
 
     pub fn rules(&self) -> &Rules {
@@ -77,6 +84,8 @@ impl Planner {
         self.market.resize(|size| self.capacities.of(size, &rules));
         self.demand = Demand::new(self.demand.queue.clone(), &mut self.market);
         self.forecast = Forecast::default();
+        self.evictions = Evictions::restore(self.evictions.stored(&self.rules, None), &rules);
+        self.on_demand_prices = on_demand_prices(&rules);
         self.rules = rules;
     }
 
@@ -104,6 +113,11 @@ impl Planner {
     /// A node joined, this long after its create.
     pub fn observe_boot(&mut self, took: Duration) {
         self.history.observe_boot(took);
+    }
+
+    /// The cloud has taken back a spot node of this size and zone, or is about to.
+    pub fn observe_eviction(&mut self, size: usize, zone: Option<u16>, now: Time) {
+        self.evictions.count((self.rules.first_copy(size), zone), now, &self.rules.scaling.tuning);
     }
 
     /// `None` until a node has joined.
@@ -144,6 +158,10 @@ impl Planner {
         let gathers_until = self.burst.gathers_until(now).filter(|_| is_auto);
         let pause = world.why_not_buy().or(gathers_until.map(|_| Pause::Burst));
         let usage = Usage::of(rules, world);
+        if !self.on_demand_prices.is_empty() {
+            self.evictions.watch(rules, world);
+        }
+        let spot = SpotOutlook::new(rules, world, &self.evictions, &self.on_demand_prices);
         let context = Context {
             rules,
             world,
@@ -153,6 +171,7 @@ impl Planner {
             forecast: &self.forecast,
             scarcity: Scarcity::assess(&usage, world, &self.demand, &self.market, &self.forecast, &mut self.peak),
             usage,
+            spot: spot.as_ref(),
             pause,
             is_auto,
             may_trade: is_auto

@@ -61,6 +61,21 @@ pub struct Tuning {
     pub drain_margin: f64,
     /// A stand-in for a sold-out size is bought at once if it costs no more than this many times as much.
     pub fair_fallback: f64,
+
+    /// If not, spot sizes are compared by price alone, and go to the first zone.
+    pub weighs_evictions: bool,
+    /// Evictions for each node hour in a calm spot pool...
+    pub calm_evictions: f64,
+    /// ...and in a harsh one, until some have been seen.
+    pub harsh_evictions: f64,
+    /// The share of pools that is taken to be harsh at first...
+    pub harsh_share: f64,
+    /// ...which weighs as much as this many pools that have been tried.
+    pub prior_pools: f64,
+    /// The hours over which a spot pool's record fades.
+    pub spot_memory: f64,
+    /// A pool that holds all of our spot nodes counts as harsher by this share.
+    pub crowding: f64,
 }
 
 /// No field is ever NaN.
@@ -93,6 +108,13 @@ impl Default for Tuning {
             guard_rest: Some(Duration::from_mins(10)),
             drain_margin: 2.0,
             fair_fallback: 1.5,
+            weighs_evictions: true,
+            calm_evictions: 0.001,
+            harsh_evictions: 0.1,
+            harsh_share: 0.02,
+            prior_pools: 8.0,
+            spot_memory: 48.0,
+            crowding: 1.0,
         }
     }
 }

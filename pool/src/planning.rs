@@ -12,7 +12,7 @@ use nodetide_planner::{
 use crate::budget::{Allowance, BudgetGuard, TeamBudgets, Workload};
 use crate::node::NodeId;
 use crate::state::State;
-use crate::{EventKind, Mode, Phase, Settings, admission, batches, brakes};
+use crate::{EventKind, Mode, Phase, Settings, admission, batches, brakes, spot};
 
 /// The journal's key for what the planner has learnt, and how often that is stored while the queue changes.
 pub(crate) const LEARNT_KEY: &str = "learnt";
@@ -106,6 +106,7 @@ impl Planning {
 
     pub fn decide(&mut self, state: &mut State, foreign: &[ForeignNode]) {
         self.is_plan_fresh = false;
+        spot::report_evictions(state, &mut self.planner);
         if let Some(until) = state.sources.holds_plans_until().filter(|&until| state.now < until) {
             return state.wake_at(until);
         }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use nodetide_planner::{Money, Name, Size, Time};
+use nodetide_planner::{Money, Name, Planner, Size, Time};
 
 use crate::node::{Life, Node, NodeId};
 use crate::state::State;
@@ -61,6 +61,14 @@ pub(crate) fn noticed_nodes(state: &State, cloud: usize, instances: &[Name]) -> 
         .select(|node| node.cloud == cloud && node.record.instance.as_ref().is_some_and(|id| instances.contains(id)))
 }
 
+pub(crate) fn report_evictions(state: &mut State, planner: &mut Planner) {
+    for ((cloud, size), zone) in state.evicted.drain(..) {
+        if let Some(size) = state.settings.find_size(cloud, &size) {
+            planner.observe_eviction(size, state.settings.find_zone(cloud, zone.as_ref()), state.now);
+        }
+    }
+}
+
 /// Sizes are chosen by these, while the caps keep counting each size's maximum.
 pub(crate) fn set_prices(sizes: &mut [Size], cloud: usize, prices: Vec<(Name, Money)>) {
     let prices = std::collections::BTreeMap::from_iter(prices);
@@ -71,11 +79,33 @@ pub(crate) fn set_prices(sizes: &mut [Size], cloud: usize, prices: Vec<(Name, Mo
 
 #[cfg(test)]
 mod tests {
-    use nodetide_planner::Resources;
+    use nodetide_planner::{Action, NodeReason, Resources};
 
     use crate::calls::to_evict;
     use crate::fixtures::*;
-    use crate::{ClusterNode, ClusterNodeState};
+    use crate::{ClusterNode, ClusterNodeState, Instance, InstanceState};
+
+    #[test]
+    fn an_eviction_counts_once_however_it_shows_and_our_own_destroy_does_not_count() {
+        let halted = Instance { state: InstanceState::Deleting, ..instance("a") };
+        for (is_spot, signs, counted) in
+            [(true, "nhv", 1), (true, "n", 1), (true, "hh", 1), (true, "v", 1), (true, "dhv", 0), (false, "nhv", 0)]
+        {
+            let mut state = state();
+            state.settings.rules.sizes[0].spot = is_spot;
+            let id = ready(&mut state, "a");
+            show(&mut state, id, ClusterNodeState::Down, 0);
+            for sign in signs.chars() {
+                state.change(id, |node| match sign {
+                    'n' => node.on_eviction_notice(),
+                    'h' => node.on_listed(&halted),
+                    'd' => drop(node.act(Action::Destroy, &NodeReason::Ordered)),
+                    _ => node.on_looked_up(false, true),
+                });
+            }
+            assert_eq!(state.evicted.len(), counted, "{signs}");
+        }
+    }
 
     #[test]
     fn a_spot_node_that_drains_itself_at_a_notice_has_its_jobs_evicted_but_a_persons_hold_stands() {

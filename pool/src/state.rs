@@ -13,7 +13,7 @@ use crate::ledger::Ledger;
 use crate::node::{Node, NodeId, Notice, Transition};
 use crate::pairing::Pairing;
 use crate::recorder::Recorder;
-use crate::refusals::{Attempt, Refusals};
+use crate::refusals::{Attempt, Refusals, SizeKey};
 use crate::running_jobs::RunningJobs;
 use crate::sources::Sources;
 use crate::timetable::Timetable;
@@ -35,6 +35,8 @@ pub(crate) struct State {
     pub tombstones: Tombstones,
     pub pairing: Pairing,
     pub refusals: Refusals,
+    /// The sizes and zones of evicted nodes, until the planner hears of them.
+    pub evicted: Vec<(SizeKey, Option<Name>)>,
     pub brakes: Brakes,
     pub billing: Billing,
     pub chargeback: Chargeback,
@@ -59,6 +61,7 @@ impl State {
             tombstones: Tombstones::default(),
             pairing: Pairing::default(),
             refusals: Refusals::default(),
+            evicted: Vec::new(),
             brakes: Brakes::default(),
             billing: Billing::new(&settings, days, now),
             chargeback: Chargeback::default(),
@@ -191,6 +194,7 @@ impl State {
                 let attempt = Attempt { chosen: if record.joined { now } else { record.created }, ..node.attempt() };
                 self.refusals.take(&attempt, &refusal, settings, now);
             }
+            Notice::Evicted => self.evicted.push((node.size_key(), record.zone.clone())),
             Notice::FailedTrial(kind, story) => {
                 self.counters.boot_failures += u64::from(
                     matches!(kind, FailureKind::NeverJoined | FailureKind::Broke { .. }) && !node.trial.has_had_job,

@@ -16,6 +16,16 @@ pub struct History {
     pub switches: Vec<Switch>,
     /// How many spot nodes the cloud took back.
     pub evictions: usize,
+    /// The runs that those evictions cut short.
+    pub lost_runs: Vec<LostRun>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct LostRun {
+    /// A place in [`History::jobs`].
+    pub job: usize,
+    pub started: Time,
+    pub evicted: Time,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

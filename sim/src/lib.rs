@@ -17,9 +17,9 @@ mod tests;
 mod workload;
 mod world;
 
-pub use history::{History, JobRun, NodeLife, Start, Switch};
+pub use history::{History, JobRun, LostRun, NodeLife, Start, Switch};
 pub use replay::{Conditions, Ending, Replay, ReplayError, WaitLimit, replay};
-pub use spot::SpotMarket;
+pub use spot::{HarshPools, SpotMarket};
 pub use state::State;
 pub use workload::{Blocked, Dependency, Submission, Workload};
 pub use world::World;

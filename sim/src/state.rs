@@ -9,7 +9,7 @@ use nodetide_planner::{Job, Name, Queue, Running, Size, Time};
 use nodetide_pool::{Batch, ClusterNode, ClusterNodeState, Instance, InstanceState};
 use rustc_hash::FxHashMap;
 
-use super::history::{History, JobRun, NodeLife, Start, Switch};
+use super::history::{History, JobRun, LostRun, NodeLife, Start, Switch};
 use super::listing::{Copies, Entries};
 use super::scheduler::{Scheduler, Turn};
 use super::spot::SpotMarket;
@@ -196,7 +196,7 @@ impl State {
             failure: None,
         };
         self.instances.insert(node, instance);
-        if let Some(lifetime) = self.spot.lifetime(&size, node) {
+        if let Some(lifetime) = self.spot.lifetime(&size, batch.zone.as_ref(), node, created) {
             self.expect(created + lifetime, Event::Evict { node });
         }
         self.scheduler.add_host(size.clone(), rank);
@@ -312,7 +312,12 @@ impl State {
 
     fn evict(&mut self, node: usize) {
         for job in self.members[node].runs.iter().filter_map(|&run| self.runs[run]) {
-            let JobRun { submission, kills, .. } = &mut self.history.jobs[job];
+            let JobRun { submission, kills, start } = &mut self.history.jobs[job];
+            self.history.lost_runs.extend(start.as_ref().map(|start| LostRun {
+                job,
+                started: start.at,
+                evicted: self.now,
+            }));
             submission.job.shape.spot &= *kills + 1 < SpotMarket::EVICTIONS_PER_JOB;
         }
         self.history.evictions += usize::from(self.instances.contains_key(&node));

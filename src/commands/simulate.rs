@@ -109,7 +109,12 @@ impl Args {
             "no node would join: --boot-time must be less than boot_timeout, which is {}",
             humantime::format_duration(boot_timeout)
         );
-        let spot = SpotMarket { evictions: self.spot_evictions, sold_out: self.spot_sold_out, seed: self.seed };
+        let spot = SpotMarket {
+            evictions: self.spot_evictions,
+            sold_out: self.spot_sold_out,
+            seed: self.seed,
+            ..SpotMarket::default()
+        };
         Ok(Brief {
             trace_name: self.trace.file_name().unwrap_or_default().to_string_lossy().into_owned(),
             sizes_name: self.pool.file_name().unwrap_or_else(|| catalog::BUILT_IN_NAME.into()),

@@ -1,6 +1,7 @@
 //! What the pool has seen so far: how jobs arrive, how long they run, and how long nodes take to boot.
 
 mod arrivals;
+mod evictions;
 mod fading;
 mod flow;
 mod runs;
@@ -15,6 +16,7 @@ use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::arrivals::HitRates;
+pub(crate) use self::evictions::{EvictionRates, Evictions, SpotPool, StoredEvictions};
 pub(crate) use self::fading::{hours, share_left};
 pub(crate) use self::flow::Flow;
 pub(crate) use self::runs::Runs;

@@ -6,9 +6,11 @@
 mod forecast;
 mod scarcity;
 mod sizing;
+mod spot;
 mod waiting;
 
 pub(crate) use self::forecast::{Expected, Forecast};
 pub(crate) use self::scarcity::{Peak, Scarcity};
 pub(crate) use self::sizing::{Group, Sizer};
+pub(crate) use self::spot::{Holdings, SpotOutlook, on_demand_prices};
 pub(crate) use self::waiting::{Burst, Tradeoffs};

@@ -1,7 +1,8 @@
 //! Chooses the size of one node: the one that does the most work over its life for its price and its slot.
 
 use super::forecast::{LEAST_SPREAD, spread};
-use super::{Forecast, Scarcity};
+use super::spot::Risk;
+use super::{Forecast, Holdings, Scarcity, SpotOutlook};
 use crate::learn::{History, JobClass, Runs};
 use crate::market::{Market, Prices, ShapeId};
 use crate::room::Room;
@@ -31,6 +32,7 @@ pub(crate) struct Sizer<'a> {
     pub forecast: &'a Forecast,
     pub tuning: &'a Tuning,
     pub scarcity: Scarcity,
+    pub spot: Option<&'a SpotOutlook<'a>>,
     /// If not, jobs of which nothing is known are taken to end together.
     pub doubts_unknown_jobs: bool,
     pub now: Time,
@@ -87,6 +89,7 @@ impl<'a> Sizer<'a> {
         company: impl Iterator<Item = &'g Group> + Clone,
         nodes: u32,
         usage: &Usage<'_>,
+        bought: &Holdings,
     ) -> Option<(usize, Site)> {
         let (shape, company) = (self.market.shape(lead.shape), company.take(MOST_COMPANY));
         let slot_price = self.scarcity.slot_price(usage.nodes().saturating_add(nodes - 1));
@@ -95,22 +98,26 @@ impl<'a> Sizer<'a> {
         let waiting = |group: &Group| group.prices.packed * group.count as f64;
         let expected: f64 = self.forecast.expected.iter().map(|flow| flow.prices.packed * flow.full_load).sum();
         let all_work = waiting(lead) + company.clone().map(waiting).sum::<f64>() + expected;
+        let risk = Risk::of(self, lead, bought);
+        let markup = risk.as_ref().map_or(1.0, Risk::markup) * (1.0 + 1e-9);
         let mut best: Option<(f64, usize, Site)> = None;
         for index in self.market.choices(lead.shape) {
             let size = self.market.size(index);
-            let cost = (size.cost() + slot_price).min(size.cost().max(headroom_per_slot));
+            let (with_evictions, calmest) = risk.as_ref().and_then(|risk| risk.quote(index)).unzip();
+            let price = with_evictions.unwrap_or(size.cost());
+            let cost = (price + slot_price).min(price.max(headroom_per_slot));
             let to_beat = best.map_or(0.0, |(value, ..)| value * cost * (1.0 + 1e-9));
             if all_work < to_beat || usage.allows(index).0 < nodes {
                 continue;
             }
-            let Some(site) = self.market.offer(index, shape, lead.site) else { continue };
+            let Some(site) = calmest.or_else(|| self.market.offer(index, shape, lead.site)) else { continue };
             let empty = Room::for_new(self.market, index, site, 0);
             let trial = self.fill(empty, lead, company.clone());
             let (of_room_left, of_whole) = (self.refill(size, &trial.room_left, lead), self.refill(size, &empty, lead));
             // As the first jobs end, the node lives on for the last of them, with room for later arrivals.
             let while_full = 1.0 / (1.0 + (1.0 - self.scarcity.pressure) * lead.spread * trial.jobs.ln());
             let work = while_full * (trial.worth + of_room_left) + (1.0 - while_full) * of_whole;
-            let is_unfounded = size.cost() > trial.alone * (1.0 + 1e-9) + slot_price * trial.jobs && of_whole == 0.0;
+            let is_unfounded = price > trial.alone * markup + slot_price * trial.jobs && of_whole == 0.0;
             if best.is_none() || (work > to_beat && !is_unfounded) {
                 best = Some((work / cost, index, site));
             }

@@ -134,10 +134,13 @@ impl Search<'_, '_> {
 }
 
 /// Where in a cloud a wide job would start afresh: the first zone that suits all its parts and has refused nothing
-/// lately, or else the one that did so longest ago. Parts that ask for different zones get them.
+/// lately, or else the one that did so longest ago. Of zones alike, the one with the fewest
+/// spot evictions wins. Parts that ask for different zones get them.
 pub(super) fn fresh_site(cx: &Context<'_>, rows: &Range<u32>, cloud: usize) -> Site {
     let suits =
         |&site: &Site| rows.clone().all(|row| cx.market.on_sale(cx.demand.shape(row), Some(site)).next().is_some());
-    let best = cx.market.sites_of(cloud).filter(suits).min_by_key(|&site| cx.market.full_until(site, None));
+    let evictions = |site| cx.spot?.calmest(cx.market, cx.demand.shape(rows.start), site).map(f64::to_bits);
+    let rank = |&site: &Site| (cx.market.full_until(site, None), evictions(site).unwrap_or(u64::MAX));
+    let best = cx.market.sites_of(cloud).filter(suits).min_by_key(rank);
     best.unwrap_or(Site { cloud, zone: None })
 }

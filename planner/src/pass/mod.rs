@@ -28,7 +28,7 @@ use self::reserve::SpareRecord;
 use crate::demand::Demand;
 use crate::learn::History;
 use crate::market::Market;
-use crate::model::{Forecast, Scarcity, Sizer, Tradeoffs};
+use crate::model::{Forecast, Scarcity, Sizer, SpotOutlook, Tradeoffs};
 use crate::stalls::Stalls;
 use crate::usage::Usage;
 use crate::{
@@ -49,6 +49,7 @@ pub(crate) struct Context<'a> {
     pub history: &'a History,
     pub forecast: &'a Forecast,
     pub scarcity: Scarcity,
+    pub spot: Option<&'a SpotOutlook<'a>>,
     pub pause: Option<Pause>,
     /// `idle_timeout = "auto"`.
     pub is_auto: bool,
@@ -117,8 +118,8 @@ impl<'a> Context<'a> {
     }
 
     fn sizer(&self) -> Sizer<'a> {
-        let Self { market, history, forecast, scarcity, is_auto: doubts_unknown_jobs, world, .. } = *self;
-        Sizer { market, history, forecast, tuning: self.tuning(), scarcity, doubts_unknown_jobs, now: world.now }
+        let Self { market, history, forecast, scarcity, spot, is_auto: doubts_unknown_jobs, world, .. } = *self;
+        Sizer { market, history, forecast, tuning: self.tuning(), scarcity, spot, doubts_unknown_jobs, now: world.now }
     }
 
     fn tradeoffs(&self) -> Tradeoffs<'a> {

@@ -71,7 +71,7 @@ pub(super) fn pack<'a>(
             // Parts of one job may not meet, so they are not counted on as company.
             let company = others.iter().rev().filter(|bucket| !bucket.has_parts).map(|bucket| &bucket.group);
             let lead = if lead.has_parts { Group { count: 1, ..*group } } else { *group };
-            sizer.choose(&lead, company, 1, &cart.usage).map(|(size, site)| (size, site, slot_price))
+            sizer.choose(&lead, company, 1, &cart.usage, &cart.spot).map(|(size, site)| (size, site, slot_price))
         };
         let Some(choice @ (size, site, _)) = repeat.filter(is_still_best).or_else(choose) else {
             return Err(on_sale.next().map_or(Limit::Nodes, |fit| cart.usage.allows(fit.size).1));
@@ -79,7 +79,7 @@ pub(super) fn pack<'a>(
         let job = cx.demand.row(lead.rows[0].order.row).id.clone();
         let (mut room, before) = (cart.add(size, site, NodeReason::ForJob { job }), buckets.len());
         fill(cx, &mut buckets, &mut room, &mut seating.places);
-        repeat = (buckets.len() == before).then_some(choice);
+        repeat = (buckets.len() == before && cart.spot.may_repeat(cx.market.size(size))).then_some(choice);
         if room.free.millicpus > 0 {
             seating.rooms.push(room);
         }

@@ -72,7 +72,7 @@ pub(super) fn buy_for_one<'a>(
         {
             sizer.scarcity = sizer.scarcity.out_of_own_slots(usage.nodes(), left, lead.prices.packed * waiting as f64);
         }
-        let (size, site) = sizer.choose(&lead, company.iter(), nodes, &usage)?;
+        let (size, site) = sizer.choose(&lead, company.iter(), nodes, &usage, &cart.spot)?;
         usage.buy(size, nodes);
         Some((row, size, site, nodes))
     };

@@ -8,4 +8,5 @@ mod pool;
 mod properties;
 mod retiring;
 mod sizing;
+mod spot;
 mod zones;

@@ -159,6 +159,8 @@ pub(crate) struct CloudView {
     pub has_failed: bool,
     /// It is spot, and the cloud is about to take it back.
     pub is_being_evicted: bool,
+    /// The planner has been told of its eviction.
+    pub is_eviction_counted: bool,
 }
 
 /// What the cluster's listings say. [`nodetide_planner::Node`] explains the fields.

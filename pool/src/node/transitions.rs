@@ -45,6 +45,8 @@ pub(crate) enum Notice {
     CreateFailed(Name),
     /// The cloud could not start it, or is taking it back, so others like it would fare no better.
     Refused(Refusal),
+    /// It is spot, and the cloud has taken it back or is about to.
+    Evicted,
     /// It has done no useful work, and this is what became of it.
     FailedTrial(FailureKind, String),
     /// It has finished its first job.
@@ -311,6 +313,9 @@ impl<'a> Transition<'a> {
         }
         view.halted_since = is_halted.then(|| view.halted_since.unwrap_or(self.now));
         view.is_outdated = versions.is_some_and(|(current, own)| current != own);
+        if is_halted {
+            self.count_eviction();
+        }
         instance.failure.iter().for_each(|why| self.on_failed_to_start(why));
         self.repeat_destroy_if_due();
     }
@@ -339,6 +344,15 @@ impl<'a> Transition<'a> {
                 .push(Notice::Refused(Refusal::new(RefusalKind::Capacity, "it has just evicted a node of this size")));
             self.order(self.node.record.order.filter(|&order| order == Order::Destroy).or(Some(Order::Drain)), true);
             self.enter(self.node.life, NodeReason::SpotEviction);
+            self.count_eviction();
+        }
+    }
+
+    /// An eviction may show as a notice, as a halt and as an absence. It counts once.
+    fn count_eviction(&mut self) {
+        let is_at_risk = is_spot(self.node, self.settings) && matches!(self.node.life, Life::InService { .. });
+        if is_at_risk && !std::mem::replace(&mut self.node.in_cloud.is_eviction_counted, true) {
+            self.notices.push(Notice::Evicted);
         }
     }
 
@@ -420,6 +434,7 @@ impl<'a> Transition<'a> {
         // Spot instances are meant to vanish, so it was no failure if this one seemed to go down first.
         if is_spot(self.node, self.settings) {
             self.notices.push(Notice::Recovered);
+            self.count_eviction();
         } else if self.node.request().is_none() {
             self.fail("vanished from the cloud");
         }

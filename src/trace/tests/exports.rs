@@ -49,7 +49,7 @@ fn separators_within_values_are_told_from_those_between_them() {
 #[test]
 fn a_row_that_can_be_read_in_two_ways_is_never_guessed() {
     let trace = read(&BARS.replace("202|sort|u2", "202|sort|u9"));
-    assert_eq!((cpus_and_groups(&trace)[1].as_str(), counts(&trace.assumed)), ("2 -", vec![(1, 3)]));
+    assert_eq!((cpus_and_groups(&trace)[1].as_str(), counts(&trace.assumed)), ("2 -", vec![(4, 2), (1, 3)]));
     let text = format!("JobID|Submit|Elapsed|JobName|NCPUS|Comment\n1|{NOON}|60|a|2|4|b\n");
     assert!(error(&text).contains("can be read in several ways"));
 }

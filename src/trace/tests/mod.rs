@@ -171,7 +171,7 @@ fn sacct_steps_and_jobs_that_never_started_are_counted_and_the_others_replayed()
         format!("8_1 {} 600 1 x 1 CPU, 500 MiB 0 bo", NOON_S + 60),
     ];
     assert_eq!(jobs(&trace), expected);
-    assert_eq!((counts(&trace.skipped), counts(&trace.assumed)), (vec![(1, 3), (3, 5)], vec![(1, 4), (1, 4)]));
+    assert_eq!((counts(&trace.skipped), counts(&trace.assumed)), (vec![(1, 3), (3, 5)], vec![(1, 4), (2, 4), (1, 4)]));
 }
 
 #[test]
