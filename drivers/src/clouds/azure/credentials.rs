@@ -1,7 +1,8 @@
 //! Tokens from Microsoft Entra: for a secret, a workload identity, a managed identity or the user of `az`.
 //!
-//! `azure_identity` cannot stand in: it asks a fixed address for a managed identity, which `login_endpoint` must be able
-//! to change.
+//! `azure_identity` 1.0 would replace part of these 160 lines with 14 more crates, four of them macros, and 42,000 lines
+//! to compile, even without its default features. It also changes the features of `futures`, `time` and `uuid`, and asks
+//! a fixed address for a machine's managed identity, which `login_endpoint` must be able to change.
 
 use std::path::PathBuf;
 use std::rc::Rc;
