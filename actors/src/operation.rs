@@ -59,6 +59,7 @@ async fn call(operation: &Operation, Drivers { cluster, clouds }: &Drivers) -> D
         Operation::SpotPrices { cloud, sizes } => reply.prices = clouds[*cloud].spot_prices(sizes).await?,
         Operation::Open(nodes) => cluster.open(nodes).await?,
         Operation::Greet(nodes) => cluster.greet(nodes).await?,
+        Operation::Ping(names) => cluster.ping(names).await?,
         Operation::Evict(names) => cluster.evict(names).await?,
         Operation::Drain(names) => cluster.drain(names).await?,
         Operation::Release(names) => reply.released = cluster.release(names).await?,

@@ -35,6 +35,12 @@ pub trait Cluster {
         Ok(())
     }
 
+    /// The cloud says that these nodes' instances are stopped or gone, but the scheduler shows them alive. A scheduler
+    /// that would take minutes to notice by itself is made to ask them now. Later listings show the outcome.
+    async fn ping(&self, _names: &[Name]) -> DriverResult<()> {
+        Ok(())
+    }
+
     /// Stops new jobs landing, with a mark that tells our drain from a person's.
     async fn drain(&self, names: &[Name]) -> DriverResult<()>;
 
@@ -77,10 +83,14 @@ pub trait Cluster {
 pub struct ClusterNode {
     pub name: Name,
     pub state: ClusterNodeState,
+    /// It does not respond. The state of a node that a person holds does not show that.
+    pub is_silent: bool,
     /// Work of any kind: running, suspended or completing. At least 1 if there is any.
     pub jobs: u32,
     /// All of `jobs` are over and only their clean-up is left, so a destroy would kill none.
     pub jobs_have_ended: bool,
+    /// How long a [release](Cluster::release) would still have to wait for its drain to be safe.
+    pub release_delay: Duration,
     /// A scheduler that does not count scratch reports `u32::MAX` of it.
     pub free: Resources,
     /// Beyond those of its size, if it is ours. The room on nodes that are not ours counts too.
@@ -104,8 +114,10 @@ impl ClusterNode {
         Self {
             name,
             state,
+            is_silent: false,
             jobs,
             jobs_have_ended: false,
+            release_delay: Duration::ZERO,
             free,
             features: None,
             named: false,

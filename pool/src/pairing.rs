@@ -172,6 +172,7 @@ fn names_in_cluster(operation: &mut Operation) -> Vec<&mut Name> {
     match operation {
         Operation::Open(nodes) | Operation::Greet(nodes) => nodes.iter_mut().map(|node| &mut node.name).collect(),
         Operation::Drain(names)
+        | Operation::Ping(names)
         | Operation::Release(names)
         | Operation::Evict(names)
         | Operation::Forget { names, .. } => names.iter_mut().collect(),

@@ -34,6 +34,8 @@ pub(crate) struct State {
     pub ledger: Ledger,
     pub tombstones: Tombstones,
     pub pairing: Pairing,
+    /// Nodes that the scheduler is yet to be asked to ping.
+    pub to_ping: Vec<Name>,
     pub refusals: Refusals,
     /// The sizes and zones of evicted nodes, until the planner hears of them.
     pub evicted: Vec<(SizeKey, Option<Name>)>,
@@ -60,6 +62,7 @@ impl State {
             ledger: Ledger::default(),
             tombstones: Tombstones::default(),
             pairing: Pairing::default(),
+            to_ping: Vec::new(),
             refusals: Refusals::default(),
             evicted: Vec::new(),
             brakes: Brakes::default(),
@@ -206,6 +209,7 @@ impl State {
             Notice::FailureExplained => self.brakes.amend(&record.name, record.failure.as_deref().unwrap_or_default()),
             Notice::NeedsCloudListing(after) => self.sources.clouds[node.cloud].need_after(after),
             Notice::NeedsNodeListing => self.sources.await_nodes(now),
+            Notice::NeedsPing => self.to_ping.extend((!settings.dry_run).then(|| record.name.clone())),
         }
     }
 }

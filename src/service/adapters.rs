@@ -110,6 +110,10 @@ impl Cluster for ConfiguredCluster {
         self.writable()?.greet(nodes).await
     }
 
+    async fn ping(&self, names: &[Name]) -> DriverResult<()> {
+        self.writable()?.ping(names).await
+    }
+
     async fn drain(&self, names: &[Name]) -> DriverResult<()> {
         self.writable()?.drain(names).await
     }

@@ -100,16 +100,12 @@ fn a_machine_with_less_memory_two_sockets_and_late_gpus_serves_as_its_size() {
 #[ignore = "needs root and Slurm"]
 fn a_node_that_declares_more_than_it_has_is_faulty_in_slurms_words() {
     let lab = Lab::start("");
-    lab.set_hardware("memory_mib=24000");
-    lab.sh("sed -i '/memory_mib=$(least/d' ../boot.sh");
+    lab.overstate_memory();
     let opening = lab.boot("n", "m7g.large");
     block_on(lab.driver().open(&[opening])).unwrap();
     let node = lab.node("n").unwrap();
     assert_eq!(node.state, Faulty);
-    assert_has(
-        &node.reason.unwrap(),
-        &[if lab.is_22_05() { "less hardware than it declared" } else { "Low RealMemory" }],
-    );
+    assert_has(&node.reason.unwrap(), &[lab.words_for_low_memory()]);
 }
 
 #[test]

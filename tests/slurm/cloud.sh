@@ -2,7 +2,7 @@
 # An exec cloud whose instances are the machines of lab.sh. It is copied into the lab's folder and run there.
 #
 # DIR/cloud/NAME.json is an instance. DIR/cloud.log gets a line `TIME create|destroy NAME SIZE` for each change.
-# While DIR/no-boot exists, instances are only recorded.
+# While DIR/no-boot exists, instances are only recorded. While DIR/list-nothing exists, none is listed.
 set -eu
 shopt -s nullglob
 dir=$(dirname "$(realpath "$0")")
@@ -11,6 +11,7 @@ request=$(cat)
 
 case $1 in
 list)
+    [ ! -e "$dir/list-nothing" ] || exec echo '{"instances": []}'
     { flock 9; cat /dev/null "$dir"/cloud/*.json | jq -s '{instances: .}'; } 9<"$dir/cloud"
     ;;
 create)

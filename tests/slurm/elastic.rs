@@ -149,18 +149,6 @@ fn an_idle_node_waits_for_its_shutdown_window() {
 
 #[test]
 #[ignore = "needs root and Slurm"]
-fn the_job_of_an_instance_that_the_cloud_took_runs_again() {
-    let lab = Lab::start("");
-    let _daemon = lab.daemon(&["POLLING__CLOUD=1s"]);
-    let job = lab.submit("", &format!(r#"{BEGIN}; [ -n "$SLURM_RESTART_COUNT" ] || sleep 900"#));
-    lab.wait_for_begun(1);
-    lab.reclaim(&lab.wait_for_first_instance());
-    lab.wait_for_job(&job, "COMPLETED");
-    lab.wait_for_empty_pool();
-}
-
-#[test]
-#[ignore = "needs root and Slurm"]
 fn restarts_of_the_controller_and_of_the_daemon_cost_no_job_and_leak_no_node() {
     let lab = Lab::start("");
     let overrides = ["POLLING__MAX_BACKOFF=2s"];

@@ -42,6 +42,9 @@ pub const BEGIN: &str = "touch begun-$SLURM_JOB_ID";
 /// Runs until the test creates the file `go`.
 pub const UNTIL_GO: &str = "until [ -e go ]; do sleep 0.2; done";
 
+/// Runs until it is requeued, and then ends at once.
+pub const UNTIL_REQUEUED: &str = r#"[ -n "$SLURM_RESTART_COUNT" ] || sleep 900"#;
+
 pub fn source(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
 }
@@ -159,6 +162,16 @@ impl Lab {
         fs::write(self.join("hardware"), script).unwrap();
     }
 
+    /// Machines have less memory than any size, and the boot script does not notice.
+    pub fn overstate_memory(&self) {
+        self.set_hardware("memory_mib=2000");
+        self.sh("sed -i '/memory_mib=$(least/d' ../boot.sh");
+    }
+
+    pub fn words_for_low_memory(&self) -> &'static str {
+        if self.is_22_05() { "less hardware than it declared" } else { "Low RealMemory" }
+    }
+
     pub fn is_22_05(&self) -> bool {
         self.sh("scontrol --version").contains(" 22.05")
     }
@@ -171,6 +184,12 @@ impl Lab {
     pub fn reclaim(&self, name: &str) {
         let destroy = format!(r#"echo '{{"instances": [{{"name": "{name}"}}]}}' | ./cloud.sh destroy"#);
         succeeds(Command::new("sh").args(["-c", &destroy]).current_dir(&*self.0));
+    }
+
+    /// The instance is switched off, and the cloud lists it as stopped.
+    pub fn stop_instance(&self, name: &str) {
+        self.control("unplug", &[name]);
+        self.sh(&format!("flock ../cloud sed -i s/running/stopped/ ../cloud/{name}.json"));
     }
 
     /// Returns the job's id.
@@ -250,6 +269,18 @@ impl Lab {
         let mut sizes: Vec<_> = self.cloud_log().into_iter().filter(|it| it.is_create).map(|it| it.size).collect();
         sizes.sort();
         sizes
+    }
+
+    /// What the instances of the sizes that `is_counted` picks have cost, by the cloud's own log. All must have gone.
+    pub fn bill(&self, is_counted: impl Fn(&str) -> bool) -> f64 {
+        let (sizes, log) = (self.sizes(), self.cloud_log());
+        let price = |name: &str| sizes.iter().find(|size| size.name == name).unwrap().price.as_f64() / 3600.0;
+        let counted = log.iter().filter(|change| is_counted(&change.size));
+        counted.map(|it| (it.time - log[0].time) * price(&it.size) * if it.is_create { -1.0 } else { 1.0 }).sum()
+    }
+
+    pub fn is_destroyed(&self, name: &str) -> bool {
+        self.cloud_log().iter().any(|change| !change.is_create && change.name == name)
     }
 
     #[track_caller]

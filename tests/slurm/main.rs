@@ -6,6 +6,7 @@ mod support;
 #[path = "../clusters/conformance.rs"]
 mod conformance;
 
+mod accounts;
 mod boot;
 mod conf;
 mod conforming;
@@ -14,7 +15,10 @@ mod demand;
 mod elastic;
 mod history;
 mod lab;
+mod launch;
+mod losses;
 mod mishaps;
 mod nodes;
-mod teams;
+mod partitions;
 mod users;
+mod waste;

@@ -16,8 +16,8 @@ const LOAD: [&str; 7] = ["--exclusive -a 1-9%3", "-N2", "-c1 -a 1-6", "-c2 --mem
 const JOBS: usize = 20;
 
 fn start_load() -> (Lab, Daemon) {
-    // A lost node is given up only when Slurm too has missed it, which by default takes minutes.
-    let lab = Lab::start_as_users_do("SlurmdTimeout=30");
+    // The cloud is listed only every few minutes, so this shortens the wait for the dead node to be missed.
+    let lab = Lab::start_as_users_do("SlurmdTimeout=90");
     lab.edit_config("max_total_price = 20.0", "max_total_price = 0.65");
     let daemon = lab.daemon(&[]);
     lab.sh("mkdir runs");
@@ -32,9 +32,7 @@ fn finish(lab: &Lab) -> f64 {
     lab.wait_for_empty_queue();
     assert_eq!(lab.sh("squeue -h -r -t all -O State: | uniq -c | xargs"), format!("{JOBS} COMPLETED"));
     lab.wait_for_empty_pool();
-    let (sizes, log) = (lab.sizes(), lab.cloud_log());
-    let price = |name: &str| sizes.iter().find(|size| size.name == name).unwrap().price.as_f64() / 3600.0;
-    log.iter().map(|it| (it.time - log[0].time) * price(&it.size) * if it.is_create { -1.0 } else { 1.0 }).sum()
+    lab.bill(|_| true)
 }
 
 fn running_task(lab: &Lab) -> (String, String) {

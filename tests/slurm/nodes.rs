@@ -218,6 +218,8 @@ fn eviction_requeues_what_may_run_again_and_leaves_the_rest_running() {
     block_on(driver.drain(&names(&["going"]))).unwrap();
     let error = block_on(driver.evict(&names(&["going", "staying"]))).unwrap_err();
     assert_has(&error.message, &["--no-requeue", &fixed]);
+    let waiting = block_on(driver.queue()).unwrap().waiting.clone();
+    assert_eq!(waiting.iter().find(|job| job.id == wide).unwrap().held, None, "it must not serve Slurm's delay");
 
     lab.boot_open("new", "m7g.large");
     wait_until("the two to run again", || lab.sh("squeue -h -t running -w new | wc -l") == "2");

@@ -3,7 +3,7 @@
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 
-use crate::lab::{BEGIN, Folder, Lab, STATIC_NODE, UNTIL_GO};
+use crate::lab::{BEGIN, Folder, Lab, STATIC_NODE, UNTIL_GO, UNTIL_REQUEUED};
 use crate::support::{assert_has, fails, succeeds, wait_for, wait_for_output, wait_until};
 
 #[track_caller]
@@ -48,7 +48,7 @@ fn squeue_shows_why_a_job_waits_and_nobodys_comment_is_overwritten() {
 fn a_drain_says_why_and_a_forced_one_requeues_the_job() {
     let lab = Lab::start_as_users_do("");
     let _daemon = lab.daemon(&[]);
-    let job = lab.submit("", &format!(r#"{BEGIN}; [ -n "$SLURM_RESTART_COUNT" ] || sleep 900"#));
+    let job = lab.submit("", &format!("{BEGIN}; {UNTIL_REQUEUED}"));
     lab.wait_for_begun(1);
     let node = lab.job(&job, "NodeList");
     succeeds(&mut lab.nodetide(&["node", "drain", &node]));

@@ -17,8 +17,11 @@ use rustix::process::{Pid, kill_process};
 use serde_json::Value;
 use tempfile::NamedTempFile;
 
+/// Slurm does some things only once a minute, and each look at it starts several processes.
+const IS_SLURM: bool = matches!(env!("CARGO_CRATE_NAME").as_bytes(), b"slurm");
 /// Long enough for a loaded machine. Only a failing test waits it out.
-pub const PATIENCE: Duration = Duration::from_secs(90);
+pub const PATIENCE: Duration = Duration::from_secs(if IS_SLURM { 240 } else { 90 });
+const LONGEST_PAUSE: Duration = Duration::from_millis(if IS_SLURM { 500 } else { 100 });
 
 /// The binary, run in `folder`, with its default state there too and none of the caller's overrides.
 /// `NODETIDE_UNDER_TEST` names another build of it.
@@ -64,7 +67,7 @@ pub fn wait_for<T>(what: &str, mut look: impl FnMut() -> Option<T>) -> T {
             return found;
         }
         assert!(started.elapsed() < PATIENCE, "gave up waiting for {what}");
-        std::thread::sleep((started.elapsed() / 4).clamp(Duration::from_millis(5), Duration::from_millis(100)));
+        std::thread::sleep((started.elapsed() / 4).clamp(Duration::from_millis(5), LONGEST_PAUSE));
     }
 }
 

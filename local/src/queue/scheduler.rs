@@ -184,6 +184,8 @@ impl Scheduler {
         let listed = |usage: &NodeUsage| ClusterNode {
             name: usage.node.name.clone(),
             state: if usage.is_open { ClusterNodeState::Open } else { ClusterNodeState::Drained },
+            is_silent: false,
+            release_delay: Default::default(),
             jobs: usage.runs,
             jobs_have_ended: false,
             is_marked_ours: false,

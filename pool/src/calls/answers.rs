@@ -69,7 +69,7 @@ impl Calls {
                     .into_iter()
                     .for_each(|reply| spot::set_prices(&mut state.settings.rules.sizes, cloud, reply.prices));
             }
-            Operation::Greet(_) | Operation::Sweep { .. } => {}
+            Operation::Greet(_) | Operation::Ping(_) | Operation::Sweep { .. } => {}
         }
     }
 

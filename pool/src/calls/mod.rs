@@ -90,6 +90,9 @@ impl Calls {
             self.start(Operation::Greet(std::mem::take(to_greet)));
         }
         if state.knows_nodes() {
+            if !state.to_ping.is_empty() && self.has_room(state, Lane::Ping) {
+                self.start(Operation::Ping(std::mem::take(&mut state.to_ping)));
+            }
             self.start_evictions(state);
             self.start_forgetting(state);
         }
@@ -204,7 +207,7 @@ impl Calls {
         let limit = match lane {
             Lane::Nodes(NodeLane::Create(cloud)) => state.settings.clouds[cloud].max_concurrent_creates,
             Lane::Nodes(NodeLane::Destroy(cloud)) => state.settings.clouds[cloud].max_concurrent_destroys,
-            Lane::Nodes(NodeLane::LookUp(_)) | Lane::Sweep(_) | Lane::Evict => 1,
+            Lane::Nodes(NodeLane::LookUp(_)) | Lane::Sweep(_) | Lane::Ping | Lane::Evict => 1,
             Lane::EvictionNotices(_) | Lane::SpotPrices(_) => 1,
             Lane::Nodes(_) | Lane::Greet | Lane::Forget => CLUSTER_CALLS_PER_LANE,
         };

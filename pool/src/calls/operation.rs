@@ -15,6 +15,7 @@ pub enum Operation {
     SpotPrices { cloud: usize, sizes: Vec<Size> },
     Open(Vec<Opening>),
     Greet(Vec<Opening>),
+    Ping(Vec<Name>),
     Drain(Vec<Name>),
     Release(Vec<Name>),
     Evict(Vec<Name>),
@@ -47,6 +48,7 @@ pub(crate) enum Lane {
     EvictionNotices(usize),
     SpotPrices(usize),
     Greet,
+    Ping,
     Evict,
     Forget,
 }
@@ -90,6 +92,7 @@ impl Operation {
             Self::Drain(_) => Lane::Nodes(NodeLane::Drain),
             Self::Release(_) => Lane::Nodes(NodeLane::Release),
             Self::Greet(_) => Lane::Greet,
+            Self::Ping(_) => Lane::Ping,
             Self::Evict(_) => Lane::Evict,
             Self::Forget { .. } => Lane::Forget,
         }
@@ -118,6 +121,7 @@ impl Operation {
             Self::Sweep { .. } => "sweep",
             Self::EvictionNotices { .. } => "the look for spot eviction notices",
             Self::SpotPrices { .. } => "the look for spot prices",
+            Self::Ping(_) => "ping",
             Self::Drain(_) => "drain",
             Self::Release(_) => "release",
             Self::Evict(_) => "evict",

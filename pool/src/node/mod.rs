@@ -170,6 +170,9 @@ pub(crate) struct ClusterView {
     pub as_of: Time,
     /// `None` if the last listing lacked it.
     pub state: Option<ClusterNodeState>,
+    pub is_silent: bool,
+    /// A release before this would only wait.
+    pub releasable_at: Time,
     pub jobs: u32,
     pub free: Resources,
     pub idle_since: Time,
@@ -248,6 +251,8 @@ impl Node {
             in_cluster: ClusterView {
                 as_of: Time::default(),
                 state: None,
+                is_silent: false,
+                releasable_at: Time::default(),
                 jobs: 0,
                 free: Resources::NONE,
                 idle_since: now,

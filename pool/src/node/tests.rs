@@ -1,9 +1,9 @@
-use nodetide_planner::{Action, NodeReason, Stage};
+use nodetide_planner::{Action, NodeReason, Resources, Stage};
 
-use super::{Progress, Task, Verb};
-use crate::ClusterNodeState::{Drained, Open};
-use crate::NodeState;
+use super::{Life, Progress, Task, Verb};
+use crate::ClusterNodeState::{Drained, Held, Open};
 use crate::fixtures::*;
+use crate::{ClusterNode, Instance, InstanceState, NodeState};
 
 #[test]
 fn a_drain_counts_only_in_a_listing_begun_after_its_answer() {
@@ -46,4 +46,43 @@ fn an_unanswered_create_counts_until_three_listings_after_the_lag_lack_it() {
         state.ledger.len()
     });
     assert_eq!(counted, [1, 1, 1, 0]);
+}
+
+#[test]
+fn an_idle_node_can_be_opened_again_for_as_long_as_its_release_would_only_wait() {
+    let mut state = state();
+    let id = ready(&mut state, "a");
+    let listed = ClusterNode { release_delay: 7 * SECOND, ..ClusterNode::new("a".into(), Drained, 0, Resources::NONE) };
+    state.change(id, |node| node.on_cluster_listing(Some(&listed), START));
+    assert_eq!(state.change(id, |node| node.act(Action::Destroy, &NodeReason::Idle)), START + 7 * SECOND);
+    assert_eq!(state.ledger[id].stage(), Stage::Closed);
+    pass(&mut state, 7 * SECOND);
+    state.change(id, |node| node.act(Action::Destroy, &NodeReason::Idle));
+    assert!(matches!(state.ledger[id].life, Life::Destroying(_)));
+}
+
+#[test]
+fn a_node_that_the_cloud_denies_or_has_stopped_is_pinged_once() {
+    let mut state = state();
+    let [denied, stopped] = ["a", "b"].map(|name| ready(&mut state, name));
+    for _ in 0..2 {
+        state.change(denied, |node| node.on_looked_up(false, true));
+        state.change(stopped, |node| node.on_listed(&Instance { state: InstanceState::Stopped, ..instance("b") }));
+    }
+    assert_eq!(state.to_ping, ["a", "b"]);
+}
+
+#[test]
+fn a_held_node_that_the_cloud_denies_is_gone_only_once_it_is_silent() {
+    let mut state = state();
+    let id = ready(&mut state, "a");
+    let counted = [false, true].map(|is_silent| {
+        let listed = ClusterNode { is_silent, ..ClusterNode::new("a".into(), Held, 0, Resources::NONE) };
+        state.change(id, |node| {
+            node.on_cluster_listing(Some(&listed), START);
+            node.on_looked_up(false, true);
+        });
+        state.ledger.len()
+    });
+    assert_eq!(counted, [1, 0]);
 }

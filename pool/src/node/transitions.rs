@@ -57,6 +57,8 @@ pub(crate) enum Notice {
     FailureExplained,
     NeedsCloudListing(Time),
     NeedsNodeListing,
+    /// The cloud says that it does not run, and the cluster has not noticed yet.
+    NeedsPing,
 }
 
 /// What a listing of the cluster showed of one node.
@@ -128,6 +130,10 @@ impl<'a> Transition<'a> {
             // The next plan comes with the answer, and says it again.
             (_, Some(Progress::InFlight), _) | (_, _, Life::Requested(_)) => {}
             (Action::Destroy, ..) if self.now < self.node.backoff.until => return self.node.backoff.until,
+            // It is paid for meanwhile in any case, and this way a job can still have it.
+            (Action::Destroy, ..) if *reason == NodeReason::Idle && self.now < self.node.in_cluster.releasable_at => {
+                return self.node.in_cluster.releasable_at;
+            }
             (Action::Destroy, ..) => self.begin_teardown(reason),
             // Waiting for the listing that follows an answer keeps a change of mind from becoming a loop.
             (_, Some(Progress::Answered(_)), _) => {}
@@ -310,6 +316,9 @@ impl<'a> Transition<'a> {
         // It goes only if a later listing of the cluster agrees.
         if is_halted && view.halted_since.is_none() && !matches!(self.node.life, Life::Destroying(_)) {
             self.notices.push(Notice::NeedsNodeListing);
+            if matches!(self.node.life, Life::InService { outage: None, .. }) {
+                self.notices.push(Notice::NeedsPing);
+            }
         }
         view.halted_since = is_halted.then(|| view.halted_since.unwrap_or(self.now));
         view.is_outdated = versions.is_some_and(|(current, own)| current != own);
@@ -403,12 +412,15 @@ impl<'a> Transition<'a> {
 
     pub fn on_looked_up(&mut self, is_found: bool, is_cluster_known: bool) {
         self.node.in_cloud.look_up_at = None;
-        let may_work =
-            matches!(self.node.life, Life::InService { outage, .. } if outage.is_none() || !is_cluster_known);
+        let is_shown_dead = is_cluster_known && (self.node.outage().is_some() || self.node.in_cluster.is_silent);
+        let may_work = matches!(self.node.life, Life::InService { .. }) && !is_shown_dead;
         if is_found {
             self.node.in_cloud.disputed_since = None;
             self.repeat_destroy_if_due();
         } else if may_work {
+            if self.node.in_cloud.disputed_since.is_none() {
+                self.notices.push(Notice::NeedsPing);
+            }
             // The wait between listings grows with the dispute.
             let since = *self.node.in_cloud.disputed_since.get_or_insert(self.now);
             self.notices.push(Notice::NeedsCloudListing(self.now + (self.now - since).max(LOOK_UP_DELAY)));
@@ -457,6 +469,9 @@ impl<'a> Transition<'a> {
             self.node.in_cluster.state = Some(ClusterNodeState::Drained);
         }
         self.node.in_cluster.as_of = began;
+        let release_delay = listed.map(|listed| listed.release_delay).filter(|delay| !delay.is_zero());
+        self.node.in_cluster.releasable_at = release_delay.map_or(Time::default(), |delay| began + delay);
+        self.node.in_cluster.is_silent = listed.is_some_and(|listed| listed.is_silent);
         self.node.in_cluster.reason = listed.and_then(|listed| listed.reason.clone());
         self.node.in_cluster.jobs_have_ended = listed.is_some_and(|listed| listed.jobs_have_ended);
         let jobs = listed.map_or(0, |listed| listed.jobs);

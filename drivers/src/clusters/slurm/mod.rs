@@ -149,6 +149,10 @@ impl Cluster for SlurmCluster {
         self.steering.welcome(&self.reader, nodes).await.map(drop)
     }
 
+    async fn ping(&self, names: &[Name]) -> DriverResult<()> {
+        self.steering.ping(&self.reader, names).await
+    }
+
     async fn drain(&self, names: &[Name]) -> DriverResult<()> {
         self.steering.drain(&self.reader, names).await
     }

@@ -1,12 +1,17 @@
 //! Nodes, as `scontrol show nodes` prints them.
 
+use std::time::Duration;
+
 use nodetide_planner::{Name, Resources};
 use nodetide_pool::{ClusterNodeState, DriverError, DriverResult};
 
 use super::features::{ON_DEMAND_FEATURE, PARTITION_FEATURE, SPOT_FEATURE, UNMANAGED_FEATURE, prefixed};
 use super::request::gres_feature;
-use super::text::{Gres, OUR_MARK, Record};
+use super::text::{Gres, OUR_MARK, Record, epoch_seconds};
 use crate::wording::fit_to_show;
+
+/// The controller saves its state at most this long after a change.
+pub const SAVE_DELAY: Duration = Duration::from_secs(7);
 
 const SILENCE_REASON: &str = "not responding";
 /// Slurm adds this to whatever reason the reboot had.
@@ -139,6 +144,14 @@ impl Node {
 
     pub fn has_our_drain(&self) -> bool {
         self.has_flag(&["DRAIN"]) && self.reason.starts_with(OUR_MARK)
+    }
+
+    /// A controller that is killed before it has saved a drain brings the node back open, and may start a job on an
+    /// instance that is being destroyed.
+    pub fn until_drain_is_saved(&self) -> Duration {
+        self.reason_since.filter(|_| self.has_our_drain()).map_or(Duration::ZERO, |since| {
+            SAVE_DELAY.saturating_sub(Duration::from_secs(epoch_seconds().saturating_sub(since)))
+        })
     }
 
     pub fn has_allocation(&self) -> bool {

@@ -28,8 +28,9 @@ const SETUP_LIFE: Duration = Duration::from_secs(5);
 const SETUP_LIFE_PER_COST: u32 = 100;
 const LONGEST_SETUP_LIFE: Duration = Duration::from_mins(2);
 const LOOK_UPS_PER_LISTING: usize = 32;
-/// Slurm shows an undrained node as not responding until it has answered, which takes about a second.
-const ANSWER_TIME: Duration = Duration::from_secs(15);
+/// Slurm shows an undrained node as not responding until it has answered, which takes about a second. But it asks only
+/// once its last round of pings is over, and a dead node draws that out to some 13 s.
+const ANSWER_TIME: Duration = Duration::from_secs(30);
 
 pub struct Reader {
     pub tools: Tools,
@@ -139,6 +140,8 @@ impl Reader {
                 .or_else(|| named_by.map(|job| format!("job {job} names it")))
                 .or_else(|| reservation.map(|reservation| format!("reservation {reservation} holds it")));
             ClusterNode {
+                is_silent: node.is_silent,
+                release_delay: node.until_drain_is_saved(),
                 jobs_have_ended: completing.is_some() && !is_in_use,
                 features: Some(node.features_as_unmanaged().collect()),
                 named: named_by.or(reservation).is_some(),

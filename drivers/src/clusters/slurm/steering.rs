@@ -2,7 +2,6 @@
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
-use std::time::Duration;
 
 use futures_util::future::try_join;
 use nodetide_planner::{Money, Name, counted};
@@ -11,16 +10,13 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use tokio::time::sleep;
 
 use super::hooks::Hooks;
-use super::node::Node;
+use super::node::{Node, SAVE_DELAY};
 use super::reader::Reader;
 use super::request::Request;
 use super::requeue;
 use super::rows::Row;
 use super::setup::Reservations;
-use super::text::{OUR_MARK, epoch_seconds};
-
-/// The controller saves its state at most this long after a change.
-const SAVE_DELAY: Duration = Duration::from_secs(7);
+use super::text::OUR_MARK;
 
 pub struct Steering {
     /// Of the nodes that we opened. Newer Slurms forget a weight when they are reconfigured.
@@ -64,6 +60,24 @@ impl Steering {
         Ok(nodes)
     }
 
+    /// Slurm pings a node only every third of `SlurmdTimeout`, and has no command to do it now. But `undrain`, even of
+    /// an open node, marks it as not responding until it has registered again.
+    pub async fn ping(&self, reader: &Reader, names: &[Name]) -> DriverResult<()> {
+        let nodes = reader.slurm_nodes().await?;
+        let mut asked = among(&nodes, names);
+        // A person's drain and a fault's must stay, and a drained node without jobs holds up nobody.
+        asked.retain(|node| match node.state() {
+            ClusterNodeState::Open => true,
+            ClusterNodeState::Drained => node.counts_as_busy(),
+            _ => false,
+        });
+        let names = names_of(&asked, |_| true);
+        reader.expect_silence(&names);
+        let undrained = change(reader, "update", &names, &["state=undrain"]).await;
+        asked.retain(|node| node.is_closed());
+        drain(reader, &asked).await.and(undrained)
+    }
+
     pub async fn drain(&self, reader: &Reader, names: &[Name]) -> DriverResult<()> {
         drain(reader, &among(&reader.slurm_nodes().await?, names)).await
     }
@@ -76,7 +90,8 @@ impl Steering {
         let mut strays = among(&nodes, names);
         strays.retain(|node| node.damage().is_some() && !node.is_closed());
         drain(reader, &strays).await?;
-        let unsaved = if strays.is_empty() { until_drains_are_saved(&among(&nodes, names)) } else { SAVE_DELAY };
+        let longest = among(&nodes, names).into_iter().map(Node::until_drain_is_saved).max().unwrap_or_default();
+        let unsaved = if strays.is_empty() { longest } else { SAVE_DELAY };
         if !unsaved.is_zero() {
             sleep(unsaved).await;
             nodes = reader.slurm_nodes().await?;
@@ -181,15 +196,6 @@ async fn delete(reader: &Reader, nodes: &[&Node], rows: &[Row<'_>]) -> DriverRes
 /// Slurm fills light nodes first. The cluster's own weigh 1 by default, and so come before any that cost money.
 fn weight(price: Money) -> u32 {
     2 + (price.billionths() / 100_000).min(1_000_000_000) as u32
-}
-
-/// A controller that is killed before it has saved a drain brings the node back open, and may start a job on an
-/// instance that is being destroyed.
-fn until_drains_are_saved(nodes: &[&Node]) -> Duration {
-    let newest = nodes.iter().filter(|node| node.has_our_drain()).filter_map(|node| node.reason_since).max();
-    newest.map_or(Duration::ZERO, |since| {
-        SAVE_DELAY.saturating_sub(Duration::from_secs(epoch_seconds().saturating_sub(since)))
-    })
 }
 
 fn among<'a, 'n>(nodes: &'a [Node], names: impl IntoIterator<Item = &'n Name>) -> Vec<&'a Node> {
