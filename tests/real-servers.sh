@@ -9,8 +9,8 @@ cd "$(dirname "$0")/.."
 [ "$(id -u)" = 0 ] || { echo "real-servers.sh: run this as root" >&2; exit 1; }
 export DEBIAN_FRONTEND=noninteractive
 
-slurm=(slurmctld slurmd slurmdbd slurm-client munge iproute2 procps hostname e2fsprogs)
-packages=("${slurm[@]}" mariadb-server curl python3-venv jq mpich libmpich-dev chromium nginx-light prometheus parallel ${SLURM_SUITE:+debootstrap})
+slurm=(slurmctld slurmd slurmdbd slurm-client munge iproute2 procps hostname e2fsprogs mpich)
+packages=("${slurm[@]}" mariadb-server curl python3-venv jq libmpich-dev chromium nginx-light prometheus parallel ${SLURM_SUITE:+debootstrap})
 
 is_installed() { [ "$(dpkg-query -W -f '${db:Status-Status}' "$1" 2>/dev/null)" = installed ]; }
 
@@ -44,5 +44,5 @@ fi
 
 export LAB_ROOT=${LAB_ROOT:-/var/tmp/nodetide-$SLURM_SUITE}
 [ -x "$LAB_ROOT/usr/bin/apt-get" ] || debootstrap --variant=minbase "$SLURM_SUITE" "$LAB_ROOT"
-[ -x "$LAB_ROOT/usr/sbin/slurmdbd" ] || install_packages "$LAB_ROOT" "${slurm[@]}"
+[ -x "$LAB_ROOT/usr/bin/mpiexec.hydra" ] || install_packages "$LAB_ROOT" "${slurm[@]}"
 exec cargo test --test slurm -- --ignored "$@"

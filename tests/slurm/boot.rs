@@ -144,11 +144,9 @@ fn the_nodes_of_a_job_know_each_others_names_and_the_sites_prolog_still_runs() {
 
     lab.boot_open("new", "small");
     assert_eq!(lab.sh("srun -N2 getent hosts old new | sort -u | xargs"), "10.77.0.3 old 10.77.0.4 new");
-    if std::env::var_os("LAB_ROOT").is_none() {
-        lab.boot_open("third", "small");
-        lab.wait_for_job(&lab.submit("-N3 -o ranks", "mpirun.mpich hostname"), "COMPLETED");
-        assert_eq!(lab.sh("sort ranks | xargs"), "new old third");
-    }
+    lab.boot_open("third", "small");
+    lab.wait_for_job(&lab.submit("-N3 -o ranks", "mpirun.mpich hostname"), "COMPLETED");
+    assert_eq!(lab.sh("sort ranks | xargs"), "new old third");
 }
 
 #[test]
