@@ -29,11 +29,19 @@ self=$dir/lab.sh
 export SLURM_CONF=$dir/slurm.conf
 
 # A process is remembered with its start time, so that a reused id is never signalled.
-born() { sed 's/.*) //' "/proc/$1/stat" 2>/dev/null | awk '$1 != "Z" { print $20 }'; }
-remember() { echo "$1 $(born "$1")" >"$2"; }
+# These run for every squeue and scontrol, so they start no program. read_start sets `started`.
+read_start() {
+    local stat fields
+    started=
+    read -r stat 2>/dev/null <"/proc/$1/stat" || return 0
+    read -ra fields <<<"${stat##*) }"
+    [ "${fields[0]}" = Z ] || started=${fields[19]}
+}
+remember() { read_start "$1"; echo "$1 $started" >"$2"; }
 living() {
     local pid since
-    [ -s "$1" ] && read -r pid since <"$1" && [ -n "$since" ] && [ "$(born "$pid")" = "$since" ] && echo "$pid"
+    [ -s "$1" ] && read -r pid since <"$1" && [ -n "$since" ] && read_start "$pid" &&
+        [ "$started" = "$since" ] && echo "$pid"
 }
 gone() { ! living "$1"; }
 await() {
@@ -50,7 +58,7 @@ finish() {
 }
 listens() { ss -ltn | grep -q ":$1 "; }
 keeps_accounts() { grep -q slurmdbd "$SLURM_CONF"; }
-inside() { [ "$(cat /run/slurm-lab 2>/dev/null)" = "$dir" ]; }
+inside() { local own; read -r own 2>/dev/null </run/slurm-lab && [ "$own" = "$dir" ]; }
 enter() {
     local pid
     inside && exec "$@"

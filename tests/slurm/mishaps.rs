@@ -8,9 +8,11 @@ use crate::support::{Daemon, Signal, wait_for, wait_until};
 /// The rough run pays for the work that was lost, for new nodes, and for the time that nothing could be scheduled.
 const MARGIN: f64 = 2.0;
 
-/// Notes in `runs/` where each run began, and removes the note if it reaches its end.
+/// Notes in `runs/` where each run began, and removes the note if it reaches its end. While `linger` exists, the last
+/// task of the first array does not, so that it is still there for its node to die under it.
 const WORK: &str = "run=runs/${SLURM_ARRAY_JOB_ID-}_${SLURM_ARRAY_TASK_ID-}.$SLURM_JOB_ID.${SLURM_RESTART_COUNT-0}
-    scontrol show hostnames >$run; sleep 12; rm $run";
+    scontrol show hostnames >$run; sleep 16
+    while [ -e linger ] && [ $run = runs/1_9.$SLURM_JOB_ID.0 ]; do sleep 1; done; rm $run";
 
 const LOAD: [&str; 7] = ["--exclusive -a 1-9%3", "-N2", "-c1 -a 1-6", "-c2 --mem=3G", "-N2 -n4", "-c1", "-c1"];
 const JOBS: usize = 20;
@@ -35,19 +37,21 @@ fn finish(lab: &Lab) -> f64 {
     lab.bill(|_| true)
 }
 
-fn running_task(lab: &Lab) -> (String, String) {
-    wait_for("a task of the first array", || {
-        let listed = lab.sh("squeue -h -t running -j 1 -o '%i %N' | tail -n 1");
+/// One of the running tasks of `job`, and its node.
+fn running_task(lab: &Lab, job: &str) -> (String, String) {
+    wait_for("a task to run", || {
+        let listed = lab.sh(&format!("squeue -h -t running -j {job} -o '%i %N' | tail -n 1"));
         listed.split_once(' ').map(|(task, node)| (task.to_owned(), node.to_owned()))
     })
 }
 
 fn rough_run() -> f64 {
     let (lab, mut daemon) = start_load();
+    lab.sh("touch linger");
     lab.wait_for_begun(3);
-    lab.sh("scontrol reconfigure; scontrol hold 1_9");
+    lab.sh("scontrol hold 1_9; scontrol reconfigure");
 
-    let (requeued, rebooted) = running_task(&lab);
+    let (requeued, rebooted) = running_task(&lab, "1");
     lab.sh(&format!("scontrol reboot asap nextstate=resume {rebooted}; scontrol requeue {requeued}"));
     wait_until("the task to wait", || lab.job(&requeued, "State") == "PENDING");
     lab.sh(&format!("scontrol update jobid={requeued} starttime=now"));
@@ -57,9 +61,9 @@ fn rough_run() -> f64 {
     daemon.end_with(Signal::KILL);
     let _daemon = lab.daemon(&[]);
 
-    let (_, dead) = running_task(&lab);
-    lab.reclaim(&dead);
     lab.sh("scontrol release 1_9");
+    let (_, dead) = running_task(&lab, "1_9");
+    lab.reclaim(&dead);
     wait_until("the dead node to be forgotten", || !lab.sh("scontrol -o show nodes").contains(&format!("={dead} ")));
     lab.sh("scontrol reconfigure");
 

@@ -538,7 +538,7 @@ impl<'a> Transition<'a> {
     /// A node whose destroy has not got through, and that turns out to take or run jobs, goes back into service.
     fn spare_if_in_use(&mut self, task: Task, listed: &ClusterNode) {
         let is_in_use = (listed.jobs > 0 && !listed.jobs_have_ended)
-            || matches!(listed.state, ClusterNodeState::Open | ClusterNodeState::Held);
+            || matches!(self.node.in_cluster.state, Some(ClusterNodeState::Open | ClusterNodeState::Held));
         let can_be_spared = task.progress == Progress::Due || task.verb != Verb::Destroy;
         let record = &mut self.node.record;
         if is_in_use

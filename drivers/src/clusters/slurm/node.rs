@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use nodetide_planner::{Name, Resources};
-use nodetide_pool::{ClusterNodeState, DriverError, DriverResult};
+use nodetide_pool::{ClusterNodeState, DriverError, DriverResult, EVICTION_NOTICE};
 
 use super::features::{ON_DEMAND_FEATURE, PARTITION_FEATURE, SPOT_FEATURE, UNMANAGED_FEATURE, prefixed};
 use super::request::gres_feature;
@@ -140,6 +140,11 @@ impl Node {
     /// No job can start on it.
     pub fn is_closed(&self) -> bool {
         self.has_flag(&["DRAIN", "DOWN"])
+    }
+
+    /// A spot node has drained itself, which looks like a person's hold.
+    pub fn is_being_evicted(&self) -> bool {
+        self.reason.ends_with(EVICTION_NOTICE)
     }
 
     pub fn has_our_drain(&self) -> bool {

@@ -101,7 +101,7 @@ impl Steering {
         let mut wanted: FxHashSet<_> = Reservations::parse(&reservations).nodes.into_keys().collect();
         wanted.extend(rows.iter().flat_map(|row| row.nodes().iter().chain(row.named_nodes())).cloned());
         let (free, kept): (Vec<_>, Vec<_>) = among(&nodes, names).into_iter().partition(|node| {
-            let is_closed = node.is_closed() && node.state() != ClusterNodeState::Held;
+            let is_closed = node.is_closed() && (node.state() != ClusterNodeState::Held || node.is_being_evicted());
             is_closed && !node.shows_work() && !wanted.contains(&node.name)
         });
         // Slurm deletes no node that it counts as busy, however wrongly. It does once the node is down.
