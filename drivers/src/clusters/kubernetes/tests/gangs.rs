@@ -2,7 +2,7 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::{World, asking, merged, owned_by, spec};
+use super::{HOST, World, asking, labelled, merged, owned_by, spec};
 use crate::clusters::kubernetes::view::{Admission, Admitted};
 
 fn of_cpus(cpu: &str, pod: Value) -> Value {
@@ -179,4 +179,15 @@ fn our_gate_is_lifted_for_a_gang_that_no_size_suits_but_not_while_it_waits_for_a
     assert_eq!(world.pods(2, &elsewhere).look().admissions, [at_once]);
     let claimant = member(json!({ "volumes": [{ "name": "data", "persistentVolumeClaim": { "claimName": "late" } }] }));
     assert_eq!(world.pods(2, &claimant).look().admissions, []);
+}
+
+#[test]
+fn a_gang_whose_pods_must_share_a_host_gets_one_node_for_them_all() {
+    let mut world = World::new();
+    let term = json!({ "labelSelector": { "matchLabels": { "app": "mpi" } }, "topologyKey": HOST });
+    let affinity =
+        json!({ "affinity": { "podAffinity": { "requiredDuringSchedulingIgnoredDuringExecution": [term] } } });
+    let member = merged(merged(owned_by("Job", "mpi"), labelled("mpi")), spec(affinity));
+    world.object("Job", "mpi", spec(json!({ "parallelism": 3 })));
+    assert_eq!(world.pods(3, &member).rows(), ["ns/job/mpi 1x3", "ns/1 held", "ns/2 held"]);
 }

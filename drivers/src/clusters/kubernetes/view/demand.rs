@@ -135,6 +135,10 @@ impl<'a> DemandReader<'a, '_> {
             }
             entries[position].job.held =
                 Some(format!("it must share a node with {}, which has none yet", job.id).into());
+            // The other pod stands for it, so it must not hold up its gang.
+            if let Some(roll) = entries[position].gang.take().map(|gang| &mut self.gangs.rolls[gang]) {
+                roll.pods_needed = roll.pods_needed.saturating_sub(1);
+            }
         }
         let (mut obstacles, mut is_outdated) = (FxHashMap::default(), false);
         for Entry { job, class, .. } in entries.iter_mut().filter(|entry| entry.job.held.is_none()) {
