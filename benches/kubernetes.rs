@@ -23,12 +23,13 @@ const MANY_PODS: usize = 10_000;
 /// No node joins until all the pods wait, which can take a busy control plane longer than the default `boot_timeout`.
 const ROOMY: [&str; 3] = ["LIMITS__MAX_NODES=2000", "LIMITS__MAX_TOTAL_PRICE=10000", "SCALING__BOOT_TIMEOUT=2h"];
 
-/// Submits a pod that needs a node of its own. Returns when that began, and when a watch saw the scheduler's verdict.
+/// Submits a pod that fills a node, so that no task fits beside it. Returns when that began, and when a watch saw the
+/// scheduler's verdict.
 async fn submit_and_watch(lab: &Lab, name: &str) -> (Instant, Instant) {
     let path = format!("{PODS}?watch=true&resourceVersion=0&fieldSelector=metadata.name={name}");
     let mut watch = lab.api.request(Method::GET, &path, &Value::Null).await.unwrap();
     let began = Instant::now();
-    lab.api.try_call(Method::POST, PODS, &pod(name, json!({ "cpu": "15" }))).await.unwrap();
+    lab.api.try_call(Method::POST, PODS, &pod(name, json!({ "cpu": "15850m" }))).await.unwrap();
     let mut heard = String::new();
     while !heard.contains("\"Unschedulable\"") {
         heard += &String::from_utf8_lossy(&watch.chunk().await.unwrap().unwrap());
