@@ -124,6 +124,12 @@ impl Daemon {
         }
     }
 
+    fn queue_round(&mut self, context: &mut Context<Self>) {
+        if !std::mem::replace(&mut self.is_round_queued, true) {
+            context.address().do_send(Reconcile);
+        }
+    }
+
     fn carry_out(&mut self, context: &mut Context<Self>) {
         self.write_journal(context);
         let Effects { events, dry_run, operations, polls, wake_at } = self.pool.effects();
@@ -136,7 +142,7 @@ impl Daemon {
             operation::start(operation, &self.outputs.drivers, context.address().recipient());
         }
         self.inputs.controls.iter().zip(polls).for_each(|(control, request)| control.ask(request));
-        self.confirm_orders();
+        self.confirm_orders(context);
         if self.pool.phase() != Phase::Stopped {
             let next_snapshot = self.publish_if_due();
             self.set_timer(wake_at.min(next_snapshot), context);
@@ -157,12 +163,14 @@ impl Daemon {
         }
     }
 
-    fn confirm_orders(&mut self) {
+    /// The plan that follows an order comes after the answer, so that nobody waits for it.
+    fn confirm_orders(&mut self, context: &mut Context<Self>) {
         for (message, write, reply) in std::mem::take(&mut self.unconfirmed) {
             match self.pool.outcome_of(write).map(|outcome| outcome.map_err(str::to_owned)) {
                 Some(outcome) => {
                     self.publish();
                     reply.send(outcome.map(|()| message).map_err(SteerError::NotRecorded)).ok();
+                    self.queue_round(context);
                 }
                 None => self.unconfirmed.push((message, write, reply)),
             }
@@ -264,9 +272,7 @@ impl Handler<Answered> for Daemon {
 
     fn handle(&mut self, Answered(answer): Answered, context: &mut Context<Self>) {
         self.pool_now().take_answer(answer);
-        if !std::mem::replace(&mut self.is_round_queued, true) {
-            context.address().do_send(Reconcile);
-        }
+        self.queue_round(context);
     }
 }
 
@@ -319,7 +325,7 @@ impl Handler<Obey> for Daemon {
             match can_evict.and_then(|()| daemon.pool_now().steer(steer)) {
                 Ok((message, write)) => {
                     daemon.unconfirmed.push((message, write, reply));
-                    daemon.reconcile(context);
+                    daemon.carry_out(context);
                 }
                 Err(error) => drop(reply.send(Err(error))),
             }

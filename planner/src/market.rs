@@ -123,6 +123,10 @@ impl Market {
         id
     }
 
+    pub fn find(&self, shape: &Shape) -> Option<ShapeId> {
+        self.ids.get(shape).copied()
+    }
+
     pub fn shape(&self, id: ShapeId) -> &Shape {
         &self.shapes[id.0 as usize].shape
     }

@@ -129,7 +129,7 @@ impl Planner {
     pub fn needs_every_node(&self, world: &World<'_>) -> bool {
         world.nodes_listed.is_none()
             || world.wind_down.is_some()
-            || self.memory.has_long_block(&self.rules, world.now)
+            || self.memory.may_drain_busy_nodes(&self.rules, world.now)
             || Usage::of(&self.rules, world).is_over()
     }
 

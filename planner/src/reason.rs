@@ -125,6 +125,8 @@ pub enum NodeReason {
     Idle,
     #[error("it makes room under the caps for job {job}")]
     MakesRoom { job: Name },
+    #[error("a node of {size} would do more for the jobs that wait under the caps, and takes its place")]
+    Replaced { size: Name },
     #[error("the pool is above {cap}")]
     OverCap { cap: Cap },
     #[error("the pool is being emptied: {pause}")]

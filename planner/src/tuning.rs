@@ -25,6 +25,8 @@ pub struct Tuning {
     pub flow_spread: f64,
     /// How many nodes' worth of room a flow leaves empty. It is what makes large nodes dear for a small flow.
     pub empty_nodes: f64,
+    /// The same under full pressure.
+    pub empty_nodes_under_pressure: f64,
     /// A node that gets refilled lives this many times as long as the job that it was bought for.
     pub node_life: f64,
 
@@ -48,6 +50,8 @@ pub struct Tuning {
     pub return_to_keep: f64,
     /// ...and bought at this many times. The gap keeps nodes from coming and going.
     pub return_to_buy: f64,
+    /// Nothing is bought ahead for a flow that began fewer hours ago. It may be one step of a pipeline, soon over.
+    pub settled_after: f64,
     /// Scales the number of nodes for a batch of very short jobs, which take turns on them.
     pub turns: f64,
     /// Running jobs are counted on to make room if they should end within this share of a boot.
@@ -59,6 +63,10 @@ pub struct Tuning {
     pub guard_rest: Option<Duration>,
     /// Busy nodes are drained for a blocked job once its wait has cost this many times what the drain would.
     pub drain_margin: f64,
+    /// A job without a time limit that holds up such a drain for this long lets other jobs use the room meanwhile.
+    pub drain_patience: Duration,
+    /// A node is replaced if a better size would gain this many times what the drain loses, over the present backlog.
+    pub replace_margin: f64,
     /// A stand-in for a sold-out size is bought at once if it costs no more than this many times as much.
     pub fair_fallback: f64,
 
@@ -92,21 +100,25 @@ impl Default for Tuning {
             spread_per_variation: 0.6,
             flow_spread: 0.15,
             empty_nodes: 0.8,
+            empty_nodes_under_pressure: 0.5,
             node_life: 6.0,
             slot_price: 0.035,
             slot_pressure: 0.6,
-            price_pressure: 2.0,
+            price_pressure: 4.0,
             most_growth: 8.0,
             peak_memory: 48.0,
             wait_share: 0.35,
             idle_boots: 0.07,
             return_to_keep: 1.0,
             return_to_buy: 1.3,
+            settled_after: 2.0,
             turns: 0.2,
             ending_within: 0.5,
             burst_pause: 0.01,
             guard_rest: Some(Duration::from_mins(10)),
             drain_margin: 2.0,
+            drain_patience: Duration::from_hours(4),
+            replace_margin: 0.7,
             fair_fallback: 1.5,
             weighs_evictions: true,
             calm_evictions: 0.001,

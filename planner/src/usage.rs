@@ -119,6 +119,11 @@ impl<'a> Usage<'a> {
         self.rules.limits.max_total_price.min(self.budget_price) - self.price
     }
 
+    /// Counts it as spent.
+    pub fn set_aside(&mut self, price: Money) {
+        self.price += price;
+    }
+
     pub fn buy(&mut self, size: usize, count: u32) {
         let bought = &self.rules.sizes[size];
         self.count(bought.cloud, Some(size), bought.partition, bought.price, count);

@@ -19,7 +19,7 @@ const ORIGIN: Time = Time::from_millis(1_000_000_000_000);
 /// So that one easy case cannot carry a mean.
 const LEAST_RATIO: f64 = 0.25;
 
-const PARTS: [(&str, &str); 11] = [
+const PARTS: [(&str, &str); 13] = [
     ("(the whole model)", "{}"),
     ("refilling by flows", r#"{"steady_per_boot": 0}"#),
     ("doubt of a burst's run times", r#"{"unknown_spread": 0, "spread_per_variation": 0}"#),
@@ -31,6 +31,8 @@ const PARTS: [(&str, &str); 11] = [
     ("waiting for turnover", r#"{"turns": 1e99, "ending_within": 0}"#),
     ("guarding", r#"{"guard_rest": null}"#),
     ("weighing a drain", r#"{"drain_margin": 0}"#),
+    ("replacing poor nodes", r#"{"replace_margin": 1e99}"#),
+    ("lending a stuck drain's room", r#"{"drain_patience": {"secs": 1000000000, "nanos": 0}}"#),
 ];
 
 #[derive(Deserialize)]

@@ -96,6 +96,26 @@ fn a_backlog_under_the_price_cap_gets_the_sizes_that_do_most_work_for_the_money(
 }
 
 #[test]
+fn nodes_that_suit_a_long_backlog_badly_are_replaced() {
+    // The first jobs fill the cap with nodes of 16 CPUs, of which the later ones would waste a quarter.
+    let first = (0..30).map(|id| job(id, 16, id * 5, 1800));
+    let backlog = (0..1600).map(|id| job(100 + id, 12, 600, 1500 + id * 37 % 600));
+    let outcome = run(capped(1000, 19.2), 90, first.chain(backlog).collect::<Vec<_>>());
+    assert!(outcome.history.nodes[..30].iter().all(|node| node.size.name == "c16"));
+    assert_within(&outcome, 1.12, 11.5 * 3600.0);
+}
+
+#[test]
+fn a_job_without_a_limit_that_holds_up_a_drain_for_days_does_not_stop_the_rest_of_the_queue() {
+    let large = [job(0, 96, 0, 200 * 3600), job(1, 192, 600, 3600)];
+    let small = (2..150).map(|id| job(id, 8, id * 3600, 1800));
+    let outcome = run(capped(1000, 10.0), 90, large.into_iter().chain(small).collect::<Vec<_>>());
+    let hours_waited: Vec<u64> = outcome.history.jobs.iter().map(|job| job.wait().unwrap().as_secs() / 3600).collect();
+    assert!(hours_waited[1] <= 200, "{hours_waited:?}");
+    assert!(hours_waited[2..].iter().all(|&hours| hours <= 5), "{hours_waited:?}");
+}
+
+#[test]
 fn one_short_job_after_another_keeps_one_node_and_buys_no_spares_in_a_loop() {
     for (boot, run_time, gap) in [(90, 5, 10), (90, 10, 30), (300, 30, 60), (300, 100, 120)] {
         let hours = 6;

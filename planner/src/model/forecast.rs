@@ -42,7 +42,7 @@ pub(crate) struct Expected {
     pub last_arrival: Time,
     /// `None` if no room is to be kept for it.
     pub hit_rates: Option<HitRates>,
-    /// A job of it has been seen waiting, so it is known which nodes would suit.
+    /// It has lasted, and a job of it has been seen waiting, so it is known which nodes would suit.
     pub is_buyable: bool,
 }
 
@@ -141,7 +141,7 @@ impl<'a> Recent<'a> {
             last_arrival: flow.arrivals.last,
             hit_rates: (is_narrow && now < flow.arrivals.last + LONGEST_SILENCE)
                 .then(|| flow.arrivals.hit_rates(now, tuning)),
-            is_buyable: flow.shape.is_some(),
+            is_buyable: flow.shape.is_some() && lasted >= tuning.settled_after,
         }
     }
 }

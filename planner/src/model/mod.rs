@@ -11,6 +11,6 @@ mod waiting;
 
 pub(crate) use self::forecast::{Expected, Forecast};
 pub(crate) use self::scarcity::{Peak, Scarcity};
-pub(crate) use self::sizing::{Group, Sizer};
+pub(crate) use self::sizing::{Choice, Group, Sizer};
 pub(crate) use self::spot::{Holdings, SpotOutlook, on_demand_prices};
 pub(crate) use self::waiting::{Burst, Tradeoffs};

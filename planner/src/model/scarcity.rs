@@ -6,7 +6,7 @@ use super::Forecast;
 use crate::demand::Demand;
 use crate::learn::share_left;
 use crate::market::Market;
-use crate::usage::Usage;
+use crate::usage::{Limit, Usage};
 use crate::{Money, Time, Tuning, World};
 
 /// The most that jobs have used lately, as the price of the room that they took.
@@ -83,9 +83,14 @@ impl Scarcity {
         }
     }
 
-    /// For when the queue has turned out to need more slots than are left. `headroom` is the price that may be added.
-    pub fn out_of_slots(self, headroom: Money) -> Self {
-        Self { pressure: 1.0, for_slots: self.for_slots.max(self.waiting.min(headroom.as_f64())), ..self }
+    /// For when the queue has turned out to need more than `limit` allows. `headroom` is the price that may be added.
+    pub fn when_stopped_by(self, limit: Limit, headroom: Money) -> Self {
+        match limit {
+            Limit::Nodes => {
+                Self { pressure: 1.0, for_slots: self.for_slots.max(self.waiting.min(headroom.as_f64())), ..self }
+            }
+            _ => Self { pressure: 1.0, ..self },
+        }
     }
 
     /// For when jobs worth `waiting` need more than the `left` slots of their partition. The pool has `used` nodes.

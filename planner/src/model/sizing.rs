@@ -1,5 +1,7 @@
 //! Chooses the size of one node: the one that does the most work over its life for its price and its slot.
 
+use std::cell::LazyCell;
+
 use super::forecast::{LEAST_SPREAD, spread};
 use super::spot::Risk;
 use super::{Forecast, Holdings, Scarcity, SpotOutlook};
@@ -36,6 +38,14 @@ pub(crate) struct Sizer<'a> {
     /// If not, jobs of which nothing is known are taken to end together.
     pub doubts_unknown_jobs: bool,
     pub now: Time,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Choice {
+    pub size: usize,
+    pub site: Site,
+    /// The worth of the jobs that a node of it is expected to hold.
+    pub work: f64,
 }
 
 /// A node, filled on trial with waiting jobs.
@@ -90,7 +100,7 @@ impl<'a> Sizer<'a> {
         nodes: u32,
         usage: &Usage<'_>,
         bought: &Holdings,
-    ) -> Option<(usize, Site)> {
+    ) -> Option<Choice> {
         let (shape, company) = (self.market.shape(lead.shape), company.take(MOST_COMPANY));
         let slot_price = self.scarcity.slot_price(usage.nodes().saturating_add(nodes - 1));
         // With nodes that cost this much, the money runs out before the slots do, so theirs cost nothing.
@@ -100,7 +110,7 @@ impl<'a> Sizer<'a> {
         let all_work = waiting(lead) + company.clone().map(waiting).sum::<f64>() + expected;
         let risk = Risk::of(self, lead, bought);
         let markup = risk.as_ref().map_or(1.0, Risk::markup) * (1.0 + 1e-9);
-        let mut best: Option<(f64, usize, Site)> = None;
+        let mut best: Option<(f64, Choice)> = None;
         for index in self.market.choices(lead.shape) {
             let size = self.market.size(index);
             let (with_evictions, calmest) = risk.as_ref().and_then(|risk| risk.quote(index)).unzip();
@@ -113,16 +123,17 @@ impl<'a> Sizer<'a> {
             let Some(site) = calmest.or_else(|| self.market.offer(index, shape, lead.site)) else { continue };
             let empty = Room::for_new(self.market, index, site, 0);
             let trial = self.fill(empty, lead, company.clone());
-            let (of_room_left, of_whole) = (self.refill(size, &trial.room_left, lead), self.refill(size, &empty, lead));
+            let of_room_left = self.refill(size, &trial.room_left, lead);
+            let of_whole = LazyCell::new(|| self.refill(size, &empty, lead));
             // As the first jobs end, the node lives on for the last of them, with room for later arrivals.
             let while_full = 1.0 / (1.0 + (1.0 - self.scarcity.pressure) * lead.spread * trial.jobs.ln());
-            let work = while_full * (trial.worth + of_room_left) + (1.0 - while_full) * of_whole;
-            let is_unfounded = price > trial.alone * markup + slot_price * trial.jobs && of_whole == 0.0;
-            if best.is_none() || (work > to_beat && !is_unfounded) {
-                best = Some((work / cost, index, site));
+            let work = while_full * (trial.worth + of_room_left) + if while_full < 1.0 { (1.0 - while_full) * *of_whole } else { 0.0 };
+            let is_unfounded = || price > trial.alone * markup + slot_price * trial.jobs && *of_whole == 0.0;
+            if best.is_none() || (work > to_beat && !is_unfounded()) {
+                best = Some((work / cost, Choice { size: index, site, work }));
             }
         }
-        best.map(|(_, size, site)| (size, site))
+        best.map(|(_, choice)| choice)
     }
 
     fn fill<'g>(&self, mut room: Room<'a>, lead: &Group, company: impl Iterator<Item = &'g Group>) -> Trial<'a> {
@@ -170,6 +181,7 @@ impl<'a> Sizer<'a> {
             return 0.0;
         }
         let slack = 1.0 - pressure;
-        worth / (rooms + slack * self.tuning.empty_nodes).max(1.0) / (1.0 + slack * stranded / worth)
+        let empty = slack * self.tuning.empty_nodes + pressure * self.tuning.empty_nodes_under_pressure;
+        worth / (rooms + empty).max(1.0) / (1.0 + slack * stranded / worth)
     }
 }

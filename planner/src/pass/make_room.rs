@@ -4,58 +4,26 @@ use std::cmp::Reverse;
 use std::ops::Range;
 use std::time::Duration;
 
-use rustc_hash::FxHashMap;
-
+use super::blocked::{Block, Blocked};
 use super::cart::Cart;
 use super::find::{Found, Unmet, fresh_site};
 use super::seating::Seating;
 use super::{Context, Due};
 use crate::usage::{Limit, Usage};
-use crate::{Host, Name, Node, Queue, Site, Stage, Time};
+use crate::{Host, Node, Site, Stage};
 
 /// However dear the drain, no job is blocked longer before it begins.
 const LONGEST_BLOCK: Duration = Duration::from_hours(24);
-
-/// The jobs that have been the most urgent one that a cap blocked.
-#[derive(Default)]
-pub(super) struct Blocked(FxHashMap<Name, Block>);
-
-#[derive(Clone, Copy)]
-struct Block {
-    since: Time,
-    /// Of the job. Once a copy has started, the next begins its own wait.
-    count: u32,
-    /// Busy nodes have been drained for it, which is not to be undone by second thoughts.
-    is_draining: bool,
-}
-
-impl Blocked {
-    pub fn observe(&mut self, queue: &Queue) {
-        if !self.0.is_empty() {
-            let still_waiting = queue.waiting.iter().filter_map(|job| {
-                Some((job.id.clone(), *self.0.get(&job.id).filter(|block| block.count <= job.count)?))
-            });
-            self.0 = still_waiting.collect();
-        }
-    }
-
-    pub fn longest(&self, now: Time) -> Duration {
-        self.0.values().map(|block| now - block.since).max().unwrap_or_default()
-    }
-
-    pub fn note(&mut self, cx: &Context<'_>, blocked: &[u32], draining: &[u32]) {
-        for (job, is_draining) in blocked.iter().map(|row| (cx.demand.row(*row), draining.contains(row))) {
-            let new = Block { since: cx.world.now, count: job.count, is_draining };
-            self.0.entry(job.id.clone()).or_insert(new).is_draining |= is_draining;
-        }
-    }
-}
+/// Once a drain has lasted this many times as long as any job runs, all the room is held for its job.
+const LENGTHS_PER_DRAIN: u32 = 5;
 
 /// How the jobs that the caps stop have fared so far in a pass. Jobs are named by their first rows.
 #[derive(Default)]
 pub(super) struct Contention {
     /// The first job that a cap of the whole pool stops. Less urgent jobs get no nodes.
     pub first_blocked: Option<u32>,
+    /// The first cap of the whole pool that has stopped a job.
+    pub pool_limit: Option<Limit>,
     /// The first job for which room is being made. No job gets what that one will need.
     pub first_cleared: Option<u32>,
     /// The first in line at some limit, and those of them for which busy nodes are drained.
@@ -106,19 +74,25 @@ impl<'a> RoomMaker<'a, '_> {
         }
         let (cx, row) = (self.cx, self.rows.start);
         self.contention.blocked.push(row);
-        let block = blocked.0.get(&cx.demand.row(row).id);
+        let block = blocked.get(cx.demand.row(row));
         let since = block.map_or(cx.world.now, |block| block.since);
         let mut begins = since + cx.rules.scaling.blocked_timeout;
         if cx.world.now >= begins {
             // If nothing that we may drain would do, keeping headroom for it would only starve the rest.
             let Some(clearance) = self.clearance(true) else { return false };
-            if cx.is_auto && block.is_some_and(|block| !block.is_draining) {
+            if cx.is_auto && block.is_some_and(|block| block.drain_began.is_none()) {
                 begins = since + self.break_even(&clearance);
             }
             if cx.world.now >= begins {
                 self.contention.exhausted.push(self.limit);
                 self.contention.draining.push(row);
-                self.clear(clearance);
+                let stuck = block.map(|block| self.stuck_nodes(&clearance, block, due)).unwrap_or_default();
+                if stuck.is_empty() {
+                    self.clear(clearance);
+                } else {
+                    self.contention.first_blocked.get_or_insert(row);
+                    stuck.into_iter().for_each(|index| self.seating.clear(index, row, false));
+                }
                 return true;
             }
         }
@@ -128,6 +102,22 @@ impl<'a> RoomMaker<'a, '_> {
             self.contention.first_blocked.get_or_insert(row);
         }
         false
+    }
+
+    /// The nodes on which jobs without a time limit have held up a drain for long. While there are any, only they
+    /// are drained, and other jobs may use the rest. What counts as long grows with the wait, so it ends.
+    fn stuck_nodes(&self, clearance: &Clearance<'_>, block: Block, due: &mut Due) -> Vec<usize> {
+        let (cx, now, tuning) = (self.cx, self.cx.world.now, self.cx.tuning());
+        let Some(began) = block.drain_began.filter(|_| cx.is_auto && self.limit.is_pool_wide()) else {
+            return Vec::new();
+        };
+        let long = tuning.drain_patience.max((now - began) / LENGTHS_PER_DRAIN);
+        due.revisit_at(now + long / 4);
+        let is_stuck = |&index: &usize| {
+            let tenants = cx.history.tenants(&cx.world.nodes[index]);
+            tenants.iter().any(|tenant| tenant.job.limit.is_none() && now - tenant.started.max(began) >= long)
+        };
+        clearance.kept.iter().chain(&clearance.retired).copied().filter(is_stuck).collect()
     }
 
     /// The wait that costs as much as the drain would. Jobs that are less urgent than this one do not count.

@@ -5,14 +5,17 @@
 //! 3. [`reserve`]: nodes for `min_nodes`, and spare room for jobs that are expected.
 //! 4. [`settle`]: what each node is to be, from all of that.
 
+mod blocked;
 mod cart;
 mod find;
 mod guards;
 mod make_room;
 mod minimum;
 mod obstacle;
+mod output;
 mod packing;
 mod purchase;
+mod replace;
 mod reserve;
 mod rooms;
 mod seating;
@@ -22,8 +25,9 @@ mod triage;
 
 use std::time::Duration;
 
+use self::blocked::Blocked;
 use self::guards::Guards;
-use self::make_room::Blocked;
+use self::replace::Replacements;
 use self::reserve::SpareRecord;
 use crate::demand::Demand;
 use crate::learn::History;
@@ -64,8 +68,9 @@ pub(crate) struct Memory {
     guards: Guards,
     blocked: Blocked,
     spares: SpareRecord,
-    /// When a pass last found a job stopped by a cap.
-    contended: Option<Time>,
+    replacements: Replacements,
+    /// Until when a cap counts as binding. That is for good while the last pass found a job stopped by one.
+    contended_until: Time,
 }
 
 /// When the next pass is due. See [`Plan::revisit`] and [`Plan::relist`].
@@ -77,10 +82,14 @@ struct Due {
 
 pub(crate) fn run(cx: &Context<'_>, memory: &mut Memory) -> Plan {
     let (world, mut due) = (cx.world, Due { revisit: Time::NEVER, relist: Time::NEVER });
-    let triage = triage::triage(cx, &mut due);
+    let is_contended = memory.is_contended(world.now);
+    memory.replacements.drop_if_over(cx, is_contended);
+    let triage = triage::triage(cx, &memory.replacements, &mut due);
     let mut service = serve::serve(cx, &triage, memory, &mut due);
+    let lingers = memory.contended_until.min(world.now + CONTENTION_LINGERS);
+    memory.contended_until = if service.is_contended { Time::NEVER } else { lingers };
     if service.is_contended {
-        memory.contended = Some(world.now);
+        due.revisit_at(memory.replacements.review(cx, &service));
         if cx.may_trade {
             // Room that was refused as too dear may be all that there is.
             due.revisit_at(world.now);
@@ -90,7 +99,7 @@ pub(crate) fn run(cx: &Context<'_>, memory: &mut Memory) -> Plan {
     let reserve = reserve::reserve(cx, &mut service, may_trade, &mut memory.spares, &mut due);
     let verdicts = settle::settle(cx, triage, &service.seating, &reserve, may_trade, &mut memory.guards, &mut due);
 
-    memory.blocked.note(cx, &service.contention.blocked, &service.contention.draining);
+    memory.blocked.note(cx, &service.contention);
     let timeout = cx.rules.scaling.stall_timeout;
     let (ignored, next) = memory.stalls.review(&service.seating.offers(cx), world.now, timeout);
     due.revisit_at(next);
@@ -140,13 +149,14 @@ impl Memory {
         self.blocked.observe(queue);
     }
 
-    /// Whether busy nodes may be drained for a blocked job.
-    pub fn has_long_block(&self, rules: &Rules, now: Time) -> bool {
+    /// For a blocked job, or to be replaced.
+    pub fn may_drain_busy_nodes(&self, rules: &Rules, now: Time) -> bool {
         self.blocked.longest(now) >= rules.scaling.blocked_timeout
+            || (self.is_contended(now) && self.replacements.is_review_due(now))
     }
 
     pub fn is_contended(&self, now: Time) -> bool {
-        self.contended.is_some_and(|at| now < at + CONTENTION_LINGERS)
+        now < self.contended_until
     }
 }
 

@@ -6,7 +6,7 @@ use super::Context;
 use super::cart::Cart;
 use super::find::Unmet;
 use super::packing::Order;
-use crate::model::{Group, Sizer};
+use crate::model::{Choice, Group, Sizer};
 use crate::room::Room;
 use crate::usage::{Limit, Usage};
 use crate::{NodeReason, Site};
@@ -72,7 +72,7 @@ pub(super) fn buy_for_one<'a>(
         {
             sizer.scarcity = sizer.scarcity.out_of_own_slots(usage.nodes(), left, lead.prices.packed * waiting as f64);
         }
-        let (size, site) = sizer.choose(&lead, company.iter(), nodes, &usage, &cart.spot)?;
+        let Choice { size, site, .. } = sizer.choose(&lead, company.iter(), nodes, &usage, &cart.spot)?;
         usage.buy(size, nodes);
         Some((row, size, site, nodes))
     };

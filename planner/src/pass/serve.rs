@@ -74,9 +74,7 @@ pub(super) fn serve<'a>(cx: &Context<'a>, triage: &Triage<'a>, memory: &Memory, 
     let mut attempt = |sizer, basket| Attempt::new(cx, triage, memory, due, sizer, basket).run();
     attempt(cx.sizer(), Some(Basket::default())).unwrap_or_else(|limit| {
         let mut sizer = cx.sizer();
-        if limit == Limit::Nodes {
-            sizer.scarcity = sizer.scarcity.out_of_slots(triage.usage.headroom());
-        }
+        sizer.scarcity = sizer.scarcity.when_stopped_by(limit, triage.usage.headroom());
         attempt(sizer, None).unwrap_or_else(|_| unreachable!("only a basket can exceed the caps"))
     })
 }
@@ -227,6 +225,8 @@ impl<'a, 'p> Attempt<'a, 'p> {
         let (cx, rows) = (self.cx, self.rows(at));
         self.basket = None;
         self.service.is_contended = true;
+        self.service.contention.pool_limit =
+            self.service.contention.pool_limit.or(limit.is_pool_wide().then_some(limit));
         self.service.is_budget_limiting |= limit == Limit::Budget;
         let reason = |of_cap: fn(Cap) -> JobReason| {
             limit.cap(cx.rules).map_or(JobReason::Paused { pause: Pause::Budget }, of_cap)

@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 
+use super::replace::Replacements;
 use super::{Context, Due, retire};
 use crate::usage::Usage;
 use crate::{Action, Node, NodeReason, Order, Pause, Stage, Time, Verdict};
@@ -17,10 +18,14 @@ pub(super) struct Triage<'a> {
     pub after_teardowns: Usage<'a>,
 }
 
-pub(super) fn triage<'a>(cx: &Context<'a>, due: &mut Due) -> Triage<'a> {
+pub(super) fn triage<'a>(cx: &Context<'a>, replacements: &Replacements, due: &mut Due) -> Triage<'a> {
     let (nodes, usage) = (cx.world.nodes, cx.usage.clone());
+    let why_retired = |node| {
+        why_dismissed(cx, node)
+            .or_else(|| Some(NodeReason::Replaced { size: replacements.successor_of(node)?.clone() }))
+    };
     let judge = |node| match cx.world.nodes_listed {
-        Some(listed) => judge_fault(cx, node, listed, due).or_else(|| Some(retire(node, why_dismissed(cx, node)?))),
+        Some(listed) => judge_fault(cx, node, listed, due).or_else(|| Some(retire(node, why_retired(node)?))),
         None => Some(Verdict::keep(NodeReason::Unknown)),
     };
     let mut triage = Triage { verdicts: nodes.iter().map(judge).collect(), after_teardowns: usage.clone(), usage };
@@ -33,6 +38,9 @@ pub(super) fn triage<'a>(cx: &Context<'a>, due: &mut Due) -> Triage<'a> {
     if triage.usage.is_over() {
         shed_excess(cx, &mut triage);
     }
+    let savings = replacements.savings(triage.usage.headroom());
+    triage.usage.set_aside(savings);
+    triage.after_teardowns.set_aside(savings);
     triage
 }
 

@@ -102,11 +102,14 @@ impl Calls {
     /// The last call before a stop. It opens the nodes that are drained but not retiring, since nothing would open
     /// them for a job while the daemon is away.
     pub fn lift_guards(&mut self, state: &State) -> Vec<Operation> {
-        use NodeReason::{Guarded, GuardedForBudget, IdleKept, PaidFor, WindowClosed};
+        use NodeReason::{Guarded, GuardedForBudget, IdleKept, PaidFor, Replaced, WindowClosed};
         if self.is_idle() && !std::mem::replace(&mut self.has_lifted_guards, true) && state.knows_nodes() {
             let is_guarded = |node: &&Node| {
                 matches!(node.stage(), Stage::Closing | Stage::Closed)
-                    && matches!(node.reason, Guarded { .. } | GuardedForBudget | IdleKept | PaidFor | WindowClosed)
+                    && matches!(
+                        node.reason,
+                        Guarded { .. } | Replaced { .. } | GuardedForBudget | IdleKept | PaidFor | WindowClosed
+                    )
             };
             let guarded: Vec<Opening> = state.ledger.nodes().filter(is_guarded).map(Node::opening).collect();
             if !guarded.is_empty() {

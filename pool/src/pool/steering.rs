@@ -12,7 +12,7 @@ use crate::timetable::WARM_KEY;
 use crate::{EventKind, Mode, Settings, Steer, SteerError, WarmOrder, WriteNumber};
 
 impl Pool {
-    /// Returns a sentence for the operator, and the write that makes the order last. A round should follow.
+    /// Returns a sentence for the operator, and the write that makes the order last. A round should follow that write.
     pub fn steer(&mut self, steer: Steer) -> Result<(String, WriteNumber), SteerError> {
         if self.state.settings.dry_run {
             return Err(SteerError::DryRun);
@@ -35,6 +35,7 @@ impl Pool {
             Steer::Resume => self.order_pool(Mode::Auto, false),
             Steer::Down { force } => self.order_pool(Mode::Down, force),
         };
+        self.planning.is_plan_fresh = false;
         self.state.announce(EventKind::Steered { subject, message: message.clone() });
         Ok((message, self.state.recorder.next_write()))
     }

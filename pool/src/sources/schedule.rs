@@ -30,6 +30,9 @@ const NODES_OF_EMPTY_POOL: Duration = Duration::from_secs(30);
 const CLOUD_AT_RISK: Duration = Duration::from_mins(1);
 const SLOWDOWN_PER_HELD_JOB: Duration = Duration::from_millis(2);
 const LONGEST_SLOWDOWN: Duration = Duration::from_secs(20);
+/// Unless a cap binds, a cloud's listings are a second apart for each so many nodes, and this far at most.
+const NODES_PER_SECOND_OF_REST: usize = 50;
+const LONGEST_REST: Duration = Duration::from_mins(1);
 /// The end of a long boot is not worth knowing as exactly as that of a short one.
 const LOOKS_PER_BOOT: u32 = 100;
 
@@ -44,7 +47,9 @@ pub(crate) fn poll_requests(state: &State, planning: &Planning) -> Vec<PollReque
     // Behind a binding cap, the scheduler refills the nodes by itself and a new job changes little.
     let held = planning.last_plan.as_ref().map_or(0, |plan| plan.held_back.min(plan.queue.waiting.len() as u32));
     let slowdown = (SLOWDOWN_PER_HELD_JOB * held).min(LONGEST_SLOWDOWN);
-    let clouds = (0..state.settings.clouds.len()).map(|cloud| for_cloud(state, cloud));
+    let rest = if held > 0 { 0 } else { state.ledger.len() / NODES_PER_SECOND_OF_REST };
+    let rest = Duration::from_secs(rest as u64).min(LONGEST_REST);
+    let clouds = (0..state.settings.clouds.len()).map(|cloud| for_cloud(state, cloud, rest));
     [for_queue(state, slowdown), for_nodes(state, planning, slowdown)].into_iter().chain(clouds).collect()
 }
 
@@ -81,7 +86,7 @@ fn for_nodes(state: &State, planning: &Planning, slowdown: Duration) -> PollRequ
 }
 
 /// Rarely, but for instances that are going: they hold their share of the caps until they are seen gone.
-fn for_cloud(state: &State, cloud: usize) -> PollRequest {
+fn for_cloud(state: &State, cloud: usize, rest: Duration) -> PollRequest {
     let (source, lag) = (&state.sources.clouds[cloud], state.settings.clouds[cloud].listing_lag);
     let (mut needed_after, mut going, mut pace) = (source.needed_after, Vec::new(), CLOUD);
     let knows_nodes = state.knows_nodes();
@@ -106,6 +111,7 @@ fn for_cloud(state: &State, cloud: usize) -> PollRequest {
         }
     }
     // A listing that has been made cannot be asked for again.
-    let needed_after = source.began.map_or(needed_after, |began| needed_after.max(began.just_after()));
+    let needed_after = source.began.map_or(needed_after, |began| needed_after.max(began.just_after() + rest));
+    pace.shortest = pace.shortest.max(rest);
     PollRequest { needed_after, cadence: cadence(state.settings.polling.cloud, going, pace) }
 }
