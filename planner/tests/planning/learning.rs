@@ -72,9 +72,9 @@ fn a_burst_shares_nodes_only_if_its_jobs_end_together() {
 fn spare_room_is_bought_ahead_of_a_flow_and_given_up_when_it_stops() {
     let mut pool = learning_pool();
     pool.plan(&jobs(1, 3));
-    let plans = live_through(&mut pool, 200, 3, SECOND * 30, HOUR);
-    assert!(plans[0].creates.is_empty());
-    assert!(plans[199].creates.iter().any(|create| create.reason == NodeReason::Spare));
+    let plans = live_through(&mut pool, 300, 3, SECOND * 30, HOUR);
+    assert!(plans[..200].iter().all(|plan| plan.creates.is_empty()));
+    assert!(plans[299].creates.iter().any(|create| create.reason == NodeReason::Spare));
     pool.add(0, Stage::Open, 0);
     pool.wait(MINUTE * 2);
     assert_eq!(pool.plan(&[]).verdicts[0].reason, NodeReason::Spare);
@@ -88,7 +88,7 @@ fn a_fixed_idle_timeout_buys_no_spare_room() {
     let mut rules = pool.planner.rules().clone();
     rules.scaling.idle_timeout = Some(MINUTE);
     pool.planner.set_rules(rules);
-    assert!(live_through(&mut pool, 200, 3, SECOND * 30, HOUR).iter().all(|plan| plan.creates.is_empty()));
+    assert!(live_through(&mut pool, 300, 3, SECOND * 30, HOUR).iter().all(|plan| plan.creates.is_empty()));
 }
 
 /// A large node runs one brief job, in a pool whose usual jobs are small and long.
