@@ -44,10 +44,11 @@ impl Demand {
         for run in rows.chunk_by(|a, b| a.shape == b.shape) {
             shapes.extend(std::iter::repeat_n(market.intern(&run[0].shape), run.len()));
         }
-        let mut index = RowIndex { spots: vec![Spot::Held(0); rows.len()], held: Vec::new() };
+        let mut index = RowIndex { spots: vec![Spot::Held(0); rows.len()], ..RowIndex::default() };
         let (mut jobs, mut pinned, mut start) = (Vec::with_capacity(rows.len()), FxHashSet::default(), 0);
         for parts in rows.chunk_by(|a, b| a.id == b.id) {
             let end = start + parts.len();
+            index.jobs += u64::from(parts[0].count);
             if let Some(why) = parts.iter().find_map(|part| part.held.clone()) {
                 let reason = JobReason::Held { why };
                 if index.held.last() != Some(&reason) {

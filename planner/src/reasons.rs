@@ -19,6 +19,8 @@ pub(crate) enum Spot {
 pub(crate) struct RowIndex {
     pub spots: Vec<Spot>,
     pub held: Vec<JobReason>,
+    /// With each task of an array.
+    pub jobs: u64,
 }
 
 /// From this place in this line on, until the next run.
@@ -40,6 +42,11 @@ impl Reasons {
 
     pub fn len(&self) -> usize {
         self.index.spots.len()
+    }
+
+    /// How many jobs wait, with each task of an array.
+    pub fn jobs(&self) -> u64 {
+        self.index.jobs
     }
 
     pub fn is_empty(&self) -> bool {
@@ -80,6 +87,6 @@ impl FromIterator<JobReason> for Reasons {
     fn from_iter<I: IntoIterator<Item = JobReason>>(reasons: I) -> Self {
         let runs: Vec<Run> = (0..).zip(reasons).map(|(row, reason)| ((row, 0), reason)).collect();
         let spots = (0..runs.len() as u32).map(|row| Spot::InLine(row, 0)).collect();
-        Self::new(Arc::new(RowIndex { spots, held: Vec::new() }), runs)
+        Self::new(Arc::new(RowIndex { spots, held: Vec::new(), jobs: runs.len() as u64 }), runs)
     }
 }

@@ -127,7 +127,8 @@ impl<'a> Sizer<'a> {
             let of_whole = LazyCell::new(|| self.refill(size, &empty, lead));
             // As the first jobs end, the node lives on for the last of them, with room for later arrivals.
             let while_full = 1.0 / (1.0 + (1.0 - self.scarcity.pressure) * lead.spread * trial.jobs.ln());
-            let work = while_full * (trial.worth + of_room_left) + if while_full < 1.0 { (1.0 - while_full) * *of_whole } else { 0.0 };
+            let work = while_full * (trial.worth + of_room_left)
+                + if while_full < 1.0 { (1.0 - while_full) * *of_whole } else { 0.0 };
             let is_unfounded = || price > trial.alone * markup + slot_price * trial.jobs && *of_whole == 0.0;
             if best.is_none() || (work > to_beat && !is_unfounded()) {
                 best = Some((work / cost, Choice { size: index, site, work }));

@@ -1,7 +1,5 @@
 //! The jobs that have been the most urgent one that a cap blocked, and how long nodes have been drained for them.
 
-use std::time::Duration;
-
 use rustc_hash::FxHashMap;
 
 use super::Context;
@@ -14,6 +12,8 @@ pub(super) struct Blocked(FxHashMap<Name, Block>);
 #[derive(Clone, Copy)]
 pub(super) struct Block {
     pub since: Time,
+    /// When a drain for it is next weighed. That reads every node, so it is not done in each pass.
+    pub next_review: Time,
     /// Of the job. Once a copy has started, the next begins its own wait.
     count: u32,
     /// When busy nodes were first drained for it, which is not to be undone by second thoughts.
@@ -25,8 +25,8 @@ impl Blocked {
         self.0.get(&job.id).copied()
     }
 
-    pub fn longest(&self, now: Time) -> Duration {
-        self.0.values().map(|block| now - block.since).max().unwrap_or_default()
+    pub fn is_review_due(&self, now: Time) -> bool {
+        self.0.values().any(|block| now >= block.next_review)
     }
 
     pub fn observe(&mut self, queue: &Queue) {
@@ -39,11 +39,12 @@ impl Blocked {
 
     pub fn note(&mut self, cx: &Context<'_>, contention: &Contention) {
         let now = cx.world.now;
-        for row in &contention.blocked {
-            let job = cx.demand.row(*row);
-            let new = Block { since: now, count: job.count, drain_began: None };
+        for &(row, next_review) in &contention.blocked {
+            let job = cx.demand.row(row);
+            let new = Block { since: now, next_review, count: job.count, drain_began: None };
             let block = self.0.entry(job.id.clone()).or_insert(new);
-            block.drain_began = block.drain_began.or(contention.draining.contains(row).then_some(now));
+            block.next_review = next_review;
+            block.drain_began = block.drain_began.or(contention.draining.contains(&row).then_some(now));
         }
     }
 }

@@ -10,10 +10,12 @@ use super::find::{Found, Unmet, fresh_site};
 use super::seating::Seating;
 use super::{Context, Due};
 use crate::usage::{Limit, Usage};
-use crate::{Host, Node, Site, Stage};
+use crate::{Host, Node, Site, Stage, Time};
 
 /// However dear the drain, no job is blocked longer before it begins.
 const LONGEST_BLOCK: Duration = Duration::from_hours(24);
+/// A drain that is not yet worth its cost is weighed again this often.
+const REVIEW_GAP: Duration = Duration::from_mins(1);
 /// Once a drain has lasted this many times as long as any job runs, all the room is held for its job.
 const LENGTHS_PER_DRAIN: u32 = 5;
 
@@ -26,8 +28,8 @@ pub(super) struct Contention {
     pub pool_limit: Option<Limit>,
     /// The first job for which room is being made. No job gets what that one will need.
     pub first_cleared: Option<u32>,
-    /// The first in line at some limit, and those of them for which busy nodes are drained.
-    pub blocked: Vec<u32>,
+    /// The first in line at some limit, each with its next review, and those for which busy nodes are drained.
+    pub blocked: Vec<(u32, Time)>,
     pub draining: Vec<u32>,
     /// Limits under which no more room can be made in this pass.
     exhausted: Vec<Limit>,
@@ -73,15 +75,16 @@ impl<'a> RoomMaker<'a, '_> {
             return false;
         }
         let (cx, row) = (self.cx, self.rows.start);
-        self.contention.blocked.push(row);
         let block = blocked.get(cx.demand.row(row));
         let since = block.map_or(cx.world.now, |block| block.since);
-        let mut begins = since + cx.rules.scaling.blocked_timeout;
+        let mut begins = block.map_or(since + cx.rules.scaling.blocked_timeout, |block| block.next_review);
+        self.contention.blocked.push((row, begins));
         if cx.world.now >= begins {
             // If nothing that we may drain would do, keeping headroom for it would only starve the rest.
             let Some(clearance) = self.clearance(true) else { return false };
             if cx.is_auto && block.is_some_and(|block| block.drain_began.is_none()) {
-                begins = since + self.break_even(&clearance);
+                begins = (since + self.break_even(&clearance)).min(cx.world.now + REVIEW_GAP);
+                self.contention.blocked.last_mut().into_iter().for_each(|(_, next_review)| *next_review = begins);
             }
             if cx.world.now >= begins {
                 self.contention.exhausted.push(self.limit);

@@ -151,7 +151,8 @@ impl Memory {
 
     /// For a blocked job, or to be replaced.
     pub fn may_drain_busy_nodes(&self, rules: &Rules, now: Time) -> bool {
-        self.blocked.longest(now) >= rules.scaling.blocked_timeout
+        rules.scaling.blocked_timeout.is_zero()
+            || self.blocked.is_review_due(now)
             || (self.is_contended(now) && self.replacements.is_review_due(now))
     }
 

@@ -71,7 +71,9 @@ pub(super) fn pack<'a>(
             // Parts of one job may not meet, so they are not counted on as company.
             let company = others.iter().rev().filter(|bucket| !bucket.has_parts).map(|bucket| &bucket.group);
             let lead = if lead.has_parts { Group { count: 1, ..*group } } else { *group };
-            sizer.choose(&lead, company, 1, &cart.usage, &cart.spot).map(|choice| (choice.size, choice.site, slot_price))
+            sizer
+                .choose(&lead, company, 1, &cart.usage, &cart.spot)
+                .map(|choice| (choice.size, choice.site, slot_price))
         };
         let Some(choice @ (size, site, _)) = repeat.filter(is_still_best).or_else(choose) else {
             return Err(on_sale.next().map_or(Limit::Nodes, |fit| cart.usage.allows(fit.size).1));

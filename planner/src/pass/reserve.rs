@@ -117,7 +117,8 @@ impl<'a> Stocks<'a, '_> {
         let offers = self.slots.iter().filter(is_short).filter_map(|(flow, _)| {
             let class = &cx.history.flow(cx.market.shape(flow.shape))?.class;
             let lead = sizer.group_of_class(class, flow.shape, 1, None)?;
-            let Choice { size, site, .. } = sizer.choose(&lead, [].iter(), 1, &service.cart.usage, &service.cart.spot)?;
+            let Choice { size, site, .. } =
+                sizer.choose(&lead, [].iter(), 1, &service.cart.usage, &service.cart.spot)?;
             Some((self.returns(&Room::for_new(cx.market, size, site, 0)), size, site))
         });
         let good = offers.filter(|&(returns, ..)| returns >= cx.tuning().return_to_buy);

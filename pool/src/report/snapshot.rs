@@ -87,8 +87,7 @@ fn known(state: &State, plan: Option<&Plan>) -> Known {
 
 /// Of the queue that was last planned for, which is the one that readers get with its reasons.
 fn jobs_waiting(plan: Option<&Plan>) -> u64 {
-    let waiting = plan.map_or(&[][..], |plan| &plan.queue.waiting);
-    waiting.chunk_by(|a, b| a.id == b.id).map(|parts| u64::from(parts[0].count)).sum()
+    plan.map_or(0, |plan| plan.reasons.jobs())
 }
 
 fn shortages(state: &State) -> Vec<Shortage> {
