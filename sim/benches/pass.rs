@@ -4,6 +4,7 @@
 //! cluster's listings, their pairing, the plan's check and the snapshot.
 //!
 //! With the argument `teams`, the pool has 100 partitions of 49 sizes, and the jobs are of 1,000 accounts. All have budgets.
+//! With `tenth`, there are a tenth as many nodes and jobs.
 
 use std::time::{Duration, Instant};
 
@@ -42,8 +43,8 @@ fn job(random: &mut fastrand::Rng, id: usize, at: Time) -> Submission {
     Submission { job, at, run: Duration::from_hours(1000) }
 }
 
-fn settings() -> Settings {
-    let limits = Limits { max_nodes: NODES, ..Limits::UNCAPPED };
+fn settings(max_nodes: u32) -> Settings {
+    let limits = Limits { max_nodes, ..Limits::UNCAPPED };
     Settings {
         owner: "bench".into(),
         rules: Rules {
@@ -62,7 +63,7 @@ fn settings() -> Settings {
 }
 
 fn with_teams(mut settings: Settings) -> Settings {
-    let limits = Limits { max_nodes: NODES / PARTITIONS, ..Limits::UNCAPPED };
+    let limits = Limits { max_nodes: settings.rules.limits.max_nodes / PARTITIONS, ..Limits::UNCAPPED };
     let partitions = (0..PARTITIONS).map(|index| Partition { limits, ..Partition::new(format!("p{index}")) });
     let family = |size: &Size| size.name[1..].parse().map_or(0, |index: usize| index / 49);
     settings.rules.divide(partitions.collect(), |partition, size| family(size) == partition % 14);
@@ -83,8 +84,9 @@ fn in_a_team(mut submission: Submission, random: &mut fastrand::Rng) -> Submissi
 }
 
 async fn measure() -> Result<(), Box<dyn std::error::Error>> {
-    let has_teams = std::env::args().any(|argument| argument == "teams");
-    let settings = if has_teams { with_teams(settings()) } else { settings() };
+    let [has_teams, is_tenth] = ["teams", "tenth"].map(|word| std::env::args().any(|argument| argument == word));
+    let (nodes, backlog) = if is_tenth { (NODES / 10, WAITING / 10) } else { (NODES, WAITING) };
+    let settings = if has_teams { with_teams(settings(nodes)) } else { settings(nodes) };
     let clock = Clock::starting_at(Time::from_millis(1_000_000_000_000));
     let world = World::new(clock, Duration::from_secs(90), &settings.rules.sizes);
     let parts =
@@ -100,8 +102,8 @@ async fn measure() -> Result<(), Box<dyn std::error::Error>> {
         submitted += count;
     };
     let mut waiting = 0;
-    while waiting < WAITING {
-        submit(WAITING - waiting);
+    while waiting < backlog {
+        submit(backlog - waiting);
         let settled = clock.now() + Duration::from_mins(5);
         while clock.now() < settled {
             world.step(settled).await;

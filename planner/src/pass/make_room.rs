@@ -1,6 +1,8 @@
 //! Makes room under the caps for the most urgent jobs: idle nodes go at once, and busy ones when a job is blocked long.
 
+use std::cell::OnceCell;
 use std::cmp::Reverse;
+use std::collections::BTreeSet;
 use std::ops::Range;
 use std::time::Duration;
 
@@ -35,6 +37,9 @@ pub(super) struct Contention {
     exhausted: Vec<Limit>,
     /// What is left of the idle [`candidates`](RoomMaker::candidates), kept from one job to the next.
     idle: Option<Vec<usize>>,
+    /// The nodes without jobs, and those of each partition. A pass may make room in many partitions.
+    empty: OnceCell<Vec<usize>>,
+    by_partition: OnceCell<Vec<Vec<usize>>>,
 }
 
 /// Nodes that would let one more copy of a job run.
@@ -150,6 +155,12 @@ impl<'a> RoomMaker<'a, '_> {
             _ => None,
         });
         let ours: Vec<usize> = ours.collect();
+        if with_busy && matches!(self.limit, Limit::PartitionNodes(_) | Limit::PartitionPrice(_)) {
+            let nearby = self.rank(self.in_its_partitions(), unmet.rows[0].0, true);
+            if let Some(clearance) = self.choose(unmet.clone(), ours.clone(), &mut Some(nearby), true, true) {
+                return Some(clearance);
+            }
+        }
         let mut candidates = if with_busy { None } else { self.contention.idle.take() };
         if let Some(clearance) = self.choose(unmet.clone(), ours, &mut candidates, with_busy, true) {
             self.contention.idle = candidates.filter(|_| !with_busy);
@@ -179,11 +190,14 @@ impl<'a> RoomMaker<'a, '_> {
         let (cx, nodes) = (self.cx, self.cx.world.nodes);
         let mut clearance =
             Clearance { kept, retired: Vec::new(), projected: self.cart.projected.clone(), is_pool_wide: false };
-        let (mut passed_over, mut last_limit) = (Vec::new(), None);
+        let (mut passed_over, mut last_limit, mut retired_before) = (Vec::new(), None, 0);
         while let Some(limit) = unmet.first_limit(cx, &clearance.projected) {
             let candidates = candidates.get_or_insert_with(|| self.candidates(unmet.rows[0].0, with_busy));
-            // Nodes that were no help with one cap may be with the next.
-            if last_limit.replace(limit) != Some(limit) {
+            // Nodes that were no help with one cap may be with the next. Only the cheapest size's cap is named, so they also
+            // get another try before it gives up.
+            let may_help_now = candidates.is_empty() && clearance.retired.len() > retired_before;
+            if last_limit.replace(limit) != Some(limit) || may_help_now {
+                retired_before = clearance.retired.len();
                 candidates.extend(passed_over.drain(..).rev());
             }
             let index = candidates.pop()?;
@@ -220,16 +234,41 @@ impl<'a> RoomMaker<'a, '_> {
             && sizes.any(|fit| matches!(exhausted.allows(fit.size), (0, limit) if limit.counts(node, self.cx.rules)))
     }
 
-    /// The best last. Nodes that are drained already come early, so that the choice is the same in the next pass.
     fn candidates(&self, row: u32, with_busy: bool) -> Vec<usize> {
+        let (nodes, all) = (self.cx.world.nodes, 0..self.cx.world.nodes.len());
+        if with_busy {
+            return self.rank(all, row, true);
+        }
+        let empty = self.contention.empty.get_or_init(|| all.filter(|&index| nodes[index].jobs == 0).collect());
+        self.rank(empty.iter().copied(), row, false)
+    }
+
+    /// The nodes of the partitions in which the job could run.
+    fn in_its_partitions(&self) -> impl Iterator<Item = usize> {
+        let cx = self.cx;
+        let by_partition = self.contention.by_partition.get_or_init(|| {
+            let mut nodes = vec![Vec::new(); cx.rules.partitions.len()];
+            for (index, node) in cx.world.nodes.iter().enumerate() {
+                node.partition.inspect(|&partition| nodes[partition].push(index));
+            }
+            nodes
+        });
+        let fits = self.rows.clone().flat_map(|row| cx.market.fits(cx.demand.shape(row)));
+        let partitions: BTreeSet<usize> = fits.filter_map(|fit| cx.rules.sizes[fit.size].partition).collect();
+        partitions.into_iter().flat_map(|partition| by_partition[partition].iter().copied())
+    }
+
+    /// Those that may go, the best last. Nodes that are drained already come early, so that the choice is the same in the
+    /// next pass.
+    fn rank(&self, nodes: impl Iterator<Item = usize>, row: u32, with_busy: bool) -> Vec<usize> {
         let (world, prices) = (self.cx.world, self.cx.market.prices(self.cx.demand.shape(row)));
         let may_go = |&index: &usize| {
             let node = &world.nodes[index];
             let can_empty = node.is_in_service() || (with_busy && node.is_on_its_way());
             let is_ours_to_take = !node.named && node.order.is_none() && !world.cloud_is_stale(node.cloud);
-            (with_busy || node.jobs == 0) && self.seating.uses[index].is_free() && can_empty && is_ours_to_take
+            self.seating.uses[index].is_free() && can_empty && is_ours_to_take
         };
-        let mut candidates: Vec<usize> = (0..world.nodes.len()).filter(may_go).collect();
+        let mut candidates: Vec<usize> = nodes.filter(may_go).collect();
         candidates.sort_by_cached_key(|&index| {
             let node = &world.nodes[index];
             let (misfits, is_open) = (!self.would_hold(node, row), node.stage == Stage::Open);

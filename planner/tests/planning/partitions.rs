@@ -54,6 +54,26 @@ fn a_partition_with_few_slots_fills_them_with_large_nodes() {
 }
 
 #[test]
+fn room_is_made_for_a_wide_job_behind_the_caps_of_a_partition_a_cloud_and_a_size() {
+    let (scarce, vast) =
+        (Size { max_nodes: Some(1), ..size("scarce", 4, 1.0) }, Size { cloud: 1, ..size("vast", 8, 5.0) });
+    let mut pool = Pool::with(vec![size("small", 2, 1.0), size("big", 4, 3.0), vast, scarce], |rules| {
+        let mut partitions = ["a", "b"].map(Partition::new);
+        partitions[0].limits = Limits { max_nodes: 3, max_total_price: money(9.0), min_nodes: 0 };
+        rules.clouds = vec![CloudTerms { max_nodes: Some(3), ..CloudTerms::new("east") }, CloudTerms::new("west")];
+        rules.divide(partitions.into(), |_, _| true);
+    });
+    // Partition b has a big node in the east, and a has the others.
+    for (size, jobs) in [(3, 1), (0, 2), (0, 2), (4, 8)] {
+        pool.add(size, Stage::Open, jobs);
+    }
+    let wide = within("a", vec![job("wide", 4, 3)]);
+    pool.plan(&wide);
+    pool.wait(HOUR);
+    assert_eq!(pool.actions(&wide), [Some(Action::Drain); 4]);
+}
+
+#[test]
 fn a_sizes_cap_counts_its_nodes_in_every_partition() {
     let mut pool = divided(vec![Size { max_nodes: Some(3), ..size("small", 2, 1.0) }], |_| {});
     pool.add(1, Stage::Open, 2);
