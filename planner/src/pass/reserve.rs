@@ -49,7 +49,7 @@ pub(super) fn reserve<'a>(
         reserve.is_budget_limiting = keep_minimums(cx, service, &mut reserve.kept);
         record.review(cx);
     }
-    let may_stock = may_trade && !cx.world.forbids_spares;
+    let may_stock = may_trade && !cx.world.forbids_spares && cx.world.nodes_listed.is_some();
     let flows = cx.forecast.expected.iter().filter(|flow| may_stock && flow.hit_rates.is_some());
     let mut stocks = Stocks { cx, slots: flows.map(|flow| (flow, 0)).collect() };
     if !stocks.slots.is_empty() {

@@ -83,6 +83,17 @@ fn spare_room_is_bought_ahead_of_a_flow_and_given_up_when_it_stops() {
 }
 
 #[test]
+fn no_spare_room_is_bought_while_the_nodes_are_not_known() {
+    let mut pool = learning_pool();
+    pool.plan(&jobs(1, 3));
+    live_through(&mut pool, 199, 3, SECOND * 30, HOUR);
+    pool.wait(SECOND * 30);
+    start(&mut pool, job("last", 3, 1), "elsewhere");
+    assert!(pool.plan_in(&[], |world| world.nodes_listed = None).creates.is_empty());
+    assert!(pool.plan(&[]).creates.iter().any(|create| create.reason == NodeReason::Spare));
+}
+
+#[test]
 fn a_fixed_idle_timeout_buys_no_spare_room() {
     let mut pool = learning_pool();
     let mut rules = pool.planner.rules().clone();
