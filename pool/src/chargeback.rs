@@ -26,6 +26,8 @@ pub(crate) struct Chargeback {
     runs: FxHashMap<(Name, Time), Run>,
     /// They are charged when the nodes next are, so that the jobs' costs never run ahead of the bill.
     ended: Vec<Run>,
+    /// The tabs of each account's runs together, which every round asks for.
+    of_accounts: FxHashMap<Name, Tab>,
     /// When each waiting job was first listed. It may still hold some that wait no more.
     waiting_since: FxHashMap<Name, Time>,
     /// What the runs have cost since they were last charged is of this day.
@@ -39,6 +41,7 @@ pub(crate) struct Chargeback {
 struct Run {
     /// Its day and cost are filled in for the journal.
     charge: JobCharge,
+    account: Option<Name>,
     tab: Tab,
     is_listed: bool,
 }
@@ -79,8 +82,18 @@ impl Chargeback {
 
     /// What accounts have run up to `now` and not been charged yet.
     pub fn owed(&self, now: Time) -> impl Iterator<Item = (&Name, Money)> {
-        let runs = self.runs.values().chain(&self.ended);
-        runs.filter_map(move |run| Some((run.charge.run.job.account.as_ref()?, run.tab.owed_at(now))))
+        self.of_accounts.iter().map(move |(account, tab)| (account, tab.owed_at(now)))
+    }
+
+    /// After the runs' tabs have changed.
+    fn add_up_accounts(&mut self, now: Time) {
+        self.of_accounts.clear();
+        for run in self.runs.values().chain(&self.ended) {
+            if let Some(account) = &run.account {
+                let tab = self.of_accounts.entry(account.clone()).or_default();
+                *tab = Tab { rate: tab.rate + run.tab.rate, owed: tab.owed + run.tab.owed_at(now), since: now };
+            }
+        }
     }
 
     fn note_waiting(&mut self, queue: &Queue, now: Time) {
@@ -139,13 +152,22 @@ pub(crate) fn follow_queue(state: &mut State) {
             cost: Money::ZERO,
         };
         let since = unseen_since.max(running.started).min(*now);
-        chargeback.runs.insert(key, Run { charge, tab: Tab { rate, owed: Money::ZERO, since }, is_listed: true });
+        chargeback.runs.insert(
+            key,
+            Run {
+                charge,
+                account: running.job.account.clone(),
+                tab: Tab { rate, owed: Money::ZERO, since },
+                is_listed: true,
+            },
+        );
     }
     for (_, mut run) in chargeback.runs.extract_if(|_, run| !run.is_listed) {
         run.charge.ended = Some(*now);
         chargeback.ended.push(run);
     }
     chargeback.note_waiting(queue, *now);
+    chargeback.add_up_accounts(*now);
     chargeback.rated = basis;
     close_past_days(state);
 }
@@ -170,7 +192,7 @@ fn close_past_days(state: &mut State) {
     }
 }
 
-fn charge_until(State { chargeback, billing, recorder, .. }: &mut State, until: Time) {
+fn charge_until(State { chargeback, billing, recorder, now, .. }: &mut State, until: Time) {
     let (day, mut ended) = (chargeback.day.start, std::mem::take(&mut chargeback.ended));
     for run in chargeback.runs.values_mut().chain(&mut ended) {
         let (cost, job) = (run.tab.take(until), &run.charge.run.job);
@@ -180,6 +202,7 @@ fn charge_until(State { chargeback, billing, recorder, .. }: &mut State, until: 
             recorder.charge_job(JobCharge { day, cost, ..run.charge.clone() });
         }
     }
+    chargeback.add_up_accounts(*now);
     let unlisted = signed(chargeback.unlisted.take(until));
     recorder.charge(day, SpendBucket::Group(Some(NOT_KNOWN.into())), unlisted);
     recorder.charge(day, SpendBucket::Account(Some(NOT_KNOWN.into())), unlisted);

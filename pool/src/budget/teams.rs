@@ -80,9 +80,8 @@ impl TeamBudgets {
             (calendar.period(period.end).end, period)
         });
         let mut unbooked: FxHashMap<SpendBucket, Money> = FxHashMap::default();
-        for (account, owed) in state.chargeback.owed(state.now) {
-            *unbooked.entry(SpendBucket::Account(Some(account.clone()))).or_default() += owed;
-        }
+        let owed = state.chargeback.owed(state.now);
+        unbooked.extend(owed.map(|(account, owed)| (SpendBucket::Account(Some(account.clone())), owed)));
         for node in state.ledger.nodes().filter(|node| node.record.billed_from.is_some()) {
             if let Some(partition) = node.record.partition.clone() {
                 let meter = Meter::of(node, &state.settings);
