@@ -26,9 +26,10 @@ fn bytes_held_after(days: u32) -> i64 {
     -allocation_counter::measure(|| lab.crash()).bytes_current
 }
 
+/// What it learns takes more than ten days to fill its tables.
 #[test]
-fn a_month_takes_no_more_memory_than_its_first_ten_days() {
-    let (early, late) = (bytes_held_after(10), bytes_held_after(30));
-    println!("the daemon holds {early} bytes after 10 days, and {late} after 30");
-    assert!(early > 0 && late < early + early / 4, "{early} bytes grew to {late}");
+fn a_month_takes_no_more_memory_than_its_first_twenty_days() {
+    let (early, late) = (bytes_held_after(20), bytes_held_after(30));
+    println!("the daemon holds {early} bytes after 20 days, and {late} after 30");
+    assert!(early > 0 && late < early + early / 8, "{early} bytes grew to {late}");
 }
