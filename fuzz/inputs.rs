@@ -4,10 +4,10 @@ use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use nodetide_actors::Settings;
 use nodetide_fuzz::fuzz;
 pub use nodetide_fuzz::seeded;
 use nodetide_planner::{Money, Queue, Size, quote};
+use nodetide_pool::Settings;
 use nodetide_pool::user_data::Template;
 use nodetide_sim::{self as sim, Ending};
 

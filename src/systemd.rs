@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use nodetide_actors::{Phase, Snapshot};
+use nodetide_pool::{Phase, Snapshot};
 use sd_notify::NotifyState;
 use tokio::sync::watch;
 

@@ -10,5 +10,4 @@ mod watchdog;
 
 pub use clock::Clock;
 pub use handle::{Handle, Parts, start};
-pub use nodetide_pool::*;
 pub use operation::within;

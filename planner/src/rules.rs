@@ -15,6 +15,11 @@ pub struct Rules {
 }
 
 impl Rules {
+    /// For each cloud.
+    pub fn zones(&self) -> Vec<Vec<Name>> {
+        self.clouds.iter().map(|cloud| cloud.zones.clone()).collect()
+    }
+
     pub fn boot_timeout(&self, node: &Node) -> Duration {
         node.size.and_then(|size| self.sizes[size].boot_timeout).unwrap_or(self.scaling.boot_timeout)
     }
@@ -70,7 +75,7 @@ impl Default for Scaling {
 pub struct CloudTerms {
     pub name: Name,
     pub max_nodes: Option<u32>,
-    /// The preferred first. Empty if the cloud chooses.
+    /// Zones or subnets, the preferred first. Empty if the cloud chooses.
     pub zones: Vec<Name>,
     /// An instance is billed for at least this long...
     pub billing_minimum: Duration,

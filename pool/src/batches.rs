@@ -68,7 +68,7 @@ pub(crate) fn describe(state: &State, members: &[NodeId]) -> Option<Batch> {
 /// One for each create.
 fn kinds(state: &State, plan: &Plan) -> Vec<Kind> {
     let kind = |create: &Create| {
-        let zones = &state.settings.clouds[state.settings.rules.sizes[create.size].cloud].zones;
+        let zones = &state.settings.rules.clouds[state.settings.rules.sizes[create.size].cloud].zones;
         Kind { size: create.size, together: None, zone: create.zone.map(|zone| zones[usize::from(zone)].clone()) }
     };
     let mut kinds: Vec<Kind> = plan.creates.iter().map(kind).collect();

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use nodetide_planner::{Money, Name, Queue, Resources};
+use nodetide_planner::{Money, Name, Queue, Resources, Rules};
 
 use crate::{Changes, DriverError, DriverResult, Snapshot};
 
@@ -60,9 +60,17 @@ pub trait Cluster {
         Err(DriverError::new("this scheduler cannot evict jobs"))
     }
 
-    /// Shows the pool's reasons where the scheduler's users look, at the driver's own pace. It is called once, and may
-    /// run for as long as the daemon does. `latest` is cheap.
-    async fn publish_reasons(&self, _latest: &dyn Fn() -> Arc<Snapshot>) {}
+    /// Acts on the pool's decisions at the driver's own pace, such as by showing its reasons where the scheduler's users
+    /// look. It is called once, and may run for as long as the daemon does. `latest` is cheap.
+    async fn follow(&self, _latest: &dyn Fn() -> Arc<Snapshot>) {}
+
+    /// Each setting or missing right that would stop nodetide working with up to `max_nodes`, with its fix.
+    async fn check(&self, _max_nodes: u32) -> DriverResult<Vec<String>> {
+        Ok(Vec::new())
+    }
+
+    /// After a reload, which may have changed the sizes and zones.
+    fn set_rules(&self, _rules: &Rules) {}
 
     /// What each configured size, in their order, really offers to jobs, if the scheduler knows better than the config.
     /// Read with each listing: the same `Arc` says that nothing changed.

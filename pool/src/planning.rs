@@ -49,7 +49,7 @@ impl Planning {
     pub fn new(settings: &Settings, learnt: Option<Learnt>, seed: u64, now: Time) -> Self {
         let learnt = learnt.filter(|learnt| learnt.at <= now + TOLERATED_CLOCK_STEP).unwrap_or_default();
         Self {
-            planner: Planner::restore(settings.rules_with_zones(), learnt),
+            planner: Planner::restore(settings.rules.clone(), learnt),
             stored: (now + LEARNT_PERIOD, Weak::new()),
             budget: BudgetGuard::default(),
             teams: TeamBudgets::default(),
@@ -66,7 +66,7 @@ impl Planning {
     }
 
     pub fn reload(&mut self, settings: &Settings) {
-        self.planner.set_rules(settings.rules_with_zones());
+        self.planner.set_rules(settings.rules.clone());
         (self.capacities, self.budget, self.teams, self.workload) = Default::default();
         // Readers keep its reasons until the next plan, but its purchases name the old sizes.
         if let Some(plan) = &mut self.last_plan {
@@ -76,7 +76,7 @@ impl Planning {
 
     pub fn set_capacities(&mut self, settings: &Settings, capacities: Option<Arc<[Resources]>>) {
         if std::mem::take(&mut self.has_new_prices) || capacities != self.capacities {
-            let mut rules = settings.rules_with_zones();
+            let mut rules = settings.rules.clone();
             if let Some(capacities) = capacities.as_ref().filter(|capacities| capacities.len() == rules.sizes.len()) {
                 rules.sizes.iter_mut().zip(capacities.iter()).for_each(|(size, capacity)| size.capacity = *capacity);
             }

@@ -97,7 +97,7 @@ impl Refusals {
         barred.insert(zone, Refused { cause, message: refusal.message.clone(), backoff, is_inferred: false });
         let repeats =
             cause != BarCause::Capacity && barred.values().filter(|it| it.cause == cause).count() >= ZONES_TO_WIDEN;
-        !repeats && settings.clouds[attempt.size.0].zones.iter().any(|zone| !barred.contains_key(zone))
+        !repeats && settings.rules.clouds[attempt.size.0].zones.iter().any(|zone| !barred.contains_key(zone))
     }
 
     /// Skips one size, for twice as long each time.
@@ -208,7 +208,7 @@ mod tests {
         let family =
             |size: &Size| (size.name.clone(), SizeSettings { family: size.name[..1].into(), version: "1".into() });
         settings.clouds[0].sizes = settings.rules.sizes.iter().map(family).collect();
-        settings.clouds[0].zones = zones.iter().map(|&zone| zone.into()).collect();
+        settings.rules.clouds[0].zones = zones.iter().map(|&zone| zone.into()).collect();
         settings
     }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::time::Duration;
 
-use nodetide_planner::{Money, Name, Rules, Size};
+use nodetide_planner::{CloudTerms, Limits, Money, Name, Rules, Scaling, Size};
 
 use crate::{
     BATCH_TAG, CLUSTER_TAG, Calendar, NodeRecord, OWNER_TAG, PRICE_TAG, Per, SIZE_TAG, Schedule, Tags, VERSION_TAG,
@@ -27,11 +27,24 @@ pub struct Settings {
 }
 
 impl Settings {
-    /// `rules`, with the zones that the clouds' drivers have.
-    pub fn rules_with_zones(&self) -> Rules {
-        let mut rules = self.rules.clone();
-        rules.clouds.iter_mut().zip(&self.clouds).for_each(|(terms, cloud)| terms.zones.clone_from(&cloud.zones));
-        rules
+    /// The defaults for one cloud that has these sizes, without caps.
+    pub fn of_catalog(owner: &str, sizes: Vec<Size>) -> Self {
+        let clouds = vec![CloudTerms::new("catalog")];
+        Self {
+            owner: owner.into(),
+            rules: Rules {
+                limits: Limits::UNCAPPED,
+                scaling: Scaling::default(),
+                clouds,
+                sizes,
+                partitions: Vec::new(),
+            },
+            clouds: vec![CloudSettings::default()],
+            schedules: Vec::new(),
+            polling: Polling::default(),
+            spend: SpendSettings::default(),
+            dry_run: false,
+        }
     }
 
     pub(crate) fn find_size(&self, cloud: usize, name: &str) -> Option<usize> {
@@ -50,7 +63,7 @@ impl Settings {
     }
 
     pub(crate) fn find_zone(&self, cloud: usize, zone: Option<&Name>) -> Option<u16> {
-        self.clouds[cloud].zones.iter().position(|known| Some(known) == zone).map(|place| place as u16)
+        self.rules.clouds[cloud].zones.iter().position(|known| Some(known) == zone).map(|place| place as u16)
     }
 }
 
@@ -58,8 +71,6 @@ impl Settings {
 pub struct CloudSettings {
     /// Where the driver looks, such as its kind and region. It may not change while instances live there.
     pub place: Name,
-    /// Zones or subnets, the preferred first.
-    pub zones: Vec<Name>,
     /// Changes with the image and the user data. Instances tagged with another version are drained and replaced.
     pub version: Option<Name>,
     /// By name. Only a real cloud has them.
@@ -108,7 +119,6 @@ impl Default for CloudSettings {
     fn default() -> Self {
         Self {
             place: Name::default(),
-            zones: Vec::new(),
             version: None,
             sizes: BTreeMap::new(),
             gives_eviction_notices: false,

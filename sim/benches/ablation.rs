@@ -9,8 +9,8 @@ use std::collections::{BTreeMap, HashMap};
 use std::path::Path;
 use std::time::Duration;
 
-use nodetide_planner::{CloudTerms, Job, Limits, Money, Resources, Rules, Scaling, Shape, Size, Time, Tuning};
-use nodetide_pool::{CloudSettings, Settings};
+use nodetide_planner::{Job, Limits, Money, Resources, Rules, Shape, Size, Time, Tuning};
+use nodetide_pool::Settings;
 use nodetide_sim::{Dependency, History, Submission, Workload, replay};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
@@ -142,16 +142,9 @@ fn run(bench: &Path, case: &Case, tuning: &Tuning) -> Score {
         Size { name: row.name.into(), capacity, price: row.price, ..Size::default() }
     };
     let (max_nodes, max_total_price) = (case.max_nodes.unwrap_or(!0), case.max_total_price.unwrap_or(Money::UNLIMITED));
-    let rules = Rules {
-        limits: Limits { max_nodes, max_total_price, ..Limits::UNCAPPED },
-        scaling: Scaling { tuning: tuning.clone(), ..Scaling::default() },
-        clouds: vec![CloudTerms::new("bench")],
-        sizes: read(&bench.join("catalog.csv")).into_iter().map(size).collect(),
-        partitions: Vec::new(),
-    };
-    let (clouds, polling, spend) = (vec![CloudSettings::default()], Default::default(), Default::default());
-    let settings =
-        Settings { owner: "bench".into(), rules, clouds, polling, spend, dry_run: false, schedules: Vec::new() };
+    let mut settings = Settings::of_catalog("bench", read(&bench.join("catalog.csv")).into_iter().map(size).collect());
+    settings.rules.limits = Limits { max_nodes, max_total_price, ..Limits::UNCAPPED };
+    settings.rules.scaling.tuning = tuning.clone();
     let workload = workload(&bench.join(format!("workloads/{}.csv", case.workload)));
     let boot = Duration::from_secs(case.boot.unwrap_or(90));
     let replayed = replay(&settings, boot, workload.clone(), |_| ()).expect("the replay failed");

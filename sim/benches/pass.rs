@@ -8,10 +8,9 @@
 
 use std::time::{Duration, Instant};
 
-use nodetide_actors::{Budget, Clock, CloudSettings, NoJournal, Parts, Payer, Per, Polling, Settings, TeamBudget};
-use nodetide_planner::{
-    CloudTerms, Constraint, Job, Limits, Money, Partition, Resources, Rules, Scaling, Shape, Size, Time,
-};
+use nodetide_actors::{Clock, Parts};
+use nodetide_planner::{Constraint, Job, Limits, Money, Partition, Resources, Shape, Size, Time};
+use nodetide_pool::{Budget, NoJournal, Payer, Per, Settings, TeamBudget};
 use nodetide_sim::{Submission, World};
 
 const NODES: u32 = 10_000;
@@ -44,22 +43,9 @@ fn job(random: &mut fastrand::Rng, id: usize, at: Time) -> Submission {
 }
 
 fn settings(max_nodes: u32) -> Settings {
-    let limits = Limits { max_nodes, ..Limits::UNCAPPED };
-    Settings {
-        owner: "bench".into(),
-        rules: Rules {
-            limits,
-            scaling: Scaling::default(),
-            clouds: vec![CloudTerms::new("cloud")],
-            sizes: sizes(),
-            partitions: Vec::new(),
-        },
-        clouds: vec![CloudSettings::default()],
-        polling: Polling::default(),
-        spend: Default::default(),
-        dry_run: false,
-        schedules: Vec::new(),
-    }
+    let mut settings = Settings::of_catalog("bench", sizes());
+    settings.rules.limits.max_nodes = max_nodes;
+    settings
 }
 
 fn with_teams(mut settings: Settings) -> Settings {

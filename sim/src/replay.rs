@@ -2,8 +2,9 @@
 
 use std::time::Duration;
 
-use nodetide_actors::{Calendar, Clock, DaemonError, NoJournal, Parts, Polling, Settings};
+use nodetide_actors::{Clock, Parts};
 use nodetide_planner::{Quote, Rules, Time, quote};
+use nodetide_pool::{Calendar, DaemonError, NoJournal, Polling, Settings};
 use tokio::task::LocalSet;
 
 use super::history::History;

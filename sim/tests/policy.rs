@@ -3,8 +3,8 @@
 
 use std::time::Duration;
 
-use nodetide_planner::{CloudTerms, Job, Limits, Money, Resources, Rules, Scaling, Shape, Size, Time};
-use nodetide_pool::{CloudSettings, Settings};
+use nodetide_planner::{Job, Limits, Money, Resources, Shape, Size, Time};
+use nodetide_pool::Settings;
 use nodetide_sim::{Dependency, Ending, History, Submission, Workload, replay};
 
 const ORIGIN: Time = Time::from_millis(1_000_000_000_000);
@@ -34,17 +34,8 @@ fn run(limits: Limits, boot: u64, workload: impl Into<Workload>) -> Outcome {
         price: Money::try_from(PRICE_OF_A_CPU * f64::from(cpus)).unwrap(),
         ..Size::default()
     };
-    let sizes = [1, 2, 4, 8, 16, 32, 48, 96, 192].map(size).into();
-    let rules = Rules {
-        limits,
-        scaling: Scaling::default(),
-        clouds: vec![CloudTerms::new("cloud")],
-        sizes,
-        partitions: Vec::new(),
-    };
-    let (clouds, polling, spend) = (vec![CloudSettings::default()], Default::default(), Default::default());
-    let settings =
-        Settings { owner: "test".into(), rules, clouds, polling, spend, dry_run: false, schedules: Vec::new() };
+    let mut settings = Settings::of_catalog("test", [1, 2, 4, 8, 16, 32, 48, 96, 192].map(size).into());
+    settings.rules.limits = limits;
     let replayed = replay(&settings, Duration::from_secs(boot), workload, |_| ()).unwrap();
     assert_eq!(replayed.ending, Ending::Settled);
     let History { jobs, nodes, .. } = &replayed.history;

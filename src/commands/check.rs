@@ -85,20 +85,11 @@ async fn connect(config: &Config) -> Result<()> {
     findings.add("cluster", identity.clone().map(|identity| format!("its identity is {identity}")))?;
     if identity.is_ok() {
         list_cluster(cluster, &mut findings).await?;
-        if let Some(slurm) = &drivers.slurm {
-            let faults = slurm
-                .check(config.settings.rules_at_most().limits.max_nodes)
-                .await
-                .unwrap_or_else(|error| vec![error.message]);
-            faults.into_iter().try_for_each(|fault| findings.add("slurm", Err(DriverError::new(fault))))?;
-        }
     }
-    if let Some(kubernetes) = &drivers.kubernetes {
-        // A server that cannot be reached has been reported already.
-        let faults =
-            kubernetes.check().await.unwrap_or_else(|error| Vec::from_iter(identity.is_ok().then_some(error.message)));
-        faults.into_iter().try_for_each(|fault| findings.add("kubernetes", Err(DriverError::new(fault))))?;
-    }
+    let faults = cluster.check(config.settings.rules_at_most().limits.max_nodes).await;
+    // A server that cannot be reached has been reported already.
+    let faults = faults.unwrap_or_else(|error| Vec::from_iter(identity.is_ok().then_some(error.message)));
+    faults.into_iter().try_for_each(|fault| findings.add(config.cluster.name(), Err(DriverError::new(fault))))?;
     for (index, (cloud, terms)) in drivers.clouds.iter().zip(&config.settings.rules.clouds).enumerate() {
         let source = format!("cloud:{}", terms.name);
         let listed = list_cloud(&**cloud, &config.settings.owner, identity.as_deref().ok()).await;

@@ -8,8 +8,9 @@ use std::{env, fmt, fs};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use futures_util::future::{select_all, try_join_all};
-use nodetide_actors::{Event, EventKind, Handle, NodeState};
+use nodetide_actors::Handle;
 use nodetide_local::{JobEvent, JobSpec, LocalQueue};
+use nodetide_pool::{Event, EventKind, NodeState};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::broadcast;
 

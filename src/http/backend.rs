@@ -11,8 +11,9 @@ use axum::http::header::CONTENT_TYPE;
 use axum::response::{IntoResponse, Response};
 use futures_util::stream;
 use jiff::Timestamp;
-use nodetide_actors::{Clock, Handle, JournalError, Snapshot};
+use nodetide_actors::{Clock, Handle};
 use nodetide_planner::{Name, Time};
+use nodetide_pool::{JournalError, Snapshot};
 use tokio::sync::{Semaphore, mpsc, watch};
 
 use super::Tokens;

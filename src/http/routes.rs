@@ -10,7 +10,7 @@ use axum::middleware::{self, Next};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use axum::{Json, Router};
-use nodetide_actors::Phase;
+use nodetide_pool::Phase;
 use serde_json::json;
 
 use super::backend::Backend;

@@ -1,8 +1,8 @@
 //! What `/status.json` and `/api/v1/status` say.
 
 use jiff::Timestamp;
-use nodetide_actors::{Alert, BudgetState, Shortage, Snapshot, SourceHealth};
 use nodetide_planner::{Money, Time};
+use nodetide_pool::{Alert, BudgetState, Shortage, Snapshot, SourceHealth};
 use serde::{Deserialize, Serialize, Serializer};
 use std::collections::BTreeMap;
 use utoipa::ToSchema;

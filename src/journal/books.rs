@@ -3,8 +3,8 @@
 use std::ops::Range;
 use std::time::Duration;
 
-use nodetide_actors::{Charge, SPEND_KEPT, Sample, SpendBucket};
 use nodetide_planner::{Name, Time};
+use nodetide_pool::{Charge, SPEND_KEPT, Sample, SpendBucket};
 use rusqlite::{Connection, Result, params};
 use rustc_hash::FxHashSet;
 

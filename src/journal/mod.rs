@@ -17,8 +17,8 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use anyhow::{bail, ensure};
-use nodetide_actors::{Journal, JournalEntry, JournalError, JournalWrite, StoredState, printable};
 use nodetide_planner::Time;
+use nodetide_pool::{Journal, JournalEntry, JournalError, JournalWrite, StoredState, printable};
 use rusqlite::{Connection, ErrorCode, TransactionBehavior};
 
 pub use chargeback::{FinishedJob, JobRecord};

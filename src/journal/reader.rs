@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 
 use jiff::Timestamp;
-use nodetide_actors::{JournalError, Sample, StoredState, is_day_within};
 use nodetide_planner::{Money, Time};
+use nodetide_pool::{JournalError, Sample, StoredState, is_day_within};
 use rusqlite::{Connection, OpenFlags, Result, Row, params};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::fmt::Display;
 
-use nodetide_actors::{Event, EventKind, NodeRecord, PoolRecord};
 use nodetide_planner::{Money, Name, Time};
+use nodetide_pool::{Event, EventKind, NodeRecord, PoolRecord};
 use rusqlite::types::{Type, ValueRef};
 use rusqlite::{Connection, OptionalExtension, Result, Row, params};
 use serde::Serialize;

@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::time::Duration;
 
-use nodetide_actors::{Clock, Handle, Parts, Settings};
+use nodetide_actors::{Clock, Handle, Parts};
 use nodetide_planner::{Job, Money, Partition, Resources, Running, Shape, Time};
-use nodetide_pool::{Charge, Cloud, Cluster, JobCharge, SpendBucket};
+use nodetide_pool::{Charge, Cloud, Cluster, JobCharge, Settings, SpendBucket};
 use nodetide_sim::{History, Submission, World};
 use tempfile::TempDir;
 use tokio::runtime::Runtime;

@@ -1,7 +1,7 @@
 use std::fs;
 
-use nodetide_actors::{Alert, AlertKind, Charge, Event, EventKind, NodeRecord, NodeState, Sample, SpendBucket};
 use nodetide_planner::{Money, Order, Time};
+use nodetide_pool::{Alert, AlertKind, Charge, Event, EventKind, NodeRecord, NodeState, Sample, SpendBucket};
 use tempfile::{TempDir, tempdir};
 
 use super::*;

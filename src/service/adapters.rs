@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use nodetide_local::Access;
-use nodetide_planner::{Name, Queue, Resources};
+use nodetide_planner::{Name, Queue, Resources, Rules};
 use nodetide_pool::{
     Batch, Changes, Cloud, Cluster, ClusterNode, Created, DriverError, DriverResult, Instance, InstanceRef, Opening,
     Snapshot,
@@ -130,9 +130,17 @@ impl Cluster for ConfiguredCluster {
         self.writable()?.evict(names).await
     }
 
-    async fn publish_reasons(&self, latest: &dyn Fn() -> Arc<Snapshot>) {
+    async fn check(&self, max_nodes: u32) -> DriverResult<Vec<String>> {
+        self.driver.check(max_nodes).await
+    }
+
+    fn set_rules(&self, rules: &Rules) {
+        self.driver.set_rules(rules);
+    }
+
+    async fn follow(&self, latest: &dyn Fn() -> Arc<Snapshot>) {
         if let Ok(driver) = self.writable() {
-            driver.publish_reasons(latest).await;
+            driver.follow(latest).await;
         }
     }
 

@@ -19,8 +19,6 @@ use crate::settings::{CloudDriver, ClusterDriver, Config};
 pub struct Drivers {
     pub cluster: Rc<dyn Cluster>,
     pub clouds: Vec<Rc<dyn Cloud>>,
-    pub slurm: Option<Rc<SlurmCluster>>,
-    pub kubernetes: Option<Rc<KubernetesCluster>>,
     pub(super) embedded: Embedded,
     /// Both by their place in the list of clouds.
     pub real_clouds: BTreeMap<usize, Rc<RealCloud>>,
@@ -39,10 +37,6 @@ pub(super) fn providers(config: &Config) -> Result<Providers> {
     providers.collect()
 }
 
-fn zones(config: &Config) -> Vec<Vec<Name>> {
-    config.settings.clouds.iter().map(|cloud| cloud.zones.clone()).collect()
-}
-
 /// The drivers whose nodes and jobs live on this machine, and so have to be ended.
 #[derive(Clone, Default)]
 pub(super) struct Embedded {
@@ -52,13 +46,18 @@ pub(super) struct Embedded {
 
 impl Drivers {
     pub fn new(config: &Config, access: Access) -> Result<Self> {
-        let mut embedded = Embedded::default();
+        Self::fenced(config, access, None)
+    }
+
+    /// With a `tenure`, they change nothing without the Lease.
+    pub(super) fn fenced(config: &Config, access: Access, tenure: Option<&Tenure>) -> Result<Self> {
+        let (rules, mut embedded) = (&config.settings.rules, Embedded::default());
         let real_clouds: BTreeMap<_, _> = providers(config)?
             .into_iter()
             .map(|(index, provider)| (index, Rc::new(RealCloud::new(provider))))
             .collect();
         let mut exec_clouds = BTreeMap::new();
-        let mut clouds = Vec::new();
+        let mut clouds: Vec<Rc<dyn Cloud>> = Vec::new();
         for (index, (driver, terms)) in config.clouds.iter().zip(&config.settings.rules.clouds).enumerate() {
             let cloud: Rc<dyn Cloud> = match driver.clone() {
                 CloudDriver::Local(mut settings) => {
@@ -74,10 +73,13 @@ impl Drivers {
                 }
                 CloudDriver::Real(_) => real_clouds[&index].clone(),
             };
-            clouds.push(if access == Access::ReadOnly { Rc::new(ReadOnlyCloud(cloud)) } else { cloud });
+            clouds.push(match (access, tenure) {
+                (Access::ReadOnly, _) => Rc::new(ReadOnlyCloud(cloud)),
+                (Access::Owner, Some(tenure)) => Rc::new(FencedCloud(cloud, tenure.clone())),
+                (Access::Owner, None) => cloud,
+            });
         }
 
-        let (mut slurm, mut kubernetes) = (None, None);
         let driver: Rc<dyn Cluster> = match config.cluster.clone() {
             ClusterDriver::Local(settings) => {
                 let clouds = embedded.clouds.iter().map(|(_, cloud)| cloud.clone()).collect();
@@ -85,39 +87,22 @@ impl Drivers {
                     LocalQueue::new(settings, &config.state_dir, clouds, access).inspect_err(|_| embedded.close())?;
                 Rc::new(embedded.queue.insert(queue).clone())
             }
-            ClusterDriver::Slurm(settings) => {
-                slurm.insert(Rc::new(SlurmCluster::new(settings, &config.settings.rules.sizes))).clone()
-            }
+            ClusterDriver::Slurm(settings) => Rc::new(SlurmCluster::new(settings, &rules.sizes)),
             ClusterDriver::Kubernetes(settings) => {
-                let cluster = KubernetesCluster::new(
-                    *settings,
-                    &config.settings.owner,
-                    &config.settings.rules.sizes,
-                    &zones(config),
-                );
-                kubernetes.insert(Rc::new(cluster)).clone()
+                let cluster = KubernetesCluster::new(*settings, &config.settings.owner, &rules.sizes, &rules.zones());
+                tenure.inspect(|&tenure| cluster.fence(tenure.clone()));
+                Rc::new(cluster)
             }
             ClusterDriver::Exec(script) => Rc::new(ExecCluster::new(script)),
         };
         let spot = config.all_jobs_take_spot.then(Default::default);
         let cluster = Rc::new(ConfiguredCluster { driver, id: config.cluster_id.clone(), access, spot });
-        Ok(Self { cluster, clouds, slurm, kubernetes, embedded, real_clouds, exec_clouds })
-    }
-
-    /// From now on they change nothing without the Lease.
-    pub(super) fn fence(&mut self, tenure: &Tenure) {
-        self.kubernetes.iter().for_each(|cluster| cluster.fence(tenure.clone()));
-        self.clouds.iter_mut().for_each(|cloud| *cloud = Rc::new(FencedCloud(cloud.clone(), tenure.clone())));
+        Ok(Self { cluster, clouds, embedded, real_clouds, exec_clouds })
     }
 
     /// `config` names the same drivers as before. Returns the providers that were replaced.
     pub(super) fn reload(&self, config: &Config, providers: Providers) -> Providers {
-        if let Some(slurm) = &self.slurm {
-            slurm.set_sizes(&config.settings.rules.sizes);
-        }
-        if let Some(kubernetes) = &self.kubernetes {
-            kubernetes.set_sizes(&config.settings.rules.sizes, &zones(config));
-        }
+        self.cluster.set_rules(&config.settings.rules);
         for (&index, cloud) in &self.exec_clouds {
             if let CloudDriver::Exec { user_data, .. } = &config.clouds[index] {
                 cloud.set_user_data(user_data.clone());

@@ -6,9 +6,10 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use anyhow::{Context, Result};
-use nodetide_actors::{Journal, JournalEntry, JournalError, JournalWrite, Settings, StoredState};
 use nodetide_planner::{Money, Name, Time};
-use nodetide_pool::{JobCharge, Mode, NodeRecord, PoolRecord};
+use nodetide_pool::{
+    JobCharge, Journal, JournalEntry, JournalError, JournalWrite, Mode, NodeRecord, PoolRecord, Settings, StoredState,
+};
 use rustc_hash::FxHashMap;
 
 use crate::http::TraceRows;

@@ -14,9 +14,10 @@ use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Result, bail};
-use nodetide_actors::{Clock, Handle, Journal, Parts, Phase, Snapshot};
+use nodetide_actors::{Clock, Handle, Parts};
 use nodetide_drivers::clusters::kubernetes::Tenure;
 use nodetide_local::{Access, LocalQueue};
+use nodetide_pool::{Journal, Phase, Snapshot};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::sync::{oneshot, watch};
 
@@ -101,7 +102,7 @@ pub async fn look(mut config: Config) -> Result<Arc<Snapshot>> {
     let mut snapshots = handle.snapshots();
     let snapshot = tokio::select! {
         Ok(snapshot) = snapshots.wait_for(|snapshot| snapshot.phase == Phase::Running) => Arc::clone(&snapshot),
-        ended = handle.ended() => return Err(ended.err().unwrap_or(nodetide_actors::DaemonError::Stopped).into()),
+        ended = handle.ended() => return Err(ended.err().unwrap_or(nodetide_pool::DaemonError::Stopped).into()),
     };
     handle.stop();
     if let Some(source) = snapshot.sources.iter().find(|source| source.listed.is_none()) {
@@ -138,8 +139,8 @@ impl Service {
         };
         let reader = (!dry_run).then(|| JournalReader::open(&config.state_dir)).transpose()?;
         let listeners = listen(&config)?;
-        let mut drivers = Drivers::new(&config, if dry_run { Access::ReadOnly } else { Access::Owner })?;
-        tenure.inspect(|tenure| drivers.fence(tenure));
+        let drivers =
+            Drivers::fenced(&config, if dry_run { Access::ReadOnly } else { Access::Owner }, tenure.as_ref())?;
         let clock = Clock::system();
         let handle = start_actors(&config, &drivers, journal, clock).inspect_err(|_| drivers.embedded.close())?;
         let board = Arc::new(Board {
@@ -192,12 +193,8 @@ impl Service {
         self.server.spawn(signals.obey(handle.clone(), embedded.clone(), tell));
         self.server.spawn(supervision::watch_progress(handle.clone(), embedded.clone(), self.board.clone(), watchdog));
         self.server.spawn(systemd::tell_phases(handle.snapshots()));
-        if let Some(cluster) = self.drivers.kubernetes.clone().filter(|_| !self.config.settings.dry_run) {
-            let snapshots = handle.snapshots();
-            tokio::task::spawn_local(async move { cluster.follow(snapshots).await });
-        }
         let (cluster, snapshots) = (self.drivers.cluster.clone(), handle.snapshots());
-        tokio::task::spawn_local(async move { cluster.publish_reasons(&|| snapshots.borrow().clone()).await });
+        tokio::task::spawn_local(async move { cluster.follow(&|| snapshots.borrow().clone()).await });
         if let Some(lock) = &self.lock {
             self.server.spawn(supervision::exit_on_lost_lock(lock.until_lost()?, embedded.clone()));
         }

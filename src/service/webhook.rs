@@ -5,8 +5,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
-use nodetide_actors::{Alert, Snapshot};
 use nodetide_planner::{Name, Time};
+use nodetide_pool::{Alert, Snapshot};
 use reqwest::{Client, Url, redirect};
 use serde_json::{Value, json};
 use tokio::sync::{mpsc, watch};

@@ -4,10 +4,10 @@ use std::collections::HashSet;
 use std::num::NonZeroU32;
 use std::time::Duration;
 
-use nodetide_actors::CloudSettings;
 use nodetide_drivers::clouds::api::RealSettings;
 use nodetide_drivers::clusters::kubernetes::marks_as_features;
 use nodetide_planner::{CloudTerms, Resources, Size, usable_memory_mib};
+use nodetide_pool::CloudSettings;
 
 use super::document::{Problem, require};
 use super::tables::{CloudKind, CloudTable, SizeTable};
@@ -42,9 +42,9 @@ pub fn settings(cloud: &CloudTable, driver: &CloudDriver, sizes: &[Size]) -> Clo
     let default = CloudSettings::default();
     let default = match driver {
         CloudDriver::Local(_) => CloudSettings { place: "local".into(), listing_lag: Duration::ZERO, ..default },
-        CloudDriver::Exec { user_data, zones, .. } => {
+        CloudDriver::Exec { user_data, .. } => {
             let version = cloud.user_data.as_ref().map(|_| user_data.version(""));
-            CloudSettings { place: "exec".into(), version, zones: zones.clone(), ..default }
+            CloudSettings { place: "exec".into(), version, ..default }
         }
         CloudDriver::Real(real) => real.defaults(sizes),
     };
@@ -99,8 +99,7 @@ pub(super) fn sizes(
     }
     if let ClusterDriver::Kubernetes(kubernetes) = cluster {
         let names: Vec<_> = all.iter().map(|size| (&*clouds[size.cloud].name, size)).collect();
-        let zones: Vec<_> =
-            clouds.iter().zip(drivers).flat_map(|(cloud, driver)| settings(cloud, driver, &[]).zones).collect();
+        let zones: Vec<_> = drivers.iter().flat_map(CloudDriver::zones).collect();
         kubernetes.validate_names(&names, &zones).map_err(|(key, why)| Problem::new(format!("cluster.{key}"), why))?;
     }
     Ok(all)

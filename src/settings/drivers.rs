@@ -43,6 +43,28 @@ pub enum CloudDriver {
     Real(Box<RealSettings>),
 }
 
+impl ClusterDriver {
+    /// As the config has it.
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Local(_) => "local",
+            Self::Slurm(_) => "slurm",
+            Self::Kubernetes(_) => "kubernetes",
+            Self::Exec(_) => "exec",
+        }
+    }
+}
+
+impl CloudDriver {
+    pub(super) fn zones(&self) -> Vec<Name> {
+        match self {
+            Self::Local(_) => Vec::new(),
+            Self::Exec { zones, .. } => zones.clone(),
+            Self::Real(real) => real.zones(),
+        }
+    }
+}
+
 pub fn cluster(document: &Document<'_>, table: Table, folder: &Path) -> Result<(ClusterTable, ClusterDriver), Problem> {
     let mut keys = Keys::new(document, "cluster", table);
     let table: ClusterTable = keys.take()?;

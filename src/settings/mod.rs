@@ -21,10 +21,10 @@ use std::net::{Ipv4Addr, SocketAddr};
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use nodetide_actors::Settings;
 use nodetide_drivers::clouds::api::RealSettings;
 use nodetide_local::Machine;
 use nodetide_planner::{Name, Rules, Scaling};
+use nodetide_pool::Settings;
 use serde::Deserialize;
 use tracing::level_filters::LevelFilter;
 use tracing_subscriber::EnvFilter;
@@ -167,6 +167,7 @@ impl Config {
             )?,
             partitions: Vec::new(),
         };
+        rules.clouds.iter_mut().zip(&clouds).for_each(|(terms, driver)| terms.zones = driver.zones());
         let sizes_by_cloud = rules.sizes.chunk_by(|a, b| a.cloud == b.cloud);
         let each_cloud = cloud_tables.iter().zip(&clouds).zip(sizes_by_cloud);
         let cloud_settings =

@@ -3,8 +3,8 @@
 use std::num::NonZeroU32;
 use std::time::Duration;
 
-use nodetide_actors::Polling;
 use nodetide_planner::{Limits, Name, Rules, Scaling};
+use nodetide_pool::Polling;
 
 use super::document::{Problem, require};
 use super::tables::{LimitsTable, PollingTable, ScalingTable};

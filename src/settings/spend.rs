@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use jiff::tz::TimeZone;
-use nodetide_actors::{Budget, Calendar, SpendSettings};
+use nodetide_pool::{Budget, Calendar, SpendSettings};
 
 use super::document::{Problem, require};
 use super::tables::{AlertsTable, BudgetTable};

@@ -1,7 +1,7 @@
 use std::time::Duration;
 
-use nodetide_actors::{CloudSettings, Polling};
 use nodetide_planner::{CloudTerms, Resources, Size};
+use nodetide_pool::{CloudSettings, Polling};
 use proptest::prelude::*;
 
 use super::*;
@@ -100,11 +100,15 @@ fn every_key_reaches_its_setting() {
         max_concurrent_destroys: 6,
         max_create_attempts: 7,
         listing_lag: s(8),
-        zones: vec!["b".into(), "a".into()],
         ..CloudSettings::default()
     };
-    let terms =
-        CloudTerms { max_nodes: Some(3), billing_minimum: s(9), billing_period: s(10), ..CloudTerms::new("main") };
+    let terms = CloudTerms {
+        max_nodes: Some(3),
+        billing_minimum: s(9),
+        billing_period: s(10),
+        zones: vec!["b".into(), "a".into()],
+        ..CloudTerms::new("main")
+    };
     assert_eq!((rules.scaling, rules.sizes, rules.clouds, clouds), (scaling, vec![size], vec![terms], vec![cloud]));
     let (queue, nodes) = (Some(s(1)), Some(s(2)));
     assert_eq!(polling, Polling { queue, nodes, cloud: None, max_backoff: s(3), stale_after: s(4), watchdog: s(5) });
@@ -290,7 +294,7 @@ fn a_budget_is_read_with_its_calendar_and_a_bad_one_is_refused() {
     let spend = with(r#"{ amount = 5000, per = "Week", longest_job = "2d" }"#).unwrap().settings.spend;
     let budget = spend.budget.unwrap();
     assert_eq!((budget.amount.to_string(), budget.longest_job), ("5000.00".to_owned(), Duration::from_hours(48)));
-    assert_eq!(spend.calendar.per, nodetide_actors::Per::Week);
+    assert_eq!(spend.calendar.per, nodetide_pool::Per::Week);
     for (budget, complaint) in [
         ("5000", "n.toml:5: limits.budget: invalid type: integer `5000`, expected a table such as"),
         ("{ amount = 5000 }", "missing field `per`"),

@@ -4,7 +4,7 @@ use std::net::SocketAddr;
 use std::time::Duration;
 
 use bytesize::{ByteSize, MIB};
-use nodetide_actors::Per;
+use nodetide_pool::Per;
 use serde::de::Error;
 use serde::{Deserialize, Deserializer};
 

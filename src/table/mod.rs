@@ -10,7 +10,7 @@ mod tests;
 use std::cell::{OnceCell, RefCell};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-pub use nodetide_actors::printable;
+pub use nodetide_pool::printable;
 
 pub use file::{FileLimits, open, read_all, read_text};
 use layout::{Header, Records};

@@ -5,8 +5,8 @@ use std::time::Duration;
 use fastrand::Rng;
 use nodetide::replay::Peaks;
 use nodetide::trace::ORIGIN;
-use nodetide_actors::{CloudSettings, Polling, Settings};
 use nodetide_planner::{CloudTerms, Job, Limits, Money, Resources, Rules, Scaling, Shape, Time};
+use nodetide_pool::{CloudSettings, Polling, Settings};
 use nodetide_sim::{Ending, History, Replay, Submission, replay};
 
 use crate::SAMPLE_CATALOG;

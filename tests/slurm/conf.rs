@@ -2,6 +2,8 @@
 
 use std::process::Command;
 
+use nodetide_pool::Cluster;
+
 use crate::lab::{Folder, Lab, SETTINGS, block_on, source};
 use crate::support::{assert_has, fails, nodetide, succeeds, wait_until};
 

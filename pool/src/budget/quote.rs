@@ -11,7 +11,7 @@ use crate::{PoolRecord, Settings};
 
 /// Nothing has been spent yet, and the periods are those of `now`.
 pub fn quote_within_budgets(settings: Settings, queue: Arc<Queue>, now: Time) -> Quote {
-    let rules = settings.rules_with_zones();
+    let rules = settings.rules.clone();
     let mut state = State::new(settings, PoolRecord::default(), Vec::new(), false, now);
     state.queue = queue.clone();
     let (mut planner, mut workload) = (Planner::new(rules.clone()), Workload::default());

@@ -3,8 +3,8 @@
 use std::ops::Range;
 use std::time::Duration;
 
-use nodetide_planner::{CloudTerms, Job, Limits, Money, Resources, Rules, Scaling, Shape, Size, Time, Tuning};
-use nodetide_pool::{CloudSettings, Settings};
+use nodetide_planner::{Job, Money, Resources, Shape, Size, Time};
+use nodetide_pool::Settings;
 use nodetide_sim::{Conditions, Ending, HarshPools, History, LostRun, NodeLife, SpotMarket, Submission, replay};
 
 const ORIGIN: Time = Time::from_millis(1_000_000_000_000);
@@ -104,15 +104,8 @@ fn settings(policy: Policy) -> Settings {
         ..Size::default()
     };
     let sizes = SPOT_PRICES.into_iter().chain([1.0]).flat_map(|share| [2, 4, 8, 16].map(|cpus| size(cpus, share)));
-    let tuning = Tuning { weighs_evictions: policy == Policy::Default, ..Tuning::default() };
-    let rules = Rules {
-        limits: Limits::UNCAPPED,
-        scaling: Scaling { tuning, ..Scaling::default() },
-        clouds: vec![CloudTerms::new("cloud")],
-        sizes: sizes.collect(),
-        partitions: Vec::new(),
-    };
-    let clouds = vec![CloudSettings { zones: vec!["a".into(), "b".into(), "c".into()], ..CloudSettings::default() }];
-    let (polling, spend) = Default::default();
-    Settings { owner: "spot".into(), rules, clouds, polling, spend, dry_run: false, schedules: Vec::new() }
+    let mut settings = Settings::of_catalog("spot", sizes.collect());
+    settings.rules.scaling.tuning.weighs_evictions = policy == Policy::Default;
+    settings.rules.clouds[0].zones = vec!["a".into(), "b".into(), "c".into()];
+    settings
 }

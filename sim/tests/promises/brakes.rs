@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use nodetide_actors::{Settings, Steer, SteerError};
 use nodetide_planner::{Job, JobReason, Size};
+use nodetide_pool::{Settings, Steer, SteerError};
 
 use crate::explain::explain;
 use crate::lab::*;

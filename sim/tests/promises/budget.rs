@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use nodetide_actors::{Budget, Per, Settings};
 use nodetide_planner::{Constraint, Job, JobReason, Pause, Shape};
+use nodetide_pool::{Budget, Per, Settings};
 
 use crate::explain::explain;
 use crate::lab::*;

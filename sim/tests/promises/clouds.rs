@@ -1,13 +1,12 @@
 //! Several clouds, zones, new images and spot.
 
-use nodetide_actors::Settings;
 use nodetide_planner::{Job, Name, Shape, Size};
-use nodetide_pool::{VERSION_TAG, ZONE_TAG};
+use nodetide_pool::{Settings, VERSION_TAG, ZONE_TAG};
 
 use crate::lab::*;
 
 fn with_zones(settings: &mut Settings) {
-    settings.clouds[0].zones = vec!["a".into(), "b".into()];
+    settings.rules.clouds[0].zones = vec!["a".into(), "b".into()];
 }
 
 /// Of each living instance of the first cloud, sorted.
@@ -179,7 +178,7 @@ fn at_a_spot_notice_jobs_are_evicted_at_once_and_only_from_that_node() {
 
 #[test]
 fn a_failure_that_shows_only_in_a_later_listing_sends_the_job_to_the_next_zone() {
-    let lab = Lab::with(|settings| settings.clouds[0].zones = vec!["a".into(), "b".into()]);
+    let lab = Lab::with(|settings| settings.rules.clouds[0].zones = vec!["a".into(), "b".into()]);
     lab.inject(Call::Create(0), Fault::FailBoot("small"), 1);
     let fail_in_a = |instance: &mut nodetide_pool::Instance| {
         if instance.tags.as_ref().is_some_and(|tags| tags[ZONE_TAG] == "a") {

@@ -1,6 +1,6 @@
 //! Nodes that are dead, or kept without work, go in the end; and one witness alone does not prove a node gone.
 
-use nodetide_actors::Steer;
+use nodetide_pool::Steer;
 
 use crate::lab::*;
 

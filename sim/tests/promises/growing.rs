@@ -1,7 +1,7 @@
 //! What is bought, and what is not, when nothing goes wrong.
 
-use nodetide_actors::{EventKind, NodeState};
 use nodetide_planner::{Constraint, Size};
+use nodetide_pool::{EventKind, NodeState};
 
 use crate::lab::*;
 

@@ -148,7 +148,7 @@ fn a_reload_that_would_lose_sight_of_instances_is_refused() {
 
 #[test]
 fn a_start_that_would_lose_sight_of_instances_is_refused() {
-    let edits: [fn(&mut nodetide_actors::Settings); 3] = [
+    let edits: [fn(&mut nodetide_pool::Settings); 3] = [
         |settings| settings.owner = "other".into(),
         |settings| settings.clouds[0].place = "elsewhere".into(),
         |settings| settings.rules.clouds[0].name = "north".into(),

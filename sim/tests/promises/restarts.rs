@@ -1,6 +1,6 @@
 //! Crashes, with and without the journal, and orderly stops.
 
-use nodetide_actors::Phase;
+use nodetide_pool::Phase;
 
 use crate::lab::*;
 

@@ -1,7 +1,7 @@
 //! An operator's orders, and the explanations that an operator reads.
 
-use nodetide_actors::{Mode, Steer, SteerError};
 use nodetide_planner::{Job, JobReason, Pause};
+use nodetide_pool::{Mode, Steer, SteerError};
 
 use crate::explain::explain;
 use crate::lab::*;

@@ -9,8 +9,8 @@ use std::io::{self, BufWriter, Write};
 use std::process::ExitCode;
 
 use anyhow::Result;
-use nodetide_actors::Steer;
 use nodetide_planner::Name;
+use nodetide_pool::Steer;
 use serde::Serialize;
 
 use super::reach::ReachAsAnyUser;

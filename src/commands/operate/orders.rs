@@ -4,8 +4,8 @@ use std::io::{self, IsTerminal, Write};
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail, ensure};
-use nodetide_actors::Steer;
 use nodetide_planner::{Money, Name, Warm, counted};
+use nodetide_pool::Steer;
 use serde::Serialize;
 
 use super::Console;

@@ -3,8 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
-use nodetide_actors::{CloudSettings, Polling, Settings};
-use nodetide_planner::{CloudTerms, Limits, Rules, Scaling, Size};
+use nodetide_pool::Settings;
 
 use crate::catalog;
 use crate::settings::{Config, DEFAULT_NODE_MEM_SCALING};
@@ -29,7 +28,7 @@ impl Pool {
             (_, Some(path)) => catalog::read(path, DEFAULT_NODE_MEM_SCALING)?,
             (None, None) => catalog::built_in(DEFAULT_NODE_MEM_SCALING)?,
         };
-        Ok(self.capped(uncapped(sizes)))
+        Ok(self.capped(Settings::of_catalog("node", sizes)))
     }
 
     /// The name of the file that the sizes come from, unless they are the built-in ones.
@@ -48,23 +47,5 @@ impl Pool {
             schedule.max_nodes = schedule.max_nodes.map(|own| own.min(self.max_nodes.unwrap_or(own)));
         }
         settings
-    }
-}
-
-fn uncapped(sizes: Vec<Size>) -> Settings {
-    Settings {
-        owner: "node".into(),
-        rules: Rules {
-            limits: Limits::UNCAPPED,
-            scaling: Scaling::default(),
-            clouds: vec![CloudTerms::new("catalog")],
-            sizes,
-            partitions: Vec::new(),
-        },
-        clouds: vec![CloudSettings::default()],
-        polling: Polling::default(),
-        spend: Default::default(),
-        dry_run: false,
-        schedules: Vec::new(),
     }
 }

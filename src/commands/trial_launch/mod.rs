@@ -34,6 +34,7 @@ struct Trial<'a> {
     /// `None` for a cloud behind a script.
     provider: Option<Rc<dyn Provider>>,
     settings: &'a CloudSettings,
+    zones: &'a [Name],
     report: Report,
 }
 
@@ -67,6 +68,7 @@ async fn try_one(config: &Config, wanted: Option<&str>) -> Result<()> {
         cloud: &*drivers.clouds[size.cloud],
         provider: drivers.real_clouds.get(&size.cloud).map(|real| real.provider()),
         settings: &config.settings.clouds[size.cloud],
+        zones: &config.settings.rules.clouds[size.cloud].zones,
         report: Report::start()?,
     };
     let report = &trial.report;
@@ -92,7 +94,7 @@ async fn try_one(config: &Config, wanted: Option<&str>) -> Result<()> {
 impl Trial<'_> {
     /// Tries each zone in turn, for as long as only that zone refuses.
     async fn buy(&self, size: &Size, cluster: &Name) -> Result<Bought> {
-        let zones = &self.settings.zones;
+        let zones = self.zones;
         for zone in (0..zones.len().max(1)).map(|place| zones.get(place)) {
             let id = naming::new_batch_id(&mut fastrand::Rng::new());
             let names = vec![naming::node_name(self.owner, &id, 0)];

@@ -8,8 +8,8 @@ use axum::extract::{Query, State};
 use axum::http::StatusCode;
 use axum::response::Response;
 use jiff::Timestamp;
-use nodetide_actors::Sample;
 use nodetide_planner::Money;
+use nodetide_pool::Sample;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 

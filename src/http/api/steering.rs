@@ -5,8 +5,8 @@ use std::time::Duration;
 use axum::Json;
 use axum::extract::{Path, Query, State};
 use axum::http::StatusCode;
-use nodetide_actors::{Steer, SteerError};
 use nodetide_planner::{Name, Warm};
+use nodetide_pool::{Steer, SteerError};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 

@@ -5,8 +5,8 @@ use std::ops::Range;
 use askama::Template;
 use axum::extract::{Query, State};
 use axum::response::{Html, Response};
-use nodetide_actors::{Sample, Snapshot};
 use nodetide_planner::{Money, Time};
+use nodetide_pool::{Sample, Snapshot};
 
 use crate::http::api::history::Span;
 use crate::http::backend::{Backend, Board, Problem};

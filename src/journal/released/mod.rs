@@ -7,7 +7,7 @@ mod story;
 
 use std::fs;
 
-use nodetide_actors::PoolRecord;
+use nodetide_pool::PoolRecord;
 use serde_json::{Value, json};
 use tempfile::{TempDir, tempdir};
 

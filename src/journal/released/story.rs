@@ -7,11 +7,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use nodetide_actors::Steer;
 use nodetide_planner::{Name, Queue};
 use nodetide_pool::{
     Batch, Changes, Cloud, Cluster, ClusterNode, Created, DriverResult, Instance, InstanceRef, Opening, Refusal,
-    RefusalKind,
+    RefusalKind, Steer,
 };
 use tempfile::TempDir;
 
@@ -102,7 +101,7 @@ impl Cluster for SlowCluster {
 
 pub fn live_through() -> TempDir {
     let mut lab = Simulation::new(r#"budget = { amount = 900, per = "month" }"#, std::iter::empty());
-    lab.settings.clouds[0].zones = vec!["zone-a".into()];
+    lab.settings.rules.clouds[0].zones = vec!["zone-a".into()];
     let cloud = Rc::new(MoodyCloud(lab.world.cloud(0), Cell::new(Mood::Willing)));
     let submit = |id, cpus| {
         lab.world.act(|state| state.submit(submission(id, cpus, lab.clock.now(), HOUR * 5, HOUR * 6)));

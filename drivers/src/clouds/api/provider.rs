@@ -104,7 +104,6 @@ impl RealSettings {
         };
         CloudSettings {
             place: self.own.place(&self.launch).into(),
-            zones: self.own.zones(&self.launch),
             version: Some(self.launch.user_data.version(self.launch.defaults.image.as_deref().unwrap_or_default())),
             sizes: sizes.iter().map(of_size).collect(),
             gives_eviction_notices: self.own.gives_eviction_notices(),
@@ -112,6 +111,10 @@ impl RealSettings {
             max_concurrent_creates: CONCURRENT_CREATES,
             ..CloudSettings::default()
         }
+    }
+
+    pub fn zones(&self) -> Vec<Name> {
+        self.own.zones(&self.launch)
     }
 
     pub fn validate(&self, owner: &str, sizes: &[Size]) -> Result<(), BadKey> {

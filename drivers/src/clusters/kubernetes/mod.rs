@@ -27,12 +27,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use nodetide_planner::{Name, NodeReason, Order, Queue, Resources, Size};
+use nodetide_planner::{Name, NodeReason, Order, Queue, Resources, Rules, Size};
 use nodetide_pool::{
     Changes, Cluster, ClusterNode, ClusterNodeState, DriverResult, NodeState, Opening, Signal, Snapshot,
 };
 use serde::de::IgnoredAny;
-use tokio::sync::watch;
 use tokio::time::{MissedTickBehavior, interval};
 
 pub use api::lease::{Lease, Standing, Tenure};
@@ -60,36 +59,14 @@ impl KubernetesCluster {
         cluster
     }
 
-    pub fn set_sizes(&self, sizes: &[Size], zones: &[Vec<Name>]) {
+    fn set_sizes(&self, sizes: &[Size], zones: &[Vec<Name>]) {
         self.store.view.borrow_mut().set_sizes(sizes, zones, &self.store.link.context);
         self.store.mark_changed();
-    }
-
-    /// A sentence for each right that the account lacks.
-    pub async fn check(&self) -> DriverResult<Vec<String>> {
-        let (api, context) = (&self.store.link.api, &self.store.link.context);
-        Ok(rights::missing(api, &lease::name_for(&context.owner), context.settings.scheduling_gate.is_some()).await?)
     }
 
     /// From now on it changes no node or pod without the Lease.
     pub fn fence(&self, tenure: Tenure) {
         self.tenure.get_or_init(|| tenure);
-    }
-
-    /// Acts on what the daemon has decided, for as long as it is polled: admits work that has room, deletes the
-    /// Nodes of instances that are being destroyed, and posts events.
-    pub async fn follow(&self, snapshots: watch::Receiver<Arc<Snapshot>>) {
-        let admit = async |snapshot: &Snapshot| {
-            self.note_retiring(snapshot);
-            let withdrawn = self.act(Steering(&self.store).forget(&self.destroyed_unreleased(snapshot))).await;
-            self.act(admission::admit(&self.store, &snapshot.quote)).await.and(withdrawn)
-        };
-        let mut events = Events::new(&self.store);
-        let post = async |snapshot: &Snapshot| match self.store.link.context.settings.events {
-            true => Ok(events.post_news(snapshot).await?),
-            false => Ok(()),
-        };
-        tokio::join!(every_round(&snapshots, admit), every_round(&snapshots, post));
     }
 
     /// A guarded node is cordoned too, but is meant to stay.
@@ -134,15 +111,12 @@ impl KubernetesCluster {
 }
 
 /// Of a run of failures, only the first is logged.
-async fn every_round(
-    snapshots: &watch::Receiver<Arc<Snapshot>>,
-    mut step: impl AsyncFnMut(&Snapshot) -> DriverResult<()>,
-) {
+async fn every_round(latest: &dyn Fn() -> Arc<Snapshot>, mut step: impl AsyncFnMut(&Snapshot) -> DriverResult<()>) {
     let (mut rounds, mut is_failing) = (interval(ROUND), false);
     rounds.set_missed_tick_behavior(MissedTickBehavior::Delay);
     loop {
         rounds.tick().await;
-        let snapshot = snapshots.borrow().clone();
+        let snapshot = latest();
         let error = step(&snapshot).await.err();
         if let Some(error) = error.as_ref().filter(|_| !is_failing) {
             tracing::warn!("{error}");
@@ -157,6 +131,31 @@ impl Cluster for KubernetesCluster {
         let namespace: wire::Object<IgnoredAny, IgnoredAny> =
             self.store.link.api.get("/api/v1/namespaces/kube-system").await?;
         Ok(namespace.metadata.uid)
+    }
+
+    async fn check(&self, _max_nodes: u32) -> DriverResult<Vec<String>> {
+        let (api, context) = (&self.store.link.api, &self.store.link.context);
+        Ok(rights::missing(api, &lease::name_for(&context.owner), context.settings.scheduling_gate.is_some()).await?)
+    }
+
+    /// Acts on what the daemon has decided, for as long as it is polled: admits work that has room, deletes the
+    /// Nodes of instances that are being destroyed, and posts events.
+    async fn follow(&self, latest: &dyn Fn() -> Arc<Snapshot>) {
+        let admit = async |snapshot: &Snapshot| {
+            self.note_retiring(snapshot);
+            let withdrawn = self.act(Steering(&self.store).forget(&self.destroyed_unreleased(snapshot))).await;
+            self.act(admission::admit(&self.store, &snapshot.quote)).await.and(withdrawn)
+        };
+        let mut events = Events::new(&self.store);
+        let post = async |snapshot: &Snapshot| match self.store.link.context.settings.events {
+            true => Ok(events.post_news(snapshot).await?),
+            false => Ok(()),
+        };
+        tokio::join!(every_round(latest, admit), every_round(latest, post));
+    }
+
+    fn set_rules(&self, rules: &Rules) {
+        self.set_sizes(&rules.sizes, &rules.zones());
     }
 
     async fn queue(&self) -> DriverResult<Arc<Queue>> {

@@ -39,7 +39,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use futures_util::future::join3;
-use nodetide_planner::{Name, Queue, Size};
+use nodetide_planner::{Name, Queue, Rules, Size};
 use nodetide_pool::{Cluster, ClusterNode, DriverError, DriverResult, Opening, Snapshot};
 use rustc_hash::FxHashMap;
 use tokio::time::sleep;
@@ -76,20 +76,6 @@ impl SlurmCluster {
     }
 
     /// After the config was reloaded.
-    pub fn set_sizes(&self, sizes: &[Size]) {
-        self.reader.set_sizes(sizes);
-    }
-
-    /// Each setting of the running Slurm that would stop nodetide working with up to `max_nodes`, with its fix.
-    pub async fn check(&self, max_nodes: u32) -> DriverResult<Vec<String>> {
-        let tools = &self.reader.tools;
-        let listing = SetupListing::read(tools).await?;
-        let users = tools.show(&["assoc_mgr", "flags=users"]).await?;
-        let mut findings = check::findings(&listing, &self.reader.sizes(), max_nodes);
-        findings.extend(check::privileges(&listing.config, &users, rustix::process::getuid().as_raw()));
-        Ok(findings)
-    }
-
     async fn comment_on_jobs(&self, latest: &dyn Fn() -> Arc<Snapshot>) {
         if !self.settings.job_comments {
             return;
@@ -169,7 +155,20 @@ impl Cluster for SlurmCluster {
         requeue::evict(&self.reader, names).await
     }
 
-    async fn publish_reasons(&self, latest: &dyn Fn() -> Arc<Snapshot>) {
+    async fn check(&self, max_nodes: u32) -> DriverResult<Vec<String>> {
+        let tools = &self.reader.tools;
+        let listing = SetupListing::read(tools).await?;
+        let users = tools.show(&["assoc_mgr", "flags=users"]).await?;
+        let mut findings = check::findings(&listing, &self.reader.sizes(), max_nodes);
+        findings.extend(check::privileges(&listing.config, &users, rustix::process::getuid().as_raw()));
+        Ok(findings)
+    }
+
+    fn set_rules(&self, rules: &Rules) {
+        self.reader.set_sizes(&rules.sizes);
+    }
+
+    async fn follow(&self, latest: &dyn Fn() -> Arc<Snapshot>) {
         join3(self.comment_on_jobs(latest), self.restate_drains(latest), self.retry_hooks()).await;
     }
 

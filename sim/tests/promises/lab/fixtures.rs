@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use nodetide_actors::{CloudSettings, Polling, Settings};
 use nodetide_planner::{CloudTerms, Constraint, Job, Limits, Money, Partition, Resources, Rules, Scaling, Shape, Size};
+use nodetide_pool::{CloudSettings, Polling, Settings};
 
 pub const SECOND: Duration = Duration::from_secs(1);
 pub const MINUTE: Duration = Duration::from_mins(1);

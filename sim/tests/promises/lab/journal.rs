@@ -6,11 +6,10 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
-use nodetide_actors::{Journal, JournalEntry, JournalError, JournalWrite, NodeRecord, SpendBucket, StoredState};
 use nodetide_planner::Name;
+use nodetide_pool::{Charge, Journal, JournalEntry, JournalError, JournalWrite, NodeRecord, SpendBucket, StoredState};
 
 use super::fuse::Fuse;
-use nodetide_pool::Charge;
 
 #[derive(Clone, Default)]
 pub struct MemoryJournal {

@@ -18,10 +18,10 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
-pub use nodetide_actors::AlertKind;
-use nodetide_actors::{Clock, Settings};
+use nodetide_actors::Clock;
 use nodetide_planner::{Job, Name, Time};
-use nodetide_pool::{Batch, OWNER_TAG};
+pub use nodetide_pool::AlertKind;
+use nodetide_pool::{Batch, OWNER_TAG, Settings};
 pub use nodetide_pool::{ClusterNodeState, RefusalKind};
 use nodetide_sim::{Submission, World};
 use tokio::runtime::{EnterGuard, Runtime};

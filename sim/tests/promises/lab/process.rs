@@ -5,8 +5,9 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
-use nodetide_actors::{Clock, DaemonError, Event, Handle, Parts, Settings, Snapshot, Steer, SteerError};
+use nodetide_actors::{Clock, Handle, Parts};
 use nodetide_planner::Time;
+use nodetide_pool::{DaemonError, Event, Settings, Snapshot, Steer, SteerError};
 use tokio::sync::{broadcast, watch};
 use tokio::task::LocalSet;
 

@@ -2,8 +2,7 @@
 
 use std::sync::Arc;
 
-use nodetide_actors::Settings;
-use nodetide_pool::{CLUSTER_TAG, ClusterNode, DriverResult, Instance, OWNER_TAG};
+use nodetide_pool::{CLUSTER_TAG, ClusterNode, DriverResult, Instance, OWNER_TAG, Settings};
 
 use super::{HOUR, OWNER};
 

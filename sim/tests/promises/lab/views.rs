@@ -3,9 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use nodetide_actors::AlertKind;
 use nodetide_planner::{JobReason, Money, Name, Size};
-use nodetide_pool::{ClusterNode, ClusterNodeState};
+use nodetide_pool::{AlertKind, ClusterNode, ClusterNodeState};
 use nodetide_sim::{JobRun, NodeLife};
 
 use super::faults::Logged;

@@ -1,7 +1,7 @@
 //! After the storm: with the faults over and no restart to help it, the daemon must put everything right.
 
-use nodetide_actors::Steer;
 use nodetide_planner::{Job, NodeReason};
+use nodetide_pool::Steer;
 
 use super::Storm;
 use crate::lab::*;

@@ -1,7 +1,7 @@
 //! What befalls the nodes and the daemon, and what operators do to both.
 
-use nodetide_actors::Steer;
 use nodetide_planner::Name;
+use nodetide_pool::Steer;
 
 use super::{STEPS, Storm};
 use crate::lab::*;

@@ -17,8 +17,8 @@ use std::panic::{RefUnwindSafe, catch_unwind};
 use std::time::Duration;
 
 use fastrand::Rng;
-use nodetide_actors::Settings;
 use nodetide_planner::Name;
+use nodetide_pool::Settings;
 
 use crate::lab::*;
 

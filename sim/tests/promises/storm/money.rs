@@ -57,7 +57,7 @@ impl Storm {
         for _ in 0..time.as_secs() / 600 {
             self.lab.run(MINUTE * 10);
             if self.lab.outside.sabotage.get() == Some(Sabotage::ForgetFailures) {
-                self.lab.steer(nodetide_actors::Steer::Retry { subject: None, keep_failed: false }).unwrap();
+                self.lab.steer(nodetide_pool::Steer::Retry { subject: None, keep_failed: false }).unwrap();
             }
         }
     }

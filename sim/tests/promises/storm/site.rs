@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use fastrand::Rng;
-use nodetide_actors::{Budget, Per, Settings};
 use nodetide_planner::{Job, Shape, Size};
+use nodetide_pool::{Budget, Per, Settings};
 
 use super::Storm;
 use super::partitions::{divide, undivide};
@@ -24,7 +24,7 @@ pub fn draw(random: &mut Rng) -> Lab {
             settings.rules.clouds[0].max_nodes = random.bool().then(|| random.u32(WIDEST_JOB..6));
         }
         if random.u32(0..3) == 0 {
-            settings.clouds[0].zones = ZONES.map(Into::into).into();
+            settings.rules.clouds[0].zones = ZONES.map(Into::into).into();
         }
         settings.clouds[0].version = Some("first".into());
         let rules = &mut settings.rules;

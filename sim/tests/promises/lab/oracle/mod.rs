@@ -12,9 +12,9 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::time::Duration;
 
-use nodetide_actors::{Clock, Settings};
+use nodetide_actors::Clock;
 use nodetide_planner::{Name, Time};
-use nodetide_pool::{ClusterNode, ClusterNodeState};
+use nodetide_pool::{ClusterNode, ClusterNodeState, Settings};
 use nodetide_sim::{NodeLife, World};
 
 pub use caps::Ticket;
