@@ -86,7 +86,7 @@ fn spare_room_is_bought_ahead_of_a_flow_and_given_up_when_it_stops() {
 fn no_spare_room_is_bought_while_the_nodes_are_not_known() {
     let mut pool = learning_pool();
     pool.plan(&jobs(1, 3));
-    live_through(&mut pool, 199, 3, SECOND * 30, HOUR);
+    live_through(&mut pool, 299, 3, SECOND * 30, HOUR);
     pool.wait(SECOND * 30);
     start(&mut pool, job("last", 3, 1), "elsewhere");
     assert!(pool.plan_in(&[], |world| world.nodes_listed = None).creates.is_empty());
