@@ -1,6 +1,7 @@
 //! Every node that counts against the caps, from before its create is sent until it is confirmed gone.
 
 use std::ops::Index;
+use std::time::Duration;
 
 use nodetide_planner::{Money, Name, Time};
 use rustc_hash::FxHashMap;
@@ -9,6 +10,9 @@ use slotmap::SlotMap;
 use crate::Settings;
 use crate::activity::ActivityIndex;
 use crate::node::{Node, NodeId, Notice, Transition};
+
+const NODES_PER_SECOND_OF_REST: usize = 50;
+const LONGEST_REST: Duration = Duration::from_mins(1);
 
 #[derive(Default)]
 pub(crate) struct Ledger {
@@ -86,6 +90,11 @@ impl Ledger {
 
     pub fn len(&self) -> usize {
         self.nodes.len()
+    }
+
+    /// The pause between two runs of work that reads every node and is not urgent. A small pool has none.
+    pub fn rest(&self) -> Duration {
+        Duration::from_secs((self.len() / NODES_PER_SECOND_OF_REST) as u64).min(LONGEST_REST)
     }
 
     /// Per hour.

@@ -40,6 +40,8 @@ pub(crate) struct Brakes {
     suspended: FxHashMap<Cause, (Name, Case)>,
     /// Nodes that went unused, to be filed if their jobs turn out to be waiting still.
     unused: Vec<Failure>,
+    /// When the evidence is next held against every node, unless it changes or a brake is on.
+    next_weighing: Time,
     /// Since they were last stored.
     has_changed: bool,
 }

@@ -21,7 +21,9 @@ pub(crate) fn review(state: &mut State, ignored: &[(Name, Name)]) {
     note_unused(state, ignored);
     let State { brakes, ledger, settings, now, .. } = state;
     brakes.suspended.retain(|_, (witness, _)| ledger.find(witness).is_some_and(|id| ledger[id].record.is_on_trial));
-    if !brakes.files.is_empty() {
+    let is_due = *now >= brakes.next_weighing || brakes.has_changed || brakes.files.values().any(|case| case.is_on());
+    if is_due && !brakes.files.is_empty() {
+        brakes.next_weighing = *now + ledger.rest();
         brakes.files.values_mut().for_each(|case| case.probe = Probe::None);
         ledger.nodes().for_each(|node| weigh(brakes, node, settings, *now));
         let is_recent = |failure: &Failure| *now < failure.at + MEMORY;

@@ -30,9 +30,6 @@ const NODES_OF_EMPTY_POOL: Duration = Duration::from_secs(30);
 const CLOUD_AT_RISK: Duration = Duration::from_mins(1);
 const SLOWDOWN_PER_HELD_JOB: Duration = Duration::from_millis(2);
 const LONGEST_SLOWDOWN: Duration = Duration::from_secs(20);
-/// Unless a cap binds, a cloud's listings are a second apart for each so many nodes, and this far at most.
-const NODES_PER_SECOND_OF_REST: usize = 50;
-const LONGEST_REST: Duration = Duration::from_mins(1);
 /// The end of a long boot is not worth knowing as exactly as that of a short one.
 const LOOKS_PER_BOOT: u32 = 100;
 
@@ -47,8 +44,8 @@ pub(crate) fn poll_requests(state: &State, planning: &Planning) -> Vec<PollReque
     // Behind a binding cap, the scheduler refills the nodes by itself and a new job changes little.
     let held = planning.last_plan.as_ref().map_or(0, |plan| plan.held_back.min(plan.queue.waiting.len() as u32));
     let slowdown = (SLOWDOWN_PER_HELD_JOB * held).min(LONGEST_SLOWDOWN);
-    let rest = if held > 0 { 0 } else { state.ledger.len() / NODES_PER_SECOND_OF_REST };
-    let rest = Duration::from_secs(rest as u64).min(LONGEST_REST);
+    // Instances that are going hold their share of the caps, which matters only while one binds.
+    let rest = if held > 0 { Duration::ZERO } else { state.ledger.rest() };
     let clouds = (0..state.settings.clouds.len()).map(|cloud| for_cloud(state, cloud, rest));
     [for_queue(state, slowdown), for_nodes(state, planning, slowdown)].into_iter().chain(clouds).collect()
 }
