@@ -88,10 +88,39 @@ impl Search<'_, '_> {
                 }
                 next = if lacking > 0 { self.seating.rooms.search(room + 1, shape, site) } else { None };
             }
+            if lacking > 0 && of_other_rows > 0 {
+                lacking = self.take_over(row, lacking, site, &mut found.rooms);
+            }
             if lacking > 0 {
                 found.unmet.rows.push((row, lacking));
             }
         }
+    }
+
+    /// An earlier part of the job may have taken the only room that suits this one, such as a GPU node that was up first.
+    /// It moves if it can. Returns how many nodes are still lacking.
+    fn take_over(&mut self, row: u32, mut lacking: u32, site: Option<Site>, rooms: &mut Vec<(u32, usize)>) -> u32 {
+        let (cx, mut immovable) = (self.cx, vec![self.cx.demand.shape(row)]);
+        for place in 0..rooms.len() {
+            let ((holder, room), shape) = (rooms[place], cx.demand.shape(rooms[place].0));
+            if lacking == 0 || immovable.contains(&shape) || !self.seating.rooms.get(room).accepts(cx.shape(row)) {
+                continue;
+            }
+            let mut next = self.seating.rooms.first(shape, cx.shape(holder), site);
+            while let Some(other) =
+                next.filter(|&other| rooms.iter().any(|&(_, taken)| taken == other) || !self.may_use(holder, other))
+            {
+                next = self.seating.rooms.search(other + 1, cx.shape(holder), site);
+            }
+            let Some(other) = next else {
+                immovable.push(shape);
+                continue;
+            };
+            rooms[place].1 = other;
+            rooms.push((row, room));
+            lacking -= 1;
+        }
+        lacking
     }
 
     /// A guarded node is refused only to a job that could have a node of its own for less.

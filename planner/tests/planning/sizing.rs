@@ -196,3 +196,11 @@ fn a_spot_size_is_chosen_by_its_price_today_and_counted_at_its_most() {
     let mut capped = Pool::with(sizes, |rules| rules.limits.max_total_price = money(3.0));
     assert_eq!(capped.buys(&waiting), ["cheap-today", "dear-today"]);
 }
+
+#[test]
+fn a_small_part_of_a_job_leaves_the_large_node_that_was_up_first_to_the_large_part() {
+    let mut pool = Pool::new(small_and_big());
+    pool.add(1, Stage::Closed, 0);
+    pool.add(0, Stage::Requested, 0);
+    assert_eq!(pool.buys(&[job("both", 2, 1), job("both", 8, 1)]), [""; 0]);
+}
