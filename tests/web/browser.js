@@ -49,8 +49,9 @@ async function inspectEveryWay(page, mostSheets) {
   const sheets = printed.toString("latin1").match(/\/Type \/Page\b/g)?.length ?? 0;
   assert.ok(sheets > 0 && sheets <= mostSheets, `${sheets} sheets`);
   await page.emulateMedia({ media: "print" });
-  const style = await page.locator("figure").first().evaluate((figure) => {
-    const { breakInside, backgroundColor, printColorAdjust } = getComputedStyle(figure);
+  // It is found and read in one step, since a live page may replace its charts at any moment.
+  const style = await page.evaluate(() => {
+    const { breakInside, backgroundColor, printColorAdjust } = getComputedStyle(document.querySelectorAll("figure")[0]);
     return [breakInside, backgroundColor, printColorAdjust];
   });
   assert.deepEqual(style, ["avoid", "rgb(255, 255, 255)", "exact"], "printed charts are whole, light and keep their keys");
