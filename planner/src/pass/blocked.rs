@@ -30,11 +30,14 @@ impl Blocked {
     }
 
     pub fn observe(&mut self, queue: &Queue) {
+        if self.0.is_empty() {
+            return;
+        }
         let still_waiting = queue
             .waiting
             .iter()
             .filter_map(|job| Some((job.id.clone(), *self.0.get(&job.id).filter(|block| block.count <= job.count)?)));
-        self.0 = still_waiting.take(self.0.len()).collect();
+        self.0 = still_waiting.collect();
     }
 
     pub fn note(&mut self, cx: &Context<'_>, contention: &Contention) {
@@ -46,5 +49,20 @@ impl Blocked {
             block.next_review = next_review;
             block.drain_began = block.drain_began.or(contention.draining.contains(&row).then_some(now));
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{Resources, Shape};
+
+    #[test]
+    fn a_job_behind_one_of_several_parts_keeps_its_wait() {
+        let job = |id: &str| Job::new(id, Shape::new(Resources::new(1, 100, 0), 1));
+        let block = Block { since: Time::default(), next_review: Time::default(), count: 1, drain_began: None };
+        let mut blocked = Blocked(["parts", "later"].map(|id| (id.into(), block)).into_iter().collect());
+        blocked.observe(&Queue { waiting: ["parts", "parts", "later"].map(job).into(), running: Vec::new() });
+        assert!(blocked.get(&job("later")).is_some());
     }
 }
