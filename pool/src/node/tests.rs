@@ -1,7 +1,7 @@
 use nodetide_planner::{Action, NodeReason, Resources, Stage};
 
 use super::{Life, Progress, Task, Verb};
-use crate::ClusterNodeState::{Drained, Held, Open};
+use crate::ClusterNodeState::{Drained, Faulty, Held, Open};
 use crate::fixtures::*;
 use crate::{ClusterNode, Instance, InstanceState, NodeState};
 
@@ -18,6 +18,25 @@ fn a_drain_counts_only_in_a_listing_begun_after_its_answer() {
     pass(&mut state, SECOND);
     show(&mut state, id, Drained, 0);
     assert_eq!(state.ledger[id].stage(), Stage::Closed);
+}
+
+#[test]
+fn a_node_that_was_listed_as_faulty_while_it_was_being_opened_goes_only_after_another_listing() {
+    let mut state = state();
+    let id = ready(&mut state, "a");
+    state.change(id, |node| {
+        node.act(Action::Open, &NodeReason::Idle);
+        node.advance(Progress::InFlight);
+    });
+    show(&mut state, id, Faulty, 0);
+    state.change(id, |node| node.advance(Progress::Answered(START)));
+    let states = [(); 2].map(|()| {
+        state.change(id, |node| node.act(Action::Destroy, &NodeReason::Faulty));
+        pass(&mut state, SECOND);
+        show(&mut state, id, Faulty, 0);
+        state.ledger[id].record.state
+    });
+    assert_eq!(states, [NodeState::Ready, NodeState::Destroying]);
 }
 
 #[test]

@@ -134,6 +134,9 @@ impl<'a> Transition<'a> {
             (Action::Destroy, ..) if *reason == NodeReason::Idle && self.now < self.node.in_cluster.releasable_at => {
                 return self.node.in_cluster.releasable_at;
             }
+            // An open may have undone what the last listing showed.
+            (Action::Destroy, _, Life::InService { task: Some(Task { verb: Verb::Open, progress }), .. })
+                if progress != Progress::Due && self.node.record.order != Some(Order::Destroy) => {}
             (Action::Destroy, ..) => self.begin_teardown(reason),
             // Waiting for the listing that follows an answer keeps a change of mind from becoming a loop.
             (_, Some(Progress::Answered(_)), _) => {}
