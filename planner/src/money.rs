@@ -42,7 +42,10 @@ impl Money {
 
     /// What this hourly price comes to over `time`.
     pub fn over(self, time: Duration) -> Self {
-        Self((u128::from(self.0) * time.as_millis() / 3_600_000).try_into().unwrap_or(u64::MAX))
+        let product = u128::from(self.0) * time.as_millis();
+        // Dividing in 128 bits takes ten times as long, and every round does this for every node.
+        let wide = |_| (product / 3_600_000).try_into().unwrap_or(u64::MAX);
+        Self(u64::try_from(product).map_or_else(wide, |product| product / 3_600_000))
     }
 
     /// How many times `price` goes into this amount.

@@ -7,12 +7,12 @@ use serde::{Deserialize, Serialize};
 
 use crate::capacities::{Capacities, RealCapacity};
 use crate::demand::Demand;
-use crate::learn::{Evictions, History, StoredEvictions, StoredHistory};
+use crate::learn::{Evictions, History, StoredEvictions, StoredHistory, Tenancy};
 use crate::market::Market;
 use crate::model::{Burst, Forecast, Peak, Scarcity, SpotOutlook, on_demand_prices};
 use crate::pass::{self, Context, Memory};
 use crate::usage::Usage;
-use crate::{Pause, Plan, Queue, Quote, Rules, Shape, Time, World};
+use crate::{Name, Pause, Plan, Queue, Quote, Rules, Shape, Time, World};
 
 pub struct Planner {
     rules: Rules,
@@ -110,6 +110,11 @@ impl Planner {
         self.burst.observe(arrived, now, self.history.boot_or_guess().mul_f64(tuning.burst_pause));
     }
 
+    /// As of the last queue. `None` if that has no job on the node.
+    pub fn running_on(&self, node: &Name) -> Option<&Tenancy> {
+        self.history.tenancy(node)
+    }
+
     /// A node joined, this long after its create.
     pub fn observe_boot(&mut self, took: Duration) {
         self.history.observe_boot(took);
@@ -171,6 +176,7 @@ impl Planner {
             forecast: &self.forecast,
             scarcity: Scarcity::assess(&usage, world, &self.demand, &self.market, &self.forecast, &mut self.peak),
             usage,
+            no_usage: Usage::empty(rules),
             spot: spot.as_ref(),
             pause,
             is_auto,

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use crate::time::millis;
 use crate::{Money, Name, Node, Partition, Size, Tuning};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -96,8 +97,7 @@ impl CloudTerms {
 
     /// The time paid for by an instance that lived for `life`.
     pub fn billed(&self, life: Duration) -> Duration {
-        let period = self.billing_period.as_millis().max(1);
-        let periods = life.max(self.billing_minimum).as_millis().div_ceil(period);
-        Duration::from_millis((periods * period).try_into().unwrap_or(u64::MAX))
+        let period = millis(self.billing_period).max(1);
+        Duration::from_millis(millis(life.max(self.billing_minimum)).div_ceil(period).saturating_mul(period))
     }
 }

@@ -97,3 +97,10 @@ pub fn show(state: &mut State, id: NodeId, shown: ClusterNodeState, jobs: u32) {
     let (listed, now) = (ClusterNode::new(state.ledger[id].name().clone(), shown, jobs, CAPACITY), state.now);
     state.change(id, |node| node.on_cluster_listing(Some(&listed), now));
 }
+
+/// It has seen the state's queue.
+pub fn planner(state: &State) -> nodetide_planner::Planner {
+    let mut planner = nodetide_planner::Planner::new(state.settings.rules.clone());
+    planner.observe_queue(state.queue.clone(), state.now);
+    planner
+}

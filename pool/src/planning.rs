@@ -12,7 +12,7 @@ use nodetide_planner::{
 use crate::budget::{Allowance, BudgetGuard, TeamBudgets, Workload};
 use crate::node::NodeId;
 use crate::state::State;
-use crate::{EventKind, Mode, Phase, Settings, admission, batches, brakes, spot};
+use crate::{EventKind, Mode, Phase, Settings, Spending, admission, batches, brakes, spot};
 
 /// The journal's key for what the planner has learnt, and how often that is stored while the queue changes.
 pub(crate) const LEARNT_KEY: &str = "learnt";
@@ -94,6 +94,10 @@ impl Planning {
         self.stored = (state.now + period, Arc::downgrade(self.planner.queue()));
     }
 
+    pub fn spending(&self, state: &State) -> Spending {
+        self.budget.spending(state, &self.planner)
+    }
+
     pub fn is_cap_binding(&self) -> bool {
         let is_blocked = |reason: &JobReason| matches!(reason, JobReason::Blocked { .. });
         self.last_plan.as_ref().is_some_and(|plan| plan.reasons.distinct().any(is_blocked))
@@ -118,6 +122,7 @@ impl Planning {
         }
         brakes::review(
             state,
+            &self.planner,
             &self.last_plan.as_mut().map(|plan| std::mem::take(&mut plan.ignored)).unwrap_or_default(),
         );
         self.workload.update(state, &mut self.planner);

@@ -1,7 +1,8 @@
 //! Times the running daemon with 10,000 nodes and 100,000 waiting jobs, on the simulated world and its paused clock.
 //!
-//! A round runs from one more job being submitted until the snapshot shows it. So besides a pass it holds both of the
-//! cluster's listings, their pairing, the plan's check and the snapshot.
+//! One kind of round runs from one more job being submitted until the snapshot shows it. So besides a pass it holds
+//! both of the cluster's listings, their pairing, the plan's check and the snapshot. The other follows an operator's
+//! order, and holds all that but the listings.
 //!
 //! With the argument `teams`, the pool has 100 partitions of 49 sizes, and the jobs are of 1,000 accounts. All have budgets.
 //! With `tenth`, there are a tenth as many nodes and jobs.
@@ -10,7 +11,7 @@ use std::time::{Duration, Instant};
 
 use nodetide_actors::{Clock, Parts};
 use nodetide_planner::{Constraint, Job, Limits, Money, Partition, Resources, Shape, Size, Time};
-use nodetide_pool::{Budget, NoJournal, Payer, Per, Settings, TeamBudget};
+use nodetide_pool::{Budget, NoJournal, Payer, Per, Settings, Steer, TeamBudget};
 use nodetide_sim::{Submission, World};
 
 const NODES: u32 = 10_000;
@@ -111,16 +112,21 @@ async fn measure() -> Result<(), Box<dyn std::error::Error>> {
             .await?;
         rounds.push(began.elapsed());
     }
-    rounds.sort();
+    let (mut orders, node) = (Vec::new(), snapshots.borrow().nodes[0].name.clone());
+    for order in [Steer::Hold, Steer::Release].into_iter().cycle().take(ROUNDS) {
+        let began = Instant::now();
+        daemon.steer(order(node.clone())).await?;
+        daemon.ping().await?;
+        orders.push(began.elapsed());
+    }
     let seen = snapshots.borrow();
     let (nodes, queue) = (seen.nodes.len(), &seen.quote.queue);
     println!("{nodes} nodes, {} running and {} waiting jobs", queue.running.len(), queue.waiting.len());
-    println!(
-        "a round: fastest {:.1?}, median {:.1?}, slowest {:.1?}",
-        rounds[0],
-        rounds[ROUNDS / 2],
-        rounds[ROUNDS - 1]
-    );
+    for (cause, mut times) in [("one more job", rounds), ("an order", orders)] {
+        times.sort();
+        let [fastest, median, slowest] = [0, ROUNDS / 2, ROUNDS - 1].map(|place| times[place]);
+        println!("a round after {cause}: fastest {fastest:.1?}, median {median:.1?}, slowest {slowest:.1?}");
+    }
     Ok(())
 }
 

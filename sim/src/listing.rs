@@ -4,12 +4,15 @@
 //! turns instead, and each catches up on the changes it missed.
 
 use std::collections::BTreeMap;
+use std::ops::{Range, RangeInclusive};
 use std::sync::Arc;
 
 /// One held by the daemon, one on its way there, one to write.
 const COPIES: usize = 3;
-/// Past this, copying everything is quicker than shifting entries for each change.
+/// Each patch shifts all that follows it, so past this many it is quicker to copy everything.
 const MAX_PATCHES: usize = 64;
+/// Changes with no more entries between them make one patch.
+const NEARBY: usize = 32;
 
 /// Entries in the order of their keys.
 pub struct Entries<K, T> {
@@ -19,12 +22,16 @@ pub struct Entries<K, T> {
 
 struct Lag<K> {
     keys: Vec<K>,
-    missed: Vec<K>,
+    /// `None` if so much has changed that all is to be copied.
+    missed: Option<Vec<K>>,
 }
 
 impl<K, T> Default for Entries<K, T> {
     fn default() -> Self {
-        Self { now: BTreeMap::new(), copies: std::array::from_fn(|_| Lag { keys: Vec::new(), missed: Vec::new() }) }
+        Self {
+            now: BTreeMap::new(),
+            copies: std::array::from_fn(|_| Lag { keys: Vec::new(), missed: Some(Vec::new()) }),
+        }
     }
 }
 
@@ -38,36 +45,41 @@ impl<K: Ord + Copy, T: Clone> Entries<K, T> {
             Some(entry) => self.now.insert(key, entry),
             None => self.now.remove(&key),
         };
-        for lag in self.copies.iter_mut().filter(|lag| lag.missed.len() <= MAX_PATCHES) {
-            lag.missed.push(key);
+        for Lag { keys, missed } in &mut self.copies {
+            missed.take_if(|missed| missed.len() > keys.len());
+            missed.iter_mut().for_each(|missed| missed.push(key));
         }
     }
 
     pub fn is_behind(&self, copy: usize) -> bool {
-        !self.copies[copy].missed.is_empty()
+        self.copies[copy].missed.as_ref().is_none_or(|missed| !missed.is_empty())
     }
 
     pub fn catch_up(&mut self, copy: usize, list: &mut Vec<T>) {
         let Lag { keys, missed } = &mut self.copies[copy];
-        if missed.len() > MAX_PATCHES {
+        let patches = missed.replace(Vec::new()).map(|missed| patches(keys, missed));
+        let Some(patches) = patches.filter(|patches| patches.len() <= MAX_PATCHES) else {
             (*keys, *list) = self.now.iter().map(|(key, entry)| (*key, entry.clone())).unzip();
-            missed.clear();
-        }
-        for key in missed.drain(..) {
-            match (keys.binary_search(&key), self.now.get(&key)) {
-                (Ok(place), Some(entry)) => list[place].clone_from(entry),
-                (Ok(place), None) => {
-                    keys.remove(place);
-                    list.remove(place);
-                }
-                (Err(place), Some(entry)) => {
-                    keys.insert(place, key);
-                    list.insert(place, entry.clone());
-                }
-                (Err(_), None) => {}
-            }
+            return;
+        };
+        for (places, changed) in patches.into_iter().rev() {
+            let entries: Vec<_> = self.now.range(changed).collect();
+            keys.splice(places.clone(), entries.iter().map(|(key, _)| **key));
+            list.splice(places, entries.iter().map(|(_, entry)| T::clone(entry)));
         }
     }
+}
+
+/// Places in `keys`, each with the keys that are to replace them.
+fn patches<K: Ord + Copy>(keys: &[K], mut missed: Vec<K>) -> Vec<(Range<usize>, RangeInclusive<K>)> {
+    missed.sort_unstable();
+    let mut patches: Vec<(Range<usize>, RangeInclusive<K>)> = Vec::new();
+    for key in missed {
+        let own = keys.binary_search(&key).map_or_else(|place| place..place, |place| place..place + 1);
+        let patch = patches.pop_if(|(places, _)| own.start <= places.end + NEARBY);
+        patches.push(patch.map_or((own.clone(), key..=key), |(places, of)| (places.start..own.end, *of.start()..=key)));
+    }
+    patches
 }
 
 #[derive(Default)]
@@ -84,5 +96,23 @@ impl<L: Clone> Copies<L> {
 
     pub fn share(&self) -> Arc<L> {
         Arc::clone(&self.copies[self.latest])
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_copy_catches_up_after_few_changes_and_after_many() {
+        let (mut random, mut entries) = (fastrand::Rng::with_seed(1), Entries::default());
+        let mut lists: [Vec<u32>; COPIES] = Default::default();
+        for turn in 0..200 {
+            for _ in 0..[1, 5, 40, 3000][random.usize(..4)] {
+                entries.set(random.u32(..8000), random.bool().then(|| random.u32(..)));
+            }
+            entries.catch_up(turn % COPIES, &mut lists[turn % COPIES]);
+            assert!(lists[turn % COPIES].iter().eq(entries.now.values()), "{turn}");
+        }
     }
 }

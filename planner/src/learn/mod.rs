@@ -21,6 +21,7 @@ pub(crate) use self::fading::{hours, share_left};
 pub(crate) use self::flow::Flow;
 pub(crate) use self::runs::Runs;
 use self::tenants::Tenants;
+pub use self::tenants::{Tenancy, TimeLimits};
 use crate::demand::Demand;
 use crate::{Job, Name, Node, Queue, Resources, Running, Shape, Time, Tuning};
 
@@ -179,7 +180,11 @@ impl History {
     }
 
     pub fn tenants(&self, node: &Node) -> &[Arc<Running>] {
-        self.tenants.of(&node.name)
+        self.tenancy(&node.name).map_or(&[], |tenancy| &tenancy.jobs)
+    }
+
+    pub fn tenancy(&self, node: &Name) -> Option<&Tenancy> {
+        self.tenants.of(node)
     }
 
     /// If it got no more jobs. A job that has outrun its class is expected to run as long again.

@@ -30,14 +30,14 @@ impl Blocked {
     }
 
     pub fn observe(&mut self, queue: &Queue) {
-        if self.0.is_empty() {
-            return;
+        let mut before = std::mem::take(&mut self.0);
+        // They are the most urgent, so the search seldom goes far.
+        for job in &queue.waiting {
+            if before.is_empty() {
+                break;
+            }
+            self.0.extend(before.remove_entry(&job.id).filter(|(_, block)| block.count <= job.count));
         }
-        let still_waiting = queue
-            .waiting
-            .iter()
-            .filter_map(|job| Some((job.id.clone(), *self.0.get(&job.id).filter(|block| block.count <= job.count)?)));
-        self.0 = still_waiting.collect();
     }
 
     pub fn note(&mut self, cx: &Context<'_>, contention: &Contention) {

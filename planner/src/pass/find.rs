@@ -40,10 +40,12 @@ impl Unmet {
 
     /// What stops them from being added to `usage`.
     pub fn first_limit(&self, cx: &Context<'_>, usage: &Usage<'_>) -> Option<Limit> {
+        // The cheapest size settles it for most jobs, which spares them a copy of `usage`.
         if let &[(row, nodes)] = &self.rows[..]
-            && self.on_sale(cx, row).next().is_some_and(|fit| usage.allows(fit.size).0 >= nodes)
+            && let Some((allowed, limit)) = self.on_sale(cx, row).next().map(|fit| usage.allows(fit.size))
+            && (allowed >= nodes || limit.is_pool_wide())
         {
-            return None;
+            return (allowed < nodes).then_some(limit);
         }
         self.buy(cx, &mut usage.clone()).err()
     }
@@ -151,7 +153,7 @@ impl Search<'_, '_> {
                 return None;
             }
             let is_blocked = unmet.first_limit(cx, self.usage).is_some();
-            let is_hopeless = is_blocked && unmet.first_limit(cx, &Usage::empty(cx.rules)).is_some();
+            let is_hopeless = is_blocked && unmet.first_limit(cx, &cx.no_usage).is_some();
             let cheapest = |&(row, nodes): &(u32, u32)| Some(unmet.on_sale(cx, row).next()?.price * nodes);
             let price: Money = unmet.rows.iter().filter_map(cheapest).sum();
             // Under a cap it stays where it has a foothold, or it would give up each node that was emptied for it.

@@ -48,6 +48,8 @@ pub(crate) struct Context<'a> {
     pub world: &'a World<'a>,
     /// By the nodes there are.
     pub usage: Usage<'a>,
+    /// That of a pool without nodes or a budget.
+    pub no_usage: Usage<'a>,
     pub market: &'a Market,
     pub demand: &'a Demand,
     pub history: &'a History,

@@ -1,5 +1,6 @@
 //! Why a job's nodes cannot be bought.
 
+use std::borrow::Cow;
 use std::ops::Range;
 
 use super::cart::Cart;
@@ -72,7 +73,7 @@ impl Request<'_> {
 
     /// Why the job could not be served even on an empty pool.
     fn why_never(&self, cx: &Context<'_>, rooms: &Rooms<'_>) -> Option<JobReason> {
-        let mut usage = Usage::empty(cx.rules);
+        let mut usage = Cow::Borrowed(&cx.no_usage);
         for row in self.rows.clone() {
             let is_foreign =
                 |&&(of, room): &&(u32, usize)| of == row && matches!(rooms.get(room).host, Host::Foreign(_));
@@ -82,7 +83,10 @@ impl Request<'_> {
             }
             let fits = cx.market.fits(cx.demand.shape(row));
             let Some(cheapest) = fits.first() else { return Some(cx.market.why_none_fits(cx.demand.shape(row))) };
-            if let Err(limit) = usage.buy_any(fits.iter().map(|fit| fit.size), nodes) {
+            if self.rows.len() == 1 && usage.allows(cheapest.size).0 >= nodes {
+                break;
+            }
+            if let Err(limit) = usage.to_mut().buy_any(fits.iter().map(|fit| fit.size), nodes) {
                 return Some(JobReason::BeyondCap { nodes, price: cheapest.price * nodes, cap: limit.cap(cx.rules)? });
             }
         }
@@ -92,7 +96,7 @@ impl Request<'_> {
     /// Whether only sizes that are barred for now, or sold out in the zones that suit it, could serve it.
     fn why_barred(&self, cx: &Context<'_>) -> Option<JobReason> {
         let unmet = &self.found.unmet;
-        unmet.first_limit(cx, &Usage::empty(cx.rules))?;
+        unmet.first_limit(cx, &cx.no_usage)?;
         let fits = |&(row, _): &(u32, u32)| cx.market.fits(cx.demand.shape(row)).iter().map(move |fit| (row, fit.size));
         unmet.rows.iter().flat_map(fits).find_map(|(row, size)| {
             let is_sold_out = || cx.market.offer(size, cx.shape(row), None).is_none().then_some(BarCause::Capacity);

@@ -88,9 +88,9 @@ impl<'a, 'p> Attempt<'a, 'p> {
         sizer: Sizer<'a>,
         basket: Option<Basket>,
     ) -> Self {
-        let heads = (0..)
-            .zip(&cx.demand.lines)
-            .map(|(line, jobs)| Reverse(Cursor { rank: jobs.jobs[0].rank, line, place: 0, left: jobs.copies }));
+        let heads = (0..).zip(&cx.demand.lines).map(|(line, jobs)| {
+            Reverse(Cursor { rank: cx.demand.jobs_of(line)[0].rank, line, place: 0, left: jobs.copies })
+        });
         let service = Service {
             seating: Seating::new(cx, triage, memory),
             cart: Cart::new(cx.market, triage),
@@ -124,7 +124,7 @@ impl<'a, 'p> Attempt<'a, 'p> {
                 let Step::Copies(copies) = self.serve(&at, wanted, &mut found)? else { continue 'lines };
                 (wanted, at.left) = (wanted - copies, at.left - u64::from(copies));
             }
-            if let Some(next) = cx.demand.lines[at.line as usize].jobs.get(at.place as usize + 1) {
+            if let Some(next) = cx.demand.jobs_of(at.line).get(at.place as usize + 1) {
                 self.lines.push(Reverse(Cursor { rank: next.rank, place: at.place + 1, ..at }));
             }
         }
@@ -135,7 +135,7 @@ impl<'a, 'p> Attempt<'a, 'p> {
     }
 
     fn rows(&self, at: &Cursor) -> &'a Range<u32> {
-        &self.cx.demand.lines[at.line as usize].jobs[at.place as usize].rows
+        &self.cx.demand.jobs_of(at.line)[at.place as usize].rows
     }
 
     /// Deals with some of the `wanted` copies of a job.

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use nodetide_planner::{Name, NodeReason, Stage, Time};
+use nodetide_planner::{Name, NodeReason, Planner, Stage, Time};
 use rustc_hash::FxHashMap;
 
 use super::{BRAKES_KEY, Brakes, Cause, Failure, FailureKind, JobTag, Probe, causes_of_machine};
@@ -16,8 +16,8 @@ const MEMORY: Duration = Duration::from_hours(24);
 const MOST_SUSPECTS: usize = 8;
 
 /// `ignored` is the last plan's.
-pub(crate) fn review(state: &mut State, ignored: &[(Name, Name)]) {
-    note_jobs(state);
+pub(crate) fn review(state: &mut State, planner: &Planner, ignored: &[(Name, Name)]) {
+    note_jobs(state, planner);
     note_unused(state, ignored);
     let State { brakes, ledger, settings, now, .. } = state;
     brakes.suspended.retain(|_, (witness, _)| ledger.find(witness).is_some_and(|id| ledger[id].record.is_on_trial));
@@ -37,21 +37,13 @@ pub(crate) fn review(state: &mut State, ignored: &[(Name, Name)]) {
 }
 
 /// A node's jobs are noted while it lives, since they are requeued by the time it is seen to have died.
-fn note_jobs(state: &mut State) {
+fn note_jobs(state: &mut State, planner: &Planner) {
     let wanted = state.ledger.eventful().filter(|(_, node)| node.record.is_on_trial && node.trial.has_new_job);
-    let mut jobs: FxHashMap<&Name, (NodeId, Vec<JobTag>)> =
-        wanted.map(|(id, node)| (node.name(), (id, Vec::new()))).collect();
-    if jobs.is_empty() {
-        return;
-    }
-    for running in state.queue.running.iter().rev() {
-        for name in &running.on {
-            if let Some((_, tags)) = jobs.get_mut(name).filter(|(_, tags)| tags.len() < MOST_SUSPECTS) {
-                tags.push(JobTag::of(&running.job));
-            }
-        }
-    }
-    let found: Vec<_> = jobs.into_values().filter(|(_, tags)| !tags.is_empty()).collect();
+    let latest_jobs = |(id, node): (NodeId, &Node)| {
+        let latest = planner.running_on(node.name())?.jobs.iter().rev().take(MOST_SUSPECTS);
+        Some((id, latest.map(|running| JobTag::of(&running.job)).collect()))
+    };
+    let found: Vec<_> = wanted.filter_map(latest_jobs).collect();
     found.into_iter().for_each(|(id, tags)| state.change(id, |node| node.note_jobs(tags)));
 }
 

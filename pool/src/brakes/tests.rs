@@ -67,7 +67,8 @@ fn a_probe_that_joins_and_then_dies_puts_the_brake_back_on() {
     }
     pass(&mut state, HOUR);
     let probe = ready(&mut state, "probe");
-    review(&mut state, &[]);
+    let planner = planner(&state);
+    review(&mut state, &planner, &[]);
     assert_eq!(crash(&mut state, &[]), [""; 0]);
     show(&mut state, probe, Down, 0);
     assert_eq!(state.brakes.views(&Queue::default())[0].next_probe, Some(state.now + MINUTE * 20));

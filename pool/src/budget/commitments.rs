@@ -2,11 +2,10 @@
 
 use std::time::Duration;
 
-use nodetide_planner::{Job, Time};
+use nodetide_planner::{Job, Time, TimeLimits};
 use rustc_hash::FxHashMap;
 use slotmap::SecondaryMap;
 
-use super::workload::RunningOnNode;
 use crate::Budget;
 use crate::node::NodeId;
 use crate::state::State;
@@ -47,7 +46,7 @@ impl Commitments {
         &mut self,
         state: &State,
         nodes: &[NodeId],
-        running: &SecondaryMap<NodeId, RunningOnNode>,
+        running: &SecondaryMap<NodeId, TimeLimits>,
         funded: &FxHashMap<NodeId, Duration>,
     ) -> Vec<(NodeId, Duration)> {
         let (now, mut longer) = (state.now, Vec::new());
@@ -61,7 +60,7 @@ impl Commitments {
                 None => (Duration::ZERO, now),
             };
             self.ends.insert(id, jobs.last_end.max(guessed_end).max(now));
-            let length = jobs.longest_limit.max(guessed);
+            let length = jobs.longest.max(guessed);
             longer.extend((length > state.ledger[id].record.longest_job).then_some((id, length)));
         }
         if !state.queue.running.is_empty() {

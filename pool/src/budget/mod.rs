@@ -360,11 +360,11 @@ fn can_be_closed(node: &Node) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::fixtures::{money, ready, running, state};
+    use crate::fixtures::{money, planner, ready, running, state};
 
     fn apply(state: &mut State) -> (BudgetGuard, Allowance) {
         let (mut guard, mut workload) = (BudgetGuard::default(), Workload::default());
-        workload.update(state, &mut nodetide_planner::Planner::new(state.settings.rules.clone()));
+        workload.update(state, &mut planner(state));
         let allowance = guard.apply(state, &workload);
         (guard, allowance)
     }
@@ -397,6 +397,6 @@ mod tests {
         state.queue = Arc::new(Queue { waiting: Vec::new(), running: vec![running("1", "a", None)] });
         let (guard, _) = apply(&mut state);
         // From 08:00 on 15 January.
-        assert_eq!(guard.spending(&state).committed, money(16 * 24 + 16));
+        assert_eq!(guard.spending(&state, &planner(&state)).committed, money(16 * 24 + 16));
     }
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use nodetide_planner::{Money, Order, Stage, Time};
+use nodetide_planner::{Money, Order, Planner, Stage, Time};
 
 use super::workload::running_by_node;
 use super::{BudgetGuard, HOUR, longest_job, price_within, takes_jobs_until, time_to_spend};
@@ -11,9 +11,9 @@ use crate::state::State;
 use crate::{BudgetState, LongestJob, Spending};
 
 impl BudgetGuard {
-    pub fn spending(&self, state: &State) -> Spending {
+    pub fn spending(&self, state: &State, planner: &Planner) -> Spending {
         let (now, period, spent) = (state.now, state.billing.period.clone(), spent_in_period(state));
-        let (committed, at_worst) = self.commitments_in_period(state);
+        let (committed, at_worst) = self.commitments_in_period(state, planner);
         let counted_since = state.recorder.pool.counted_since;
         let watched = now - period.start.max(counted_since);
         let pace = if watched < HOUR { state.ledger.total_price() } else { price_within(spent, watched) };
@@ -49,9 +49,9 @@ impl BudgetGuard {
 
     /// What the pool costs until the period ends if it is drained now; and the same if the nodes that cannot be drained
     /// or destroyed stay.
-    fn commitments_in_period(&self, state: &State) -> (Money, Money) {
+    fn commitments_in_period(&self, state: &State, planner: &Planner) -> (Money, Money) {
         let mut commitments = self.commitments.clone();
-        commitments.update(state, &state.ledger.select(|_| true), &running_by_node(state), &self.funded);
+        commitments.update(state, &state.ledger.select(|_| true), &running_by_node(state, planner), &self.funded);
         let (mut committed, mut at_worst) = (Money::ZERO, Money::ZERO);
         for (id, node) in state.ledger.iter() {
             let meter = Meter::of(node, &state.settings);
@@ -65,8 +65,9 @@ impl BudgetGuard {
             };
             let stays = node.record.order == Some(Order::Hold)
                 || matches!(node.stage(), Stage::Held | Stage::Down { .. } | Stage::Leaving { stuck: true });
-            committed += cost(until);
-            at_worst += cost(if stays { Time::NEVER } else { until });
+            let if_drained = cost(until);
+            committed += if_drained;
+            at_worst += if stays { cost(Time::NEVER) } else { if_drained };
         }
         (committed, at_worst)
     }

@@ -1,18 +1,17 @@
 //! The queue and the nodes, sorted out once a round for the budgets of the pool and of all partitions.
 
 use std::sync::{Arc, Weak};
-use std::time::Duration;
 
-use nodetide_planner::{Job, Planner, Queue, Time};
+use nodetide_planner::{Job, Planner, Queue, TimeLimits};
 use rustc_hash::FxHashMap;
 use slotmap::SecondaryMap;
 
-use crate::node::NodeId;
+use crate::node::{Node, NodeId};
 use crate::state::State;
 
 #[derive(Default)]
 pub(crate) struct Workload {
-    pub(super) running: SecondaryMap<NodeId, RunningOnNode>,
+    pub(super) running: SecondaryMap<NodeId, TimeLimits>,
     /// Of each partition, and last of the whole pool.
     scopes: Vec<Scope>,
     /// The one that the scopes' waiting jobs are of.
@@ -26,16 +25,6 @@ pub(super) struct Scope {
     /// For each shape and limit that could run here: the first such job's place in the queue, and the nodes that they
     /// all could land on.
     pub waiting: Vec<(usize, u64)>,
-}
-
-/// The jobs that run on one node.
-#[derive(Clone, Copy, Default)]
-pub(super) struct RunningOnNode {
-    pub longest_limit: Duration,
-    /// By their limits.
-    pub last_end: Time,
-    /// Of those without a limit, the first start and the last.
-    pub unlimited_starts: Option<[Time; 2]>,
 }
 
 impl Workload {
@@ -59,7 +48,7 @@ impl Workload {
         for (id, node) in state.ledger.iter() {
             node.partition.into_iter().chain([pool]).for_each(|scope| self.scopes[scope].nodes.push(id));
         }
-        self.running = running_by_node(state);
+        self.running = running_by_node(state, planner);
         if self.queue.as_ptr() != Arc::as_ptr(&state.queue) {
             self.queue = Arc::downgrade(&state.queue);
             self.sort_waiting(state, planner);
@@ -89,21 +78,12 @@ impl Workload {
     }
 }
 
-pub(super) fn running_by_node(state: &State) -> SecondaryMap<NodeId, RunningOnNode> {
-    let mut nodes = SecondaryMap::<NodeId, RunningOnNode>::new();
-    for running in &state.queue.running {
-        let started = running.started.min(state.now);
-        for id in running.on.iter().filter_map(|name| state.ledger.find(name)) {
-            let mut node = nodes.get(id).copied().unwrap_or_default();
-            if let Some(limit) = running.job.limit {
-                (node.longest_limit, node.last_end) =
-                    (node.longest_limit.max(limit), node.last_end.max(started + limit));
-            } else {
-                let [first, last] = node.unlimited_starts.unwrap_or([started; 2]);
-                node.unlimited_starts = Some([first.min(started), last.max(started)]);
-            }
-            nodes.insert(id, node);
-        }
-    }
-    nodes
+/// A start that the scheduler's clock puts in the future counts as now.
+pub(super) fn running_by_node(state: &State, planner: &Planner) -> SecondaryMap<NodeId, TimeLimits> {
+    let of_node = |(id, node): (NodeId, &Node)| {
+        let TimeLimits { longest, last_end, unlimited_starts } = planner.running_on(node.name())?.limits;
+        let unlimited_starts = unlimited_starts.map(|starts| starts.map(|start| start.min(state.now)));
+        Some((id, TimeLimits { longest, last_end: last_end.min(state.now + longest), unlimited_starts }))
+    };
+    state.ledger.iter().filter_map(of_node).collect()
 }

@@ -33,7 +33,7 @@ impl Alerts {
         alerts.extend(of_unpaired_nodes(state));
         alerts.extend(of_sizes(state));
         alerts.extend(of_brakes(state));
-        alerts.extend(money_alerts::of_budget(state, &planning.budget));
+        alerts.extend(money_alerts::of_budget(state, planning));
         alerts.extend(money_alerts::of_teams(state, &planning.teams.spending));
         alerts.extend(money_alerts::of_workless_pool(state, &mut self.workless_since));
         alerts.extend(money_alerts::of_held_nodes(state));

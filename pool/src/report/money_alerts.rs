@@ -6,15 +6,16 @@ use humantime::format_duration;
 use nodetide_planner::{Money, Order, Time, counted};
 
 use super::alerts::alert;
-use crate::budget::{BudgetGuard, time_to_spend};
+use crate::budget::time_to_spend;
 use crate::node::{Life, Node};
+use crate::planning::Planning;
 use crate::state::State;
 use crate::timetable::nodes_meant_to_idle;
 use crate::{Alert, AlertKind, Spending, TeamSpending};
 
-pub(super) fn of_budget(state: &State, guard: &BudgetGuard) -> Vec<Alert> {
+pub(super) fn of_budget(state: &State, planning: &Planning) -> Vec<Alert> {
     let Some(Spending { per, spent, committed, budget: Some(budget), .. }) =
-        state.settings.spend.budget.map(|_| guard.spending(state))
+        state.settings.spend.budget.map(|_| planning.spending(state))
     else {
         return Vec::new();
     };

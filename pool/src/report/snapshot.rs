@@ -32,7 +32,7 @@ pub(crate) fn take(state: &State, planning: &Planning, rules: Arc<Rules>, alerts
         nodes_wish: plan.map_or(0, |plan| wished_nodes(state, plan)),
         total_price: state.ledger.total_price(),
         spent: spent_since_start(state),
-        spending: planning.budget.spending(state),
+        spending: planning.spending(state),
         team_spending: planning.teams.spending.clone(),
         jobs_waiting: jobs_waiting(plan),
         boot_time: planning.planner.boot_time(),
