@@ -34,6 +34,7 @@ fn a_node_that_was_listed_as_faulty_while_it_was_being_opened_goes_only_after_an
         state.change(id, |node| node.act(Action::Destroy, &NodeReason::Faulty));
         pass(&mut state, SECOND);
         show(&mut state, id, Faulty, 0);
+        pass(&mut state, MINUTE);
         state.ledger[id].record.state
     });
     assert_eq!(states, [NodeState::Ready, NodeState::Destroying]);
