@@ -14,6 +14,8 @@ from typing import NamedTuple
 
 # The longest period of which a history has a whole one.
 PERIODS = {"alibaba-gpu": "month", "buffalo": "day", "lcg": "day", "metacentrum": "month", "ricc": "day"}
+# Of a replay whose history has no dates.
+FIRST_DAY = date(2001, 10, 1)
 CONFIG = """name = "bench"
 cluster = {{ driver = "exec", id = "bench", command = ["true"] }}
 cloud = [{{ name = "cloud", driver = "exec", command = ["true"], catalog = {catalog} }}]
@@ -38,8 +40,7 @@ def replay(nodetide: str, folder: Path, history: str, budget: float | None) -> O
         # It exits with 1 if no period's budget would pay for some job.
         done = subprocess.run([*command, folder / f"workloads/{history}.csv"], stdout=subprocess.PIPE, check=False)
     summary = json.loads(done.stdout)
-    # The histories count from zero, which is the start of 1970.
-    days = [(date(1970, 1, 1) + timedelta(number), day["bill"]) for number, day in enumerate(summary["by_day"])]
+    days = [(FIRST_DAY + timedelta(number), day["bill"]) for number, day in enumerate(summary["by_day"])]
     periods = groupby(days, lambda day: getattr(day[0], per))
     waits = ", ".join(f"{name} {summary[f'{name}_wait_s']:.0f} s" for name in ("median", "mean", "p95"))
     never_ran = summary["jobs"] - summary["jobs_run"]
