@@ -116,7 +116,7 @@ impl Daemon {
 
     fn reconcile(&mut self, context: &mut Context<Self>) {
         if self.pool_now().phase() != Phase::Stopped {
-            self.pool.decide(self.outputs.drivers.cluster.capacities());
+            self.pool.decide(&*self.outputs.drivers.cluster);
         }
         self.carry_out(context);
         if self.pool.is_ready_to_finish() {

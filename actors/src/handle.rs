@@ -34,7 +34,9 @@ pub struct Parts {
 /// that set ends them as a crash would.
 pub fn start(settings: Settings, parts: Parts) -> Result<Handle, DaemonError> {
     let Parts { cluster, clouds, mut journal, clock, seed } = parts;
-    let mut pool = Pool::new(settings, journal.load()?, journal.keeps_history(), seed, clock.now())?;
+    let stored = journal.load()?;
+    stored.learnt_by_cluster().inspect(|learnt| cluster.recall(learnt));
+    let mut pool = Pool::new(settings, stored, journal.keeps_history(), seed, clock.now())?;
     let inputs = Inputs {
         controls: pool.sources().map(|status| Rc::new(Control::new(status.clone()))).collect(),
         queue: Rc::default(),

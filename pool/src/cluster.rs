@@ -78,6 +78,15 @@ pub trait Cluster {
         None
     }
 
+    /// What nodes have taught it about the [`capacities`](Self::capacities), in a form of its own. It is stored in the
+    /// journal whenever those change.
+    fn learnt(&self) -> Option<String> {
+        None
+    }
+
+    /// Before the first listing: what [`learnt`](Self::learnt) last said.
+    fn recall(&self, _learnt: &str) {}
+
     /// How long one call may take before the daemon drops it.
     fn timeout(&self) -> Duration;
 

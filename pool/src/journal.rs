@@ -51,6 +51,11 @@ impl StoredState {
     pub fn value<T: DeserializeOwned>(&self, key: &str) -> Option<T> {
         serde_json::from_str(self.values.get(key)?).ok()
     }
+
+    /// For [`Cluster::recall`](crate::Cluster::recall).
+    pub fn learnt_by_cluster(&self) -> Option<String> {
+        self.value(crate::planning::LEARNT_BY_CLUSTER_KEY)
+    }
 }
 
 #[derive(Clone, Debug, Default)]

@@ -12,11 +12,12 @@ use nodetide_planner::{
 use crate::budget::{Allowance, BudgetGuard, TeamBudgets, Workload};
 use crate::node::NodeId;
 use crate::state::State;
-use crate::{EventKind, Mode, Phase, Settings, Spending, admission, batches, brakes, spot};
+use crate::{Cluster, EventKind, Mode, Phase, Settings, Spending, admission, batches, brakes, spot};
 
 /// The journal's key for what the planner has learnt, and how often that is stored while the queue changes.
 pub(crate) const LEARNT_KEY: &str = "learnt";
 const LEARNT_PERIOD: Duration = Duration::from_mins(5);
+pub(crate) const LEARNT_BY_CLUSTER_KEY: &str = "learnt_by_cluster";
 /// Thousands of kinds of job come to megabytes, which are stored more rarely.
 const LEARNT_PERIOD_PER_BYTE: Duration = Duration::from_millis(3);
 /// What was learnt at a time further ahead than this is dropped: the clock has been set back, and it would not fade.
@@ -74,9 +75,14 @@ impl Planning {
         }
     }
 
-    pub fn set_capacities(&mut self, settings: &Settings, capacities: Option<Arc<[Resources]>>) {
-        if std::mem::take(&mut self.has_new_prices) || capacities != self.capacities {
-            let mut rules = settings.rules.clone();
+    pub fn follow_capacities(&mut self, state: &mut State, cluster: &dyn Cluster) {
+        let capacities = cluster.capacities();
+        let are_new = capacities != self.capacities;
+        if let Some(learnt) = are_new.then(|| cluster.learnt()).flatten() {
+            state.recorder.store(LEARNT_BY_CLUSTER_KEY, &learnt);
+        }
+        if std::mem::take(&mut self.has_new_prices) || are_new {
+            let mut rules = state.settings.rules.clone();
             if let Some(capacities) = capacities.as_ref().filter(|capacities| capacities.len() == rules.sizes.len()) {
                 rules.sizes.iter_mut().zip(capacities.iter()).for_each(|(size, capacity)| size.capacity = *capacity);
             }

@@ -148,6 +148,14 @@ impl Cluster for ConfiguredCluster {
         self.driver.capacities()
     }
 
+    fn learnt(&self) -> Option<String> {
+        self.driver.learnt()
+    }
+
+    fn recall(&self, learnt: &str) {
+        self.driver.recall(learnt);
+    }
+
     fn timeout(&self) -> Duration {
         self.driver.timeout()
     }

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use crate::lab::api::{NODES, gpu_pod, name, pod, pods};
 use crate::lab::{DAEMON_SETS, Lab, cloud};
-use crate::support::{assert_has, succeeds, wait_for, wait_until};
+use crate::support::{Signal, assert_has, succeeds, wait_for, wait_until};
 
 fn one_per_host(mut pod: Value) -> Value {
     let term =
@@ -109,6 +109,22 @@ fn a_pod_that_fits_only_on_paper_gets_one_node_and_then_a_reason() {
     lab.wait_for_event("hoarder", "no size offers 1 CPU, 0 MiB, 10240 MiB of scratch");
     lab.wait_for_empty_pool();
     assert_eq!(lab.cloud.bought(), ["small"]);
+}
+
+#[test]
+#[ignore = "needs a Kubernetes control plane"]
+fn a_size_that_proved_too_small_is_not_bought_again_after_a_restart() {
+    let lab = Lab::new();
+    lab.cloud.books().allocatable.insert("memory", "6Gi");
+    let mut daemon = lab.start(&[]);
+    lab.api.submit([pod("first", json!({ "cpu": "1" }))]);
+    assert_eq!(lab.run_to_the_end(1), ["small"]);
+    assert!(daemon.end_with(Signal::TERM).success());
+
+    lab.cloud.books().allocatable.clear();
+    let _daemon = lab.start(&[]);
+    lab.api.submit([pod("second", json!({ "cpu": "1", "memory": "7Gi" }))]);
+    assert_eq!(lab.run_to_the_end(1), ["large", "small"]);
 }
 
 #[test]

@@ -8,7 +8,7 @@ mod steering;
 
 use std::sync::Arc;
 
-use nodetide_planner::{Name, Queue, Resources, Rules, Time};
+use nodetide_planner::{Name, Queue, Rules, Time};
 
 pub(crate) use self::restore::would_lose_sight;
 use crate::calls::Calls;
@@ -18,8 +18,8 @@ use crate::report::{Alerts, snapshot};
 use crate::sources::schedule;
 use crate::state::State;
 use crate::{
-    Answer, DaemonError, Event, EventKind, Instance, JournalEntry, JournalError, Listing, NodeListing, Operation,
-    Phase, PollRequest, Sample, Settings, Snapshot, SourceStatus, WriteNumber, billing, timetable,
+    Answer, Cluster, DaemonError, Event, EventKind, Instance, JournalEntry, JournalError, Listing, NodeListing,
+    Operation, Phase, PollRequest, Sample, Settings, Snapshot, SourceStatus, WriteNumber, billing, timetable,
 };
 
 pub struct Pool {
@@ -104,8 +104,8 @@ impl Pool {
         self.state.announce(EventKind::PollerReplaced { source, cause });
     }
 
-    /// `capacities` is what [`Cluster::capacities`](crate::Cluster::capacities) says.
-    pub fn decide(&mut self, capacities: Option<Arc<[Resources]>>) {
+    /// `cluster` is asked only what it knows already.
+    pub fn decide(&mut self, cluster: &dyn Cluster) {
         self.state.next_round.set(Time::NEVER);
         self.state.recorder.notice_slow_write(self.state.now);
         self.state.review_running_jobs();
@@ -115,7 +115,7 @@ impl Pool {
                 self.planning.planner.set_limits(&self.state.settings.rules);
                 self.rules = Arc::new(self.state.settings.rules.clone());
             }
-            self.planning.set_capacities(&self.state.settings, capacities);
+            self.planning.follow_capacities(&mut self.state, cluster);
             self.planning.decide(&mut self.state, &self.cluster.foreign);
             self.cluster.outages.is_cap_binding = self.planning.is_cap_binding();
         }

@@ -191,6 +191,15 @@ impl Cluster for KubernetesCluster {
         self.store.view.borrow().capacities.clone()
     }
 
+    fn learnt(&self) -> Option<String> {
+        serde_json::to_string(&self.store.view.borrow().offers.learnt()).ok()
+    }
+
+    fn recall(&self, learnt: &str) {
+        self.store.view.borrow_mut().offers.recall(serde_json::from_str(learnt).unwrap_or_default());
+        self.store.mark_changed();
+    }
+
     /// A call is several requests.
     fn timeout(&self) -> Duration {
         self.store.link.context.settings.timeout.saturating_mul(2)

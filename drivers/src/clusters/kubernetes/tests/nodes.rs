@@ -3,7 +3,7 @@ use std::sync::Arc;
 use nodetide_pool::ClusterNodeState::{Down, Drained, Faulty, Held, Open};
 use serde_json::{Value, json};
 
-use super::{World, asking, merged, owned_by};
+use super::{World, asking, merged, owned_by, spec};
 
 const SMALL: usize = 0;
 const LARGE: usize = 1;
@@ -109,6 +109,17 @@ fn what_a_first_node_offers_outlives_it_and_a_reload_and_informs_the_other_sizes
     assert_eq!([small.millicpus, small.pods, small.scratch_mib], [1900, 29, 40 << 10]);
     assert_eq!([large.millicpus, large.pods, large.scratch_mib], [7900, 110, 40 << 10]);
     assert_eq!(world.outlook(json!({ "spec": { "nodeSelector": { "kubernetes.io/arch": "amd64" } } })), "large");
+}
+
+#[test]
+fn what_a_size_offered_before_a_restart_counts_until_it_would_leave_a_pod_without_any_node() {
+    let (mut before, mut world) = (World::new(), World::new());
+    before.node("ours-a", "large", allocating(json!({ "cpu": "7" }))).look();
+    world.view.offers.recall(before.view.offers.learnt());
+    world.pod("vast", spec(json!({ "containers": [asking("100")] })));
+    assert_eq!(world.capacity(LARGE).millicpus, 7000);
+    world.pod("hopeful", spec(json!({ "containers": [asking("7500m")] })));
+    assert_eq!(world.capacity(LARGE).millicpus, 7910);
 }
 
 #[test]

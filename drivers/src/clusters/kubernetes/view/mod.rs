@@ -51,8 +51,8 @@ pub struct View {
     pub admissions: Vec<Admission>,
     pub services: Services,
     pub gang_history: GangHistory,
+    pub offers: Offers,
     has_terminating_pods: bool,
-    offers: Offers,
     node_history: NodeHistory,
     admitted_needs: AdmittedNeeds,
 }

@@ -35,6 +35,8 @@ pub struct Offer {
     pub guessed_reserve: Resources,
     /// What its nodes do allocate, less their static pods.
     pub learnt: Option<Resources>,
+    /// `learnt` is from before a restart, and the image may have been mended since.
+    pub is_recalled: bool,
     pub daemon_ports: Vec<HostPort>,
 }
 
@@ -61,6 +63,7 @@ impl Offer {
             on_paper: on_paper(size, &declared, context),
             guessed_reserve: Resources { millicpus: guess, ..Resources::NONE },
             learnt: None,
+            is_recalled: false,
             daemon_ports: Vec::new(),
         }
     }
@@ -69,6 +72,7 @@ impl Offer {
     pub fn inherit(&mut self, old: &Self) {
         if (self.size.capacity, &self.size.features) == (old.size.capacity, &old.size.features) {
             (self.by_key, self.labels, self.learnt) = (old.by_key.clone(), old.labels.clone(), old.learnt);
+            self.is_recalled = old.is_recalled;
         }
     }
 
@@ -90,6 +94,7 @@ impl Offer {
             self.by_key.extend(LEARNT_LABELS.map(|(key, _)| (key.into(), shown(key).into())));
             self.labels = self.by_key.clone().into();
         }
+        self.is_recalled = false;
         self.learnt.replace(room) != Some(room) || !is_known
     }
 

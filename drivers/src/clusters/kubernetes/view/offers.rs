@@ -7,6 +7,7 @@ use std::sync::Arc;
 use nodetide_planner::{Constraint, INSTANCE_TYPE_FEATURE, Name, PARTITION_FEATURE, Resources, Size, ZONE_FEATURE};
 use nodetide_pool::user_data::{ZONE_LABEL, as_label_value};
 use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
 
 use super::offer::Offer;
 use crate::clusters::kubernetes::labels::{LOCATION_KEYS, Labels, ZONE};
@@ -45,6 +46,14 @@ pub struct ZoneChoice {
     pub known: Vec<Name>,
     /// A node could also be bought in a zone whose label is not known yet.
     pub has_unknown: bool,
+}
+
+/// What the nodes of a size allocated, as it is stored.
+#[derive(Serialize, Deserialize)]
+pub struct LearntSize {
+    key: Key,
+    on_paper: Resources,
+    learnt: Resources,
 }
 
 #[derive(Default)]
@@ -130,6 +139,24 @@ impl Offers {
         }
     }
 
+    pub fn learnt(&self) -> Vec<LearntSize> {
+        let of_size = |(key, &size): (&Key, &usize)| {
+            let Offer { on_paper, learnt, .. } = self.offers[size];
+            Some(LearntSize { key: key.clone(), on_paper, learnt: learnt? })
+        };
+        self.by_labels.iter().filter_map(of_size).collect()
+    }
+
+    /// A size that the config has changed starts afresh.
+    pub fn recall(&mut self, sizes: Vec<LearntSize>) {
+        for LearntSize { key, on_paper, learnt } in sizes {
+            let offer = self.by_labels.get(&key).map(|&size| &mut self.offers[size]);
+            if let Some(offer) = offer.filter(|offer| offer.on_paper == on_paper && offer.learnt.is_none()) {
+                (offer.learnt, offer.is_recalled, self.capacities) = (Some(learnt), true, None);
+            }
+        }
+    }
+
     pub fn learn_zone(&mut self, cloud: usize, zone: usize, example: &Node) {
         let shown = LOCATION_KEYS.iter().filter_map(|&key| Some((key.into(), example.labels.get(key)?.into())));
         let (labels, zone) = (Labels::from(shown.collect::<BTreeMap<_, _>>()), &mut self.zones[cloud][zone]);
@@ -139,9 +166,17 @@ impl Offers {
         }
     }
 
-    /// For a `need` that none of `sizes` holds. If only our guess at the kubelet's share is in the way, the cheapest of
-    /// them is given the benefit of the doubt, and the capacities must be worked out again.
+    /// For a `need` that none of `sizes` holds. If only what we recall or guess is in the way, they are given the benefit
+    /// of the doubt, and the capacities must be worked out again.
     pub fn drop_guess_for(&mut self, sizes: &[usize], need: Resources, capacities: &[Resources]) -> bool {
+        if sizes.iter().any(|&size| self.offers[size].on_paper.holds(need)) {
+            for offer in self.offers.iter_mut().filter(|offer| offer.is_recalled) {
+                (offer.learnt, offer.is_recalled, self.capacities) = (None, false, None);
+            }
+        }
+        if self.capacities.is_none() {
+            return true;
+        }
         let would_fit = |&size: &usize| {
             let offer = &self.offers[size];
             offer.guessed_reserve != Resources::NONE
