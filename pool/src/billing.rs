@@ -82,10 +82,17 @@ impl Billing {
     }
 
     /// Starts a node's bill, or corrects a start that was `old`.
-    pub fn move_start(&mut self, node: &Node, old: Option<Time>, settings: &Settings, recorder: &mut Recorder) {
+    pub fn move_start(
+        &mut self,
+        node: &Node,
+        old: Option<Time>,
+        new: Time,
+        settings: &Settings,
+        recorder: &mut Recorder,
+    ) {
         let booked_until = recorder.pool.booked_until;
         self.charge(node, old, [booked_until, Time::default()], settings, recorder);
-        self.charge(node, node.record.billed_from, [Time::default(), booked_until], settings, recorder);
+        self.charge(node, Some(new), [Time::default(), booked_until], settings, recorder);
     }
 
     pub fn close(&mut self, node: &Node, end: Time, settings: &Settings, recorder: &mut Recorder) {
@@ -174,6 +181,18 @@ fn spent_on_living(state: &State, since: Time) -> Money {
 mod tests {
     use super::*;
     use crate::fixtures::*;
+
+    #[test]
+    fn an_instance_that_came_long_after_its_unanswered_create_is_charged_from_its_own_start() {
+        let mut state = state();
+        let node = request(&mut state, "a");
+        state.change(node, |node| node.on_create_unanswered(None));
+        pass(&mut state, HOUR * 3);
+        state.book();
+        let instance = crate::Instance { created: START + HOUR, ..instance("a") };
+        state.change(node, |node| node.on_listed(&instance));
+        assert_eq!(spent_in_period(&state), money(2));
+    }
 
     #[test]
     fn a_vanished_node_is_charged_once_whenever_the_books_were_kept() {

@@ -175,7 +175,7 @@ impl State {
                 self.announce(EventKind::Node { name, cloud, size, price, state, reason });
             }
             Notice::Edited => self.recorder.save(record),
-            Notice::BillMoved(old) => self.billing.move_start(node, old, settings, &mut self.recorder),
+            Notice::BillMoved { old, new } => self.billing.move_start(node, old, new, settings, &mut self.recorder),
             Notice::InstanceGone(billed_until) => {
                 self.billing.close(node, billed_until, settings, &mut self.recorder);
                 self.tombstones.add(

@@ -52,6 +52,19 @@ fn a_node_that_takes_a_job_before_its_release_goes_back_into_service() {
 }
 
 #[test]
+fn a_person_can_hold_a_node_until_it_is_released_even_if_its_instance_is_stopped() {
+    let mut state = state();
+    let id = ready(&mut state, "a");
+    show(&mut state, id, Drained, 0);
+    state.change(id, |node| {
+        node.act(Action::Destroy, &NodeReason::Idle);
+        node.on_listed(&Instance { state: InstanceState::Stopped, ..instance("a") });
+    });
+    show(&mut state, id, Held, 0);
+    assert_eq!(state.ledger[id].stage(), Stage::Held);
+}
+
+#[test]
 fn an_unanswered_create_counts_until_three_listings_after_the_lag_lack_it() {
     let mut state = state();
     let id = request(&mut state, "a");

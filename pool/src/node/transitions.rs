@@ -38,8 +38,11 @@ pub(crate) enum Notice {
     Entered(String),
     /// Its record changed in another way.
     Edited,
-    /// Its `billed_from` was this until now.
-    BillMoved(Option<Time>),
+    /// Its `billed_from` has changed. One transition may move it twice, so the record does not tell from what to what.
+    BillMoved {
+        old: Option<Time>,
+        new: Time,
+    },
     /// Its instance has gone, and was billed until then.
     InstanceGone(Time),
     CreateFailed(Name),
@@ -101,8 +104,9 @@ impl<'a> Transition<'a> {
     }
 
     fn bill_from(&mut self, from: Time) {
-        let old = self.node.record.billed_from.replace(from.max(self.now - SPEND_KEPT));
-        self.notices.push(Notice::BillMoved(old));
+        let new = from.max(self.now - SPEND_KEPT);
+        let old = self.node.record.billed_from.replace(new);
+        self.notices.push(Notice::BillMoved { old, new });
     }
 
     /// Announces a node that is new to the ledger.
@@ -538,17 +542,15 @@ impl<'a> Transition<'a> {
         }
     }
 
-    /// A node whose destroy has not got through, and that turns out to take or run jobs, goes back into service.
+    /// A node whose destroy has not got through, and that turns out to be in use or held, goes back into service.
     fn spare_if_in_use(&mut self, task: Task, listed: &ClusterNode) {
-        let is_in_use = (listed.jobs > 0 && !listed.jobs_have_ended)
-            || matches!(self.node.in_cluster.state, Some(ClusterNodeState::Open | ClusterNodeState::Held));
+        let state = self.node.in_cluster.state;
+        let may_work = (listed.jobs > 0 && !listed.jobs_have_ended) || state == Some(ClusterNodeState::Open);
+        let is_in_use =
+            state == Some(ClusterNodeState::Held) || (may_work && self.node.in_cloud.halted_since.is_none());
         let can_be_spared = task.progress == Progress::Due || task.verb != Verb::Destroy;
         let record = &mut self.node.record;
-        if is_in_use
-            && can_be_spared
-            && self.node.in_cloud.halted_since.is_none()
-            && record.order != Some(Order::Destroy)
-        {
+        if is_in_use && can_be_spared && record.order != Some(Order::Destroy) {
             (record.joined, record.lost) = (true, false);
             self.enter_service(false, "it is in use after all, so it is not destroyed");
         }

@@ -21,6 +21,9 @@ pub(super) struct Fate {
     absent_for: Duration,
     alone_for: Duration,
     absent_since: Time,
+    /// When a listing last ended an absence, and how long that had been. The daemon keeps only the latest listing, so
+    /// it misses one that the next follows in the same instant.
+    cut_short: (Time, Duration),
     is_shown_stopped: bool,
     /// It has, and the last listing that had it said so.
     has_work: bool,
@@ -79,8 +82,12 @@ impl Oracle {
             let shown = listing.iter().find(|own| own.name == node.name);
             let fate = &mut self.dossier(&node.name).fate;
             if shown.is_some_and(|own| own.state != ClusterNodeState::Down) {
+                fate.cut_short = (now, fate.absent_for + gap);
                 (fate.absent_for, fate.alone_for) = Default::default();
             } else {
+                if fate.cut_short.0 == now && !is_busy {
+                    fate.absent_for = fate.absent_for.max(fate.cut_short.1);
+                }
                 fate.absent_since = if fate.absent_for.is_zero() { now } else { fate.absent_since };
                 let together = fate.absent_since - TOGETHER..=fate.absent_since + TOGETHER;
                 let are_many = missed.iter().filter(|since| together.contains(since)).count() >= MANY;
@@ -88,7 +95,7 @@ impl Oracle {
                 fate.absent_for += gap;
                 fate.alone_for += if are_many { Duration::ZERO } else { gap };
             }
-            fate.is_excepted |= match fate.has_work {
+            fate.is_excepted |= match fate.has_work && is_busy {
                 true => fate.absent_for >= if_busy && fate.alone_for + LONGEST_BLINK >= if_busy,
                 false => fate.absent_for >= if_empty,
             };
