@@ -23,7 +23,7 @@ struct Contender {
 impl Contender {
     fn new(name: impl Into<String>, folder: &TempDir, script: &str) -> Self {
         let mut command = Command::new("sh");
-        command.args(["-ec", script, env!("CARGO_BIN_EXE_nodetide")]).current_dir(folder);
+        command.args(["-ec", script]).arg(nodetide(folder.path()).get_program()).current_dir(folder);
         Self { name: name.into(), command, seconds: Vec::new() }
     }
 

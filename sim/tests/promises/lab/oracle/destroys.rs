@@ -6,7 +6,7 @@ use nodetide_planner::{Name, Time};
 use nodetide_pool::{ClusterNode, ClusterNodeState, InstanceState};
 use nodetide_sim::NodeLife;
 
-use super::{Call, Oracle, Promise};
+use super::{Call, Oracle, Promise, UPTAKE};
 
 /// Longer than a pause between listings that leaves the nodes fresh. Of a longer one, only this much counts as watched.
 const LONGEST_BLINK: Duration = Duration::from_mins(4);
@@ -21,9 +21,8 @@ pub(super) struct Fate {
     absent_for: Duration,
     alone_for: Duration,
     absent_since: Time,
-    /// When a listing last ended an absence, and how long that had been. The daemon keeps only the latest listing, so
-    /// it misses one that the next follows in the same instant.
-    cut_short: (Time, Duration),
+    /// When the listings first and last showed it alive. The daemon keeps only the latest, so it may miss a short life.
+    alive: Option<(Time, Time)>,
     is_shown_stopped: bool,
     /// It has, and the last listing that had it said so.
     has_work: bool,
@@ -82,12 +81,11 @@ impl Oracle {
             let shown = listing.iter().find(|own| own.name == node.name);
             let fate = &mut self.dossier(&node.name).fate;
             if shown.is_some_and(|own| own.state != ClusterNodeState::Down) {
-                fate.cut_short = (now, fate.absent_for + gap);
+                fate.alive = Some((fate.alive.map_or(now, |(first, _)| first), now));
                 (fate.absent_for, fate.alone_for) = Default::default();
             } else {
-                if fate.cut_short.0 == now && !is_busy {
-                    fate.absent_for = fate.absent_for.max(fate.cut_short.1);
-                }
+                let may_be_unseen = fate.alive.is_some_and(|(first, last)| last - first < UPTAKE);
+                fate.is_excepted |= may_be_unseen && !is_busy && now >= node.created + if_empty;
                 fate.absent_since = if fate.absent_for.is_zero() { now } else { fate.absent_since };
                 let together = fate.absent_since - TOGETHER..=fate.absent_since + TOGETHER;
                 let are_many = missed.iter().filter(|since| together.contains(since)).count() >= MANY;
