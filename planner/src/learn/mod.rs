@@ -32,6 +32,8 @@ const MOST_CLASSES: usize = 4096;
 const LIFE: Duration = Duration::from_hours(14 * 24);
 /// Until a node has joined.
 const ASSUMED_BOOT: Duration = Duration::from_secs(30);
+/// Passes are timed in shares of a boot, and would follow each other without end if it took no time.
+const SHORTEST_BOOT: Duration = Duration::from_millis(10);
 /// Of a node's jobs, the oldest so many stand for all.
 const TENANTS_READ: usize = 8;
 
@@ -167,7 +169,7 @@ impl History {
     }
 
     pub fn boot_or_guess(&self) -> Duration {
-        self.boot.unwrap_or(ASSUMED_BOOT)
+        self.boot.map_or(ASSUMED_BOOT, |boot| boot.max(SHORTEST_BOOT))
     }
 
     /// How long such a job should run: by its class, else by all jobs with its limit, else by the limit itself.

@@ -16,6 +16,8 @@ use crate::usage::{Limit, Usage};
 use crate::{Money, Name, Node, Time};
 
 const BOOTS_PER_REVIEW: u32 = 2;
+/// A review reads every node, and embedded nodes boot in milliseconds.
+const SHORTEST_REVIEW_GAP: Duration = Duration::from_secs(10);
 /// The lines with the most work waiting, for which the better size is chosen.
 const MOST_LINES: usize = 17;
 /// A smaller gain than this share of a node's price is within the error of the measures.
@@ -84,7 +86,7 @@ impl Replacements {
         let limit = service.contention.pool_limit.filter(|limit| matches!(limit, Limit::Nodes | Limit::Price));
         let Some(limit) = limit.filter(|_| cx.is_auto && cx.world.full.is_empty()) else { return Time::NEVER };
         if self.is_review_due(cx.world.now) {
-            self.next_review = cx.world.now + cx.history.boot_or_guess() * BOOTS_PER_REVIEW;
+            self.next_review = cx.world.now + SHORTEST_REVIEW_GAP.max(cx.history.boot_or_guess() * BOOTS_PER_REVIEW);
             self.output.measure(cx);
             if self.under_way.is_none() && service.contention.draining.is_empty() {
                 self.under_way = self.choose(cx, service, limit);

@@ -212,3 +212,13 @@ fn a_blocked_wide_job_keeps_the_node_that_it_has_though_another_cloud_is_cheaper
     pool.wait(MINUTE * 11);
     assert_eq!(pool.actions(&[job("wide", 2, 3)]), [None, Some(Action::Drain), Some(Action::Drain)]);
 }
+
+#[test]
+fn the_next_pass_behind_a_cap_is_not_due_at_once_even_if_boots_take_no_time() {
+    let mut pool =
+        Pool::with(small_and_big(), |rules| (rules.limits.max_nodes, rules.scaling.idle_timeout) = (1, None));
+    pool.planner.observe_boot(std::time::Duration::ZERO);
+    pool.add(0, Stage::Open, 1);
+    pool.plan(&jobs(3, 2));
+    assert_eq!(pool.plan(&jobs(3, 2)).revisit, START + MINUTE / 6);
+}

@@ -1,7 +1,6 @@
 //! Which calls go wrong and how, and the log of all calls.
 
-use std::cell::{Ref, RefCell};
-
+use std::cell::{Cell, Ref, RefCell};
 use std::time::Duration;
 
 use nodetide_planner::{Name, Time};
@@ -109,6 +108,8 @@ pub struct Script {
     faults: RefCell<Vec<Injection>>,
     log: RefCell<Vec<Logged>>,
     pub late: RefCell<Vec<(Time, LateEffect)>>,
+    /// The time of the daemon's last round, and how many it has had at that time.
+    rounds: Cell<(Time, usize)>,
 }
 
 impl Script {
@@ -134,6 +135,16 @@ impl Outside {
             self.fuse.set(Some(0));
         }
         log.push(Logged { at, call, names: names.to_vec(), fault: fault.map(|fault| format!("{fault:?}")) });
+    }
+
+    /// A daemon can also go round in circles without a call. Then only its end lets time pass.
+    pub(super) fn note_round(&self) {
+        let ((at, rounds), now) = (self.script.rounds.get(), self.clock.now());
+        self.script.rounds.set((now, if at == now { rounds + 1 } else { 1 }));
+        if at == now && rounds >= MOST_CALLS_AT_ONCE {
+            self.oracle.borrow().require(Promise::NoJobStarves, false, || "the daemon plans without end".into());
+            std::panic::resume_unwind(Box::new(()));
+        }
     }
 
     /// Makes a call under the faults that any call can have. `effect` is told of the fault, for the others.

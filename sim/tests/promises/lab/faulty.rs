@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use nodetide_planner::{Name, Queue};
+use nodetide_planner::{Name, Queue, Resources};
 use nodetide_pool::{
     Batch, Changes, Cloud, Cluster, ClusterNode, Created, DriverError, DriverResult, Instance, InstanceRef,
     InstanceState, Opening, Refusal, RefusalKind,
@@ -231,6 +231,11 @@ impl Cluster for FaultyCluster {
             self.0.note(Call::ForgetLost, names, None);
         }
         self.0.call(Call::Forget, names, async |_| self.0.world.cluster().forget(names, lost).await).await
+    }
+
+    fn capacities(&self) -> Option<Arc<[Resources]>> {
+        self.0.note_round();
+        None
     }
 
     fn timeout(&self) -> Duration {
