@@ -21,7 +21,8 @@ pub(crate) fn admit(
     if plan.creates.is_empty() {
         return Vec::new();
     }
-    let mut rows: Vec<Option<u32>> = vec![None; plan.creates.len()];
+    // The first job of each create, and whether that needs several nodes.
+    let mut rows: Vec<Option<(u32, bool)>> = vec![None; plan.creates.len()];
     let mut jobs: Vec<Vec<&Job>> = vec![Vec::new(); plan.creates.len()];
     let mut wide: BTreeMap<&Name, Vec<usize>> = BTreeMap::new();
     for (place, is_wide) in
@@ -30,7 +31,7 @@ pub(crate) fn admit(
         if let Host::New(create) = place.host
             && rows[create as usize].is_none()
         {
-            rows[create as usize] = Some(place.job);
+            rows[create as usize] = Some((place.job, is_wide));
             if is_wide {
                 wide.entry(&plan.queue.waiting[place.job as usize].id).or_default().push(create as usize);
             }
@@ -43,9 +44,9 @@ pub(crate) fn admit(
     }
     let mut admitted = Vec::with_capacity(plan.creates.len());
     for (create, row) in rows.iter().enumerate() {
-        let job = row.map(|row| &plan.queue.waiting[row as usize]);
+        let job = row.map(|(row, _)| &plan.queue.waiting[row as usize]);
         // A wide job's nodes go ahead all or none, when the first of them comes up.
-        let members = job.and_then(|job| wide.get(&job.id)).filter(|members| members.contains(&create));
+        let members = job.filter(|_| matches!(row, Some((_, true)))).and_then(|job| wide.get(&job.id));
         let members = members.map_or(std::slice::from_ref(&create), Vec::as_slice);
         if members[0] != create {
             continue;
