@@ -86,6 +86,9 @@ impl Planner {
         self.forecast = Forecast::default();
         self.evictions = Evictions::restore(self.evictions.stored(&self.rules, None), &rules);
         self.on_demand_prices = on_demand_prices(&rules);
+        if rules.scaling.blocked_timeout != self.rules.scaling.blocked_timeout {
+            self.memory.set_blocked_timeout(rules.scaling.blocked_timeout);
+        }
         self.rules = rules;
     }
 

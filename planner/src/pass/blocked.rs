@@ -1,5 +1,7 @@
 //! The jobs that have been the most urgent one that a cap blocked, and how long nodes have been drained for them.
 
+use std::time::Duration;
+
 use rustc_hash::FxHashMap;
 
 use super::Context;
@@ -27,6 +29,13 @@ impl Blocked {
 
     pub fn is_review_due(&self, now: Time) -> bool {
         self.0.values().any(|block| now >= block.next_review)
+    }
+
+    /// For a new `blocked_timeout`. A drain that has begun goes on.
+    pub fn reschedule(&mut self, timeout: Duration) {
+        for block in self.0.values_mut().filter(|block| block.drain_began.is_none()) {
+            block.next_review = block.since + timeout;
+        }
     }
 
     pub fn observe(&mut self, queue: &Queue) {

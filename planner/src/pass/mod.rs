@@ -151,6 +151,10 @@ impl Memory {
         self.blocked.observe(queue);
     }
 
+    pub fn set_blocked_timeout(&mut self, timeout: Duration) {
+        self.blocked.reschedule(timeout);
+    }
+
     /// For a blocked job, or to be replaced.
     pub fn may_drain_busy_nodes(&self, rules: &Rules, now: Time) -> bool {
         rules.scaling.blocked_timeout.is_zero()

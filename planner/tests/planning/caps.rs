@@ -106,6 +106,20 @@ fn busy_nodes_are_drained_for_a_job_blocked_long_and_stay_so() {
 }
 
 #[test]
+fn a_new_blocked_timeout_applies_to_a_job_that_is_blocked_already() {
+    for (timeout, waited, action) in [(2, 3, Some(Action::Drain)), (60, 11, None)] {
+        let (mut pool, waiting) = (capped(1, 99.0), [job("large", 8, 1)]);
+        pool.add(0, Stage::Open, 2);
+        pool.plan(&waiting);
+        let mut rules = pool.planner.rules().clone();
+        rules.scaling.blocked_timeout = MINUTE * timeout;
+        pool.planner.set_rules(rules);
+        pool.wait(MINUTE * waited);
+        assert_eq!(pool.actions(&waiting), [action], "{timeout}");
+    }
+}
+
+#[test]
 fn while_room_is_made_for_a_job_its_equals_get_only_what_it_will_not_need() {
     let waiting = [job("large", 8, 1), Job { count: 5, ..job("small", 2, 1) }];
     let mut pool = capped(9, 7.0);
