@@ -1,11 +1,13 @@
 //! Parts of the pool that have sizes and limits of their own, and the nodes that are kept without work.
 
 use std::fmt;
+use std::hash::BuildHasher;
 use std::time::Duration;
 
+use rustc_hash::FxBuildHasher;
 use serde::{Deserialize, Serialize};
 
-use crate::{Limits, Name, Rules, Size, counted};
+use crate::{Constraint, Limits, Name, Rules, Size, counted};
 
 /// A node of a partition has this feature, followed by the partition's name.
 pub const PARTITION_FEATURE: &str = "partition=";
@@ -25,6 +27,40 @@ pub struct Warm {
     pub count: u32,
     pub size: Option<Name>,
     pub partition: Option<Name>,
+}
+
+/// Partitions, hashed into bits, to rule out most nodes for a job without comparing names. Two may share a bit.
+#[derive(Clone, Copy)]
+pub(crate) struct PartitionFilter(u128);
+
+impl PartitionFilter {
+    pub fn of_features<'a>(features: impl Iterator<Item = &'a Name>) -> Self {
+        features.filter_map(|feature| Self::of_feature(feature)).fold(Self(0), Self::with)
+    }
+
+    /// It overlaps the filter of every node that meets the constraint. `None` if a node of any partition might.
+    pub fn of_constraint(constraint: &Constraint) -> Option<Self> {
+        match constraint {
+            Constraint::Has(feature) => Self::of_feature(feature),
+            Constraint::Not(_) => None,
+            Constraint::All(parts) => parts.iter().find_map(Self::of_constraint),
+            Constraint::Any(parts) => {
+                parts.iter().try_fold(Self(0), |all, part| Some(all.with(Self::of_constraint(part)?)))
+            }
+        }
+    }
+
+    fn of_feature(feature: &str) -> Option<Self> {
+        Some(Self(1 << (FxBuildHasher.hash_one(feature.strip_prefix(PARTITION_FEATURE)?) % 128)))
+    }
+
+    pub fn with(self, other: Self) -> Self {
+        Self(self.0 | other.0)
+    }
+
+    pub fn overlaps(self, other: Self) -> bool {
+        self.0 & other.0 != 0
+    }
 }
 
 impl Partition {

@@ -1,7 +1,7 @@
 //! The free room on one node.
 
 use crate::market::Market;
-use crate::{Host, Name, Resources, Shape, Site, Size, ZONE_FEATURE};
+use crate::{Constraint, Host, Name, Resources, Shape, Site, Size, ZONE_FEATURE};
 
 /// How soon a room can take a job.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -43,16 +43,20 @@ impl<'a> Room<'a> {
 
     #[inline]
     pub fn accepts(&self, shape: &Shape) -> bool {
-        let has = |wanted: &str| {
-            self.size.is_some_and(|size| size.has_feature(wanted))
-                || self.zone.is_some_and(|zone| wanted.strip_prefix(ZONE_FEATURE) == Some(zone))
-                || self.features.iter().any(|own| own == wanted)
-        };
         self.free.holds(shape.need)
             && (self.is_empty || !shape.exclusive)
             && !(self.has_job_apart && shape.apart)
             && (shape.spot || self.size.is_none_or(|size| !size.spot))
-            && shape.constraint.as_ref().is_none_or(|constraint| constraint.is_met(&has))
+            && shape.constraint.as_ref().is_none_or(|constraint| self.meets(constraint))
+    }
+
+    #[inline(never)]
+    fn meets(&self, constraint: &Constraint) -> bool {
+        constraint.is_met(&|wanted: &str| {
+            self.size.is_some_and(|size| size.has_feature(wanted))
+                || self.zone.is_some_and(|zone| wanted.strip_prefix(ZONE_FEATURE) == Some(zone))
+                || self.features.iter().any(|own| own == wanted)
+        })
     }
 
     /// For a shape that it accepts.

@@ -48,14 +48,15 @@ pub(super) struct Seating<'a> {
 impl<'a> Seating<'a> {
     /// The scheduler fills open nodes at once, the cheapest first, so those come first here too.
     pub fn new(cx: &Context<'a>, triage: &Triage<'_>, memory: &Memory) -> Self {
-        let (nodes, mut rooms) = (cx.world.nodes, Rooms::default());
+        let nodes = cx.world.nodes;
+        let mut rooms = Rooms::with_capacity(nodes.len() + cx.world.foreign.len());
         for (index, node) in (0..).zip(cx.world.foreign) {
             if node.free.millicpus > 0 && !memory.stalls.shuns(&node.name, node.free) {
                 let room = Room::new(Host::Foreign(index), Readiness::Open, node.free, node.jobs);
                 rooms.push(Room { features: node.features.as_deref().unwrap_or_default(), ..room });
             }
         }
-        let (mut uses, mut ours) = (vec![Use::Unavailable; nodes.len()], Vec::new());
+        let (mut uses, mut ours) = (vec![Use::Unavailable; nodes.len()], Vec::with_capacity(nodes.len()));
         for (index, node) in nodes.iter().enumerate().filter(|(index, _)| triage.verdicts[*index].is_none()) {
             uses[index] = if cx.may_trade && memory.guards.holds(node) { Use::Guarded } else { Use::Unclaimed };
             if !node.unusable && (node.jobs == 0 || has_usable_room(node, memory)) {
