@@ -1,10 +1,11 @@
 //! The jobs that are expected to arrive, and what their waiting costs.
 
+use std::cell::OnceCell;
 use std::time::Duration;
 
 use crate::learn::{Flow, History, HitRates, hours};
 use crate::market::{Market, Prices, ShapeId};
-use crate::{Shape, Time, Tuning};
+use crate::{Shape, Site, Time, Tuning};
 
 const FORECAST_LIFE: Duration = Duration::from_secs(15);
 /// The forecast is of the flows with the most arrivals, and of the dearest of the rest.
@@ -44,11 +45,13 @@ pub(crate) struct Expected {
     pub hit_rates: Option<HitRates>,
     /// It has lasted, and a job of it has been seen waiting, so it is known which nodes would suit.
     pub is_buyable: bool,
+    /// What would be bought ahead for it, as first worked out under this forecast.
+    pub spare_size: OnceCell<Option<(usize, Site)>>,
 }
 
 #[derive(Default)]
 pub(crate) struct Forecast {
-    made: Time,
+    pub made: Time,
     /// Jobs that have arrived since.
     arrived: u32,
     /// What it costs that any job waits for a boot, beyond the price of its own nodes for that time.
@@ -142,6 +145,7 @@ impl<'a> Recent<'a> {
             hit_rates: (is_narrow && now < flow.arrivals.last + LONGEST_SILENCE)
                 .then(|| flow.arrivals.hit_rates(now, tuning)),
             is_buyable: flow.shape.is_some() && lasted >= tuning.settled_after,
+            spare_size: OnceCell::new(),
         }
     }
 }

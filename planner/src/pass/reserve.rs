@@ -114,15 +114,23 @@ impl<'a> Stocks<'a, '_> {
             let saved = || hits(flow, 1, stock) * cx.tradeoffs().wait_cost(flow.prices.alone);
             flow.is_buyable && flow.last_arrival > last_bought && saved() >= LEAST_RETURN * flow.prices.packed
         };
-        let offers = self.slots.iter().filter(is_short).filter_map(|(flow, _)| {
+        let choose = |flow: &Expected| {
             let class = &cx.history.flow(cx.market.shape(flow.shape))?.class;
             let lead = sizer.group_of_class(class, flow.shape, 1, None)?;
             let Choice { size, site, .. } =
                 sizer.choose(&lead, [].iter(), 1, &service.cart.usage, &service.cart.spot)?;
-            Some((self.returns(&Room::for_new(cx.market, size, site, 0)), size, site))
+            Some((size, site))
+        };
+        let if_good = |(size, site)| {
+            let returns = self.returns(&Room::for_new(cx.market, size, site, 0));
+            (returns >= cx.tuning().return_to_buy).then_some((returns, size, site))
+        };
+        // Choosing is costly, and seldom ends in a purchase. So it is done again only if the last choice would pay.
+        let offers = self.slots.iter().filter(is_short).filter_map(|&(flow, _)| {
+            if_good((*flow.spare_size.get_or_init(|| choose(flow)))?)?;
+            if_good(choose(flow)?)
         });
-        let good = offers.filter(|&(returns, ..)| returns >= cx.tuning().return_to_buy);
-        good.max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, size, site)| (size, site))
+        offers.max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, size, site)| (size, site))
     }
 
     fn slots_in(&self, room: &Room<'_>, flow: &Expected) -> u32 {
