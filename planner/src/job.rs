@@ -18,7 +18,7 @@ pub struct Queue {
     pub running: Vec<Arc<Running>>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Job {
     pub id: Name,
     pub shape: Shape,
@@ -53,7 +53,7 @@ impl Job {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Running {
     pub job: Job,
     pub started: Time,

@@ -30,7 +30,8 @@ mod world;
 
 pub use check::{Violation, check};
 pub use job::{Constraint, Job, Queue, Running, Shape};
-pub use learn::{Tenancy, TimeLimits};
+pub use learn::{Tenancy, TimeLimits, running_difference};
+pub use market::ShapeId;
 pub use money::{InvalidMoney, Money};
 pub use partition::{PARTITION_FEATURE, Partition, Warm};
 pub use plan::{Action, Create, Host, Place, Plan, Purchase, Quote, Verdict};

@@ -12,7 +12,7 @@ const SPARE_SHAPES: usize = 4096;
 const NEARLY_AS_CHEAP: f64 = 1.1;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub(crate) struct ShapeId(pub u32);
+pub struct ShapeId(pub(crate) u32);
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Fit {

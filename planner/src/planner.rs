@@ -8,11 +8,11 @@ use serde::{Deserialize, Serialize};
 use crate::capacities::{Capacities, RealCapacity};
 use crate::demand::Demand;
 use crate::learn::{Evictions, History, StoredEvictions, StoredHistory, Tenancy};
-use crate::market::Market;
+use crate::market::{Market, ShapeId};
 use crate::model::{Burst, Forecast, Peak, Scarcity, SpotOutlook, on_demand_prices};
 use crate::pass::{self, Context, Memory};
 use crate::usage::Usage;
-use crate::{Name, Pause, Plan, Queue, Quote, Rules, Shape, Time, World};
+use crate::{Name, Pause, Plan, Queue, Quote, Rules, Time, World};
 
 pub struct Planner {
     rules: Rules,
@@ -141,10 +141,14 @@ impl Planner {
             || Usage::of(&self.rules, world).is_over()
     }
 
+    /// Of a waiting job of the last queue, by its row. Equal shapes have equal ids, until the next queue.
+    pub fn shape_of(&self, row: usize) -> ShapeId {
+        self.demand.shape(row as u32)
+    }
+
     /// The sizes that it would consider for a shape, whether or not they can be bought now. The cheapest comes first,
     /// and every partition that has one that fits is among them.
-    pub fn sizes_for(&mut self, shape: &Shape) -> impl Iterator<Item = usize> + use<'_> {
-        let shape = self.market.intern(shape);
+    pub fn sizes_for(&self, shape: ShapeId) -> impl Iterator<Item = usize> {
         self.market.fits(shape).iter().map(|fit| fit.size)
     }
 

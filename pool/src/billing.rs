@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::time::Duration;
 
-use nodetide_planner::{CloudTerms, Money, Time};
+use nodetide_planner::{CloudTerms, Money, Planner, Time};
 use rustc_hash::FxHashMap;
 
 use crate::ledger::Ledger;
@@ -145,10 +145,10 @@ impl Billing {
 }
 
 /// Books what is due, at the start of each round.
-pub(crate) fn keep_up(state: &mut State) {
+pub(crate) fn keep_up(state: &mut State, planner: &Planner) {
     let keeps_books = state.recorder.keeps_history() || !state.settings.spend.teams.is_empty();
     if keeps_books {
-        chargeback::follow_queue(state);
+        chargeback::follow_queue(state, planner);
     }
     let has_ended_jobs = state.chargeback.has_ended_jobs();
     let gap = if has_ended_jobs { chargeback::gap_after_an_end(state).min(BOOKING_GAP) } else { BOOKING_GAP };
@@ -200,7 +200,8 @@ mod tests {
         let node = ready(&mut state, "a");
         for _ in 0..3 {
             pass(&mut state, HOUR);
-            keep_up(&mut state);
+            let planner = planner(&state);
+            keep_up(&mut state, &planner);
         }
         pass(&mut state, HOUR);
         state.change(node, |node| {

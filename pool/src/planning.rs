@@ -131,9 +131,9 @@ impl Planning {
             &self.planner,
             &self.last_plan.as_mut().map(|plan| std::mem::take(&mut plan.ignored)).unwrap_or_default(),
         );
-        self.workload.update(state, &mut self.planner);
+        self.workload.update(state, &self.planner);
         let allowance = self.budget.apply(state, &self.workload);
-        self.teams.apply(state, &self.workload, &mut self.planner);
+        self.teams.apply(state, &self.workload, &self.planner);
         let Some((ids, mut plan)) = self.make_plan(state, foreign, allowance) else { return };
         state.wake_at(plan.revisit);
         if state.settings.dry_run {
@@ -182,13 +182,18 @@ impl Planning {
         let withheld = self.teams.withheld(withheld);
         let stale_clouds: Vec<usize> = (0..settings.clouds.len()).filter(|&cloud| !state.knows_cloud(cloud)).collect();
         let full_zones = state.refusals.full_zones(settings, now);
-        let mut ids: Vec<NodeId> = state.ledger.activity().not_full().collect();
+        // A budget may drain any node.
+        let has_budget = settings.spend.budget.is_some() || !settings.spend.teams.is_empty();
+        let (mut ids, full) = match has_budget {
+            true => (state.ledger.select(|_| true), &[][..]),
+            false => (state.ledger.activity().not_full().collect(), state.ledger.activity().full()),
+        };
         let nodes = self.describe(state, &ids);
         let every_node;
         let mut world = World {
             now,
             nodes: &nodes,
-            full: state.ledger.activity().full(),
+            full,
             foreign,
             nodes_listed: state.sources.nodes.began.filter(|_| state.knows_nodes()),
             queue_is_stale: !state.knows_queue(),
@@ -204,9 +209,7 @@ impl Planning {
             thrifty_accounts: &self.teams.accounts.thrifty,
             withheld: Some(&withheld),
         };
-        // A budget may drain any node.
-        let has_budget = settings.spend.budget.is_some() || !settings.spend.teams.is_empty();
-        if !world.full.is_empty() && (has_budget || self.planner.needs_every_node(&world)) {
+        if !full.is_empty() && self.planner.needs_every_node(&world) {
             ids = state.ledger.select(|_| true);
             every_node = self.describe(state, &ids);
             (world.nodes, world.full) = (&every_node, &[]);

@@ -21,7 +21,7 @@ pub(crate) use self::fading::{hours, share_left};
 pub(crate) use self::flow::Flow;
 pub(crate) use self::runs::Runs;
 use self::tenants::Tenants;
-pub use self::tenants::{Tenancy, TimeLimits};
+pub use self::tenants::{Tenancy, TimeLimits, running_difference};
 use crate::demand::Demand;
 use crate::{Job, Name, Node, Queue, Resources, Running, Shape, Time, Tuning};
 

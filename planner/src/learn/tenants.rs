@@ -1,5 +1,6 @@
 //! The running jobs: which have started and ended since the last listing, and which run on each node.
 
+use std::hash::Hash;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -48,11 +49,11 @@ impl Tenants {
 
     /// Returns the jobs that have ended, and those that have started.
     pub fn update<'a>(&mut self, before: &'a [Arc<Running>], after: &'a [Arc<Running>]) -> (Jobs<'a>, Jobs<'a>) {
-        let (ended, started) = difference(before, after);
-        let ended_keys: FxHashSet<_> = ended.iter().map(|running| key(running)).collect();
+        let (ended, started) = running_difference(before, after);
+        let mut leaving = count(ended.iter().flat_map(|running| running.on.iter().map(|node| (node, key(running)))));
         for node in ended.iter().flat_map(|running| &running.on).collect::<FxHashSet<_>>() {
             let Some(Tenancy { jobs, limits }) = self.0.get_mut(node) else { continue };
-            jobs.retain(|tenant| !ended_keys.contains(&key(tenant)));
+            jobs.retain(|tenant| !take_one(leaving.get_mut(&(node, key(tenant)))));
             *limits = jobs.iter().fold(TimeLimits::default(), TimeLimits::with);
             if jobs.is_empty() {
                 self.0.remove(node);
@@ -69,26 +70,31 @@ impl Tenants {
     }
 }
 
-fn key(running: &Running) -> (Time, &Name, Resources) {
-    (running.started, &running.job.id, running.job.shape.need)
+fn key(running: &Running) -> (Time, Name, Resources) {
+    (running.started, running.job.id.clone(), running.job.shape.need)
+}
+
+/// A listing may have equal rows, of which only some end.
+fn count<T: Eq + Hash>(items: impl Iterator<Item = T>) -> FxHashMap<T, u32> {
+    let mut counts = FxHashMap::default();
+    items.for_each(|item| *counts.entry(item).or_default() += 1);
+    counts
+}
+
+fn take_one(count: Option<&mut u32>) -> bool {
+    count.filter(|left| **left > 0).map(|left| *left -= 1).is_some()
 }
 
 /// The jobs that only `before` has, and those that only `after` has. It is one scan if the rest kept their order.
-fn difference<'a>(before: &'a [Arc<Running>], after: &'a [Arc<Running>]) -> (Jobs<'a>, Jobs<'a>) {
-    let (mut gone, mut next) = (Vec::new(), 0);
-    for old in before {
-        match after.get(next) {
-            Some(new) if Arc::ptr_eq(old, new) || old == new => next += 1,
-            _ => gone.push(old),
-        }
-    }
-    let mut come: Jobs<'a> = after[next..].iter().collect();
+pub fn running_difference<'a>(before: &'a [Arc<Running>], after: &'a [Arc<Running>]) -> (Jobs<'a>, Jobs<'a>) {
+    let mut rest = after.iter().peekable();
+    let mut gone: Jobs<'a> = before.iter().filter(|old| rest.next_if_eq(old).is_none()).collect();
+    let mut come: Jobs<'a> = rest.collect();
     if !gone.is_empty() && !come.is_empty() {
         // A job whose limit or nodes were changed ends and starts again here, which keeps the counts right.
-        let earlier: FxHashMap<_, &Arc<Running>> = gone.iter().map(|&old| (key(old), old)).collect();
-        let mut same = FxHashSet::default();
-        come.retain(|&new| !(earlier.get(&key(new)) == Some(&new) && same.insert(key(new))));
-        gone.retain(|&old| !same.contains(&key(old)));
+        let mut unmatched = count(gone.iter().copied());
+        come.retain(|new| !take_one(unmatched.get_mut(new)));
+        gone.retain(|old| take_one(unmatched.get_mut(old)));
     }
     (gone, come)
 }

@@ -10,10 +10,11 @@ use std::time::Duration;
 
 use nodetide_planner::{Job, JobReason, Name, Planner, Shape, Size, Time};
 use rustc_hash::FxHashMap;
+use slotmap::SecondaryMap;
 
 use super::fits;
 use super::funds::PeriodAmounts;
-use super::purse::{Balance, Purse};
+use super::purse::{Balance, Purse, Waiting};
 use crate::node::NodeId;
 use crate::state::State;
 
@@ -21,7 +22,7 @@ use crate::state::State;
 const REFUSAL_LASTS: Duration = Duration::from_mins(1);
 
 /// By the names of their accounts.
-pub(super) type Purses<'a> = FxHashMap<&'a Name, Purse<'a>>;
+pub(super) type Purses<'a> = FxHashMap<Name, Purse<'a>>;
 /// A node to buy, with the jobs that are to run on it.
 pub(crate) type NewNode<'a> = (&'a Size, &'a [&'a Job]);
 
@@ -36,7 +37,7 @@ pub(crate) struct Accounts {
     /// A purchase was made or refused since the last review.
     pub has_news: bool,
     /// Nodes that one account has to itself: they run only its jobs, last did, or were bought for it.
-    owners: FxHashMap<NodeId, Name>,
+    owners: SecondaryMap<NodeId, Name>,
     for_purchases: FxHashMap<Name, Balance>,
     refusals: FxHashMap<Name, Refusal>,
 }
@@ -49,42 +50,43 @@ struct Refusal {
 }
 
 impl Accounts {
-    pub(super) fn review<'a>(&mut self, state: &'a State, planner: &mut Planner, purses: &mut Purses<'a>) {
+    pub(super) fn review<'a>(&mut self, state: &'a State, planner: &Planner, purses: &mut Purses<'a>) {
         self.refusals.retain(|_, refusal| state.now < refusal.until);
         (self.thrifty, self.has_news) = (self.refusals.keys().cloned().collect(), false);
         self.thrifty.sort();
-        let has_budget =
-            |job: &&Job| job.held.is_none() && job.account.as_ref().is_some_and(|own| purses.contains_key(own));
-        let mut waiting: Vec<&Job> = state.queue.waiting.iter().filter(has_budget).collect();
-        waiting.sort_by_key(|job| Reverse(job.priority));
+        let rows =
+            state.queue.waiting.iter().enumerate().filter(|(_, job)| job.held.is_none() && job.account.is_some());
+        let mut waiting: Vec<Waiting<'_>> =
+            rows.map(|(row, job)| Waiting { job, shape: planner.shape_of(row), priority: job.priority }).collect();
+        waiting.sort_by_key(|waiting| Reverse(waiting.priority));
 
-        let tenants = commit_running(state, purses);
+        let tenants = commit_running(state, planner, purses);
         let bought_for = commit_new_nodes(state, &waiting, purses);
         let before = std::mem::take(&mut self.owners);
         for (id, _) in state.ledger.iter() {
-            let now = bought_for.get(&id).copied().map(Some).or(tenants.get(&id).copied());
-            let Some(owner) = now.unwrap_or(before.get(&id)) else { continue };
+            let now = bought_for.get(&id).copied().map(Some).or(tenants.get(id).copied());
+            let Some(owner) = now.unwrap_or(before.get(id)) else { continue };
             let Some(purse) = purses.get_mut(owner) else { continue };
             self.owners.insert(id, owner.clone());
             if !bought_for.contains_key(&id) {
-                purse.add_own_node(id, &state.ledger[id], tenants.contains_key(&id));
+                purse.add_own_node(id, &state.ledger[id], tenants.contains_key(id));
             }
         }
 
         self.withheld.clear();
-        for job in waiting {
+        for waiting @ Waiting { job, .. } in waiting {
             let Some(account) = &job.account else { continue };
             let Some(purse) = purses.get_mut(account) else { continue };
             let shortest = self.refusals.get(account).and_then(|refusal| refusal.shortest.get(&job.shape));
             let may_buy = shortest.is_none_or(|&length| purse.balance.length_of(job) < length);
-            let copies = purse.pay_for(job, may_buy, state, planner);
+            let copies = purse.pay_for(waiting, may_buy, state, planner);
             if copies < job.count {
                 self.withheld.insert(job.id.clone(), (copies, JobReason::OutOfMoney { payer: purse.payer.clone() }));
             }
         }
         let closed = purses.values().flat_map(|purse| purse.nodes_to_close(state).map(|id| (id, purse.payer.clone())));
         self.closed = closed.collect();
-        self.for_purchases = purses.iter().map(|(&account, purse)| (account.clone(), purse.for_purchases)).collect();
+        self.for_purchases = purses.iter().map(|(account, purse)| (account.clone(), purse.for_purchases)).collect();
     }
 
     /// When the next refusal ends.
@@ -141,23 +143,25 @@ impl Accounts {
 
 /// Sets aside the price of each node until an account's last job there has reached its limit. Returns the nodes with
 /// jobs, each with their account if they all have the same.
-fn commit_running<'a>(state: &'a State, purses: &mut Purses<'a>) -> FxHashMap<NodeId, Option<&'a Name>> {
-    let mut tenants = FxHashMap::<NodeId, Option<&Name>>::default();
-    let mut ends = FxHashMap::<(&Name, NodeId), Time>::default();
-    for running in &state.queue.running {
-        let account = running.job.account.as_ref();
-        for id in running.on.iter().filter_map(|name| state.ledger.find(name)) {
-            tenants.entry(id).and_modify(|sole| *sole = sole.filter(|_| *sole == account)).or_insert(account);
-            if let Some((&account, purse)) = account.and_then(|account| purses.get_key_value(account)) {
+fn commit_running<'a>(
+    state: &State,
+    planner: &'a Planner,
+    purses: &mut Purses<'_>,
+) -> SecondaryMap<NodeId, Option<&'a Name>> {
+    let (mut tenants, mut jobs) = (SecondaryMap::with_capacity(state.ledger.len()), Vec::new());
+    for (id, node) in state.ledger.iter() {
+        let Some(tenancy) = planner.running_on(node.name()) else { continue };
+        jobs.clear();
+        jobs.extend(tenancy.jobs.iter().map(|running| (running.job.account.as_ref(), running)));
+        jobs.sort_unstable_by_key(|(account, _)| *account);
+        for own in jobs.chunk_by(|one, next| one.0 == next.0) {
+            tenants.insert(id, own[0].0.filter(|_| own.len() == jobs.len()));
+            let Some(purse) = own[0].0.and_then(|account| purses.get_mut(account)) else { continue };
+            let ends = own.iter().map(|(_, running)| {
                 let end = running.started.min(state.now) + purse.balance.length_of(&running.job);
-                let end = if running.job.limit.is_none() && end < state.now { Time::NEVER } else { end };
-                ends.entry((account, id)).and_modify(|last| *last = end.max(*last)).or_insert(end);
-            }
-        }
-    }
-    for ((account, id), end) in ends {
-        if let Some(purse) = purses.get_mut(account) {
-            let cost = purse.commit(state.ledger[id].price(), state.now, end);
+                if running.job.limit.is_none() && end < state.now { Time::NEVER } else { end }
+            });
+            let cost = purse.commit(node.price(), state.now, ends.max().unwrap_or_default());
             purse.committed += cost.0[0];
         }
     }
@@ -166,7 +170,11 @@ fn commit_running<'a>(state: &'a State, purses: &mut Purses<'a>) -> FxHashMap<No
 
 /// A node that was bought for a waiting job is paid for before any other waiting job, however urgent, or it would be
 /// given up and bought again. Returns those nodes, each with its account.
-fn commit_new_nodes<'a>(state: &'a State, waiting: &[&'a Job], purses: &mut Purses<'a>) -> FxHashMap<NodeId, &'a Name> {
+fn commit_new_nodes<'a>(
+    state: &'a State,
+    waiting: &[Waiting<'a>],
+    purses: &mut Purses<'a>,
+) -> FxHashMap<NodeId, &'a Name> {
     let mut by_job: FxHashMap<&Name, Vec<(NodeId, &Size)>> = FxHashMap::default();
     for (id, node) in state.ledger.iter().filter(|(_, node)| node.is_untried() && node.jobs() == 0) {
         if let Some((job, size)) = node.record.bought_for.as_ref().zip(node.size) {
@@ -174,14 +182,14 @@ fn commit_new_nodes<'a>(state: &'a State, waiting: &[&'a Job], purses: &mut Purs
         }
     }
     let mut accounts = FxHashMap::default();
-    for &job in waiting {
+    for &waiting @ Waiting { job, .. } in waiting {
         let Some((nodes, account)) = by_job.get_mut(&job.id).zip(job.account.as_ref()) else { continue };
         let Some(purse) = purses.get_mut(account) else { continue };
         // Each part of a job takes the cheapest that fit it, and leaves the others to the next.
         nodes.sort_by_key(|(_, size)| size.price);
         let most = job.count as usize * job.shape.nodes as usize;
         for (id, size) in nodes.extract_if(.., |(_, size)| fits(size, &[], &job.shape)).take(most) {
-            purse.commit_new_node(job, size, state.ledger[id].price(), state.now);
+            purse.commit_new_node(waiting, size, state.ledger[id].price(), state.now);
             accounts.insert(id, account);
         }
     }

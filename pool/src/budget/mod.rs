@@ -364,7 +364,7 @@ mod tests {
 
     fn apply(state: &mut State) -> (BudgetGuard, Allowance) {
         let (mut guard, mut workload) = (BudgetGuard::default(), Workload::default());
-        workload.update(state, &mut planner(state));
+        workload.update(state, &planner(state));
         let allowance = guard.apply(state, &workload);
         (guard, allowance)
     }

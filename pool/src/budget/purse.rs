@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use nodetide_planner::{Job, Money, Name, Planner, Shape, Size, Stage, Time};
+use nodetide_planner::{Job, Money, Name, Planner, Shape, ShapeId, Size, Stage, Time};
 use rustc_hash::FxHashMap;
 
 use super::fits;
@@ -14,6 +14,14 @@ use crate::state::State;
 
 /// With more, the withheld jobs are taken to fit every node.
 const MOST_WITHHELD_SHAPES: usize = 16;
+
+#[derive(Clone, Copy)]
+pub(super) struct Waiting<'a> {
+    pub job: &'a Job,
+    pub shape: ShapeId,
+    /// The job's, so that sorting a long queue does not read it again.
+    pub priority: i64,
+}
 
 #[derive(Clone, Copy)]
 pub(super) struct Balance {
@@ -31,7 +39,7 @@ pub(super) struct Purse<'a> {
     /// What its running jobs may still cost in this period.
     pub committed: Money,
     /// Room on the nodes that are paid for. A job takes one seat on each of its nodes.
-    seats: FxHashMap<(&'a Shape, Option<Duration>), u64>,
+    seats: FxHashMap<(ShapeId, Option<Duration>), u64>,
     /// The nodes that it has to itself, and on which no next job is paid for yet.
     own_nodes: BTreeMap<NodeKind, OwnNodes>,
     has_paid_for_a_job: bool,
@@ -105,9 +113,9 @@ impl<'a> Purse<'a> {
         cost
     }
 
-    pub fn commit_new_node(&mut self, job: &'a Job, size: &Size, price: Money, now: Time) {
+    pub fn commit_new_node(&mut self, Waiting { job, shape, .. }: Waiting<'_>, size: &Size, price: Money, now: Time) {
         self.commit(price, now, now + self.balance.length_of(job));
-        *self.seats.entry((&job.shape, job.limit)).or_default() += seats_on(size, &job.shape);
+        *self.seats.entry((shape, job.limit)).or_default() += seats_on(size, &job.shape);
     }
 
     pub fn add_own_node(&mut self, id: NodeId, node: &Node, is_busy: bool) {
@@ -122,13 +130,19 @@ impl<'a> Purse<'a> {
 
     /// Returns how many of its copies are paid for: on the account's own nodes at their prices, and then on the
     /// cheapest size that fits.
-    pub fn pay_for(&mut self, job: &'a Job, may_buy: bool, state: &State, planner: &mut Planner) -> u32 {
+    pub fn pay_for(
+        &mut self,
+        Waiting { job, shape, .. }: Waiting<'a>,
+        may_buy: bool,
+        state: &State,
+        planner: &Planner,
+    ) -> u32 {
         let sizes = &state.settings.rules.sizes;
-        let Some(cheapest) = planner.sizes_for(&job.shape).next().map(|size| &sizes[size]) else { return job.count };
+        let Some(cheapest) = planner.sizes_for(shape).next().map(|size| &sizes[size]) else { return job.count };
         let (now, width) = (state.now, u64::from(job.shape.nodes.max(1)));
         let (until, wanted) = (now + self.balance.length_of(job), u64::from(job.count) * width);
         let at_least = self.balance.cost(cheapest.price, now, until);
-        let mut seats = self.seats.remove(&(&job.shape, job.limit)).unwrap_or(0);
+        let mut seats = self.seats.remove(&(shape, job.limit)).unwrap_or(0);
         if seats.saturating_add(self.balance.buys(at_least)) >= width {
             for (kind, nodes) in &mut self.own_nodes {
                 // The planner would buy for a job that counts on a busy node.
@@ -157,7 +171,7 @@ impl<'a> Purse<'a> {
         }
         let copies = seats.min(wanted) / width;
         if seats > copies * width {
-            self.seats.insert((&job.shape, job.limit), seats - copies * width);
+            self.seats.insert((shape, job.limit), seats - copies * width);
         }
         self.has_paid_for_a_job |= copies > 0;
         let is_noted =

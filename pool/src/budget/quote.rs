@@ -15,9 +15,10 @@ pub fn quote_within_budgets(settings: Settings, queue: Arc<Queue>, now: Time) ->
     let mut state = State::new(settings, PoolRecord::default(), Vec::new(), false, now);
     state.queue = queue.clone();
     let (mut planner, mut workload) = (Planner::new(rules.clone()), Workload::default());
-    workload.update(&state, &mut planner);
+    planner.observe_queue(queue.clone(), now);
+    workload.update(&state, &planner);
     let (allowance, mut teams) = (BudgetGuard::default().apply(&mut state, &workload), TeamBudgets::default());
-    teams.apply(&mut state, &workload, &mut planner);
+    teams.apply(&mut state, &workload, &planner);
     let mut bars = [allowance.bars, teams.bars.clone()].concat();
     bars.sort_by_key(|bar| bar.size);
     let world = World {

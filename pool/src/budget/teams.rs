@@ -37,7 +37,7 @@ pub(crate) struct TeamBudgets {
 
 impl TeamBudgets {
     /// Before each plan.
-    pub fn apply(&mut self, state: &mut State, workload: &Workload, planner: &mut Planner) {
+    pub fn apply(&mut self, state: &mut State, workload: &Workload, planner: &Planner) {
         if state.settings.spend.teams.is_empty() {
             return;
         }
@@ -110,11 +110,14 @@ impl TeamBudgets {
         period_ends
     }
 
-    fn review_accounts(&mut self, state: &State, planner: &mut Planner, period_ends: &[[Time; 2]]) {
+    fn review_accounts(&mut self, state: &State, planner: &Planner, period_ends: &[[Time; 2]]) {
         let (teams, mut purses) = (&state.settings.spend.teams, FxHashMap::default());
         for ((team, spending), &ends) in teams.iter().zip(&self.spending).zip(period_ends) {
             if let Payer::Account(name) = &team.payer {
-                purses.insert(name, Purse::new(Name::from(team.payer.to_string()), team.budget, spending.spent, ends));
+                purses.insert(
+                    name.clone(),
+                    Purse::new(Name::from(team.payer.to_string()), team.budget, spending.spent, ends),
+                );
             }
         }
         if !purses.is_empty() {

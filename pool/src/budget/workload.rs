@@ -32,7 +32,7 @@ impl Workload {
         &self.scopes[partition.unwrap_or(self.scopes.len() - 1)]
     }
 
-    pub fn update(&mut self, state: &State, planner: &mut Planner) {
+    pub fn update(&mut self, state: &State, planner: &Planner) {
         let (rules, spend) = (&state.settings.rules, &state.settings.spend);
         if spend.budget.is_none() && !spend.teams.iter().any(|team| matches!(team.payer, crate::Payer::Partition(_))) {
             return;
@@ -55,11 +55,11 @@ impl Workload {
         }
     }
 
-    fn sort_waiting(&mut self, state: &State, planner: &mut Planner) {
+    fn sort_waiting(&mut self, state: &State, planner: &Planner) {
         let (mut places, mut alike) = (FxHashMap::default(), Vec::<(usize, u64)>::new());
         let may_start = |(_, job): &(usize, &Job)| job.held.is_none() && job.count > 0;
         for (row, job) in state.queue.waiting.iter().enumerate().filter(may_start) {
-            let place = *places.entry((&job.shape, job.limit)).or_insert(alike.len());
+            let place = *places.entry((planner.shape_of(row), job.limit)).or_insert(alike.len());
             alike.extend((place == alike.len()).then_some((row, 0)));
             alike[place].1 += u64::from(job.count) * u64::from(job.shape.nodes);
         }
@@ -67,9 +67,10 @@ impl Workload {
         let (rules, pool) = (&state.settings.rules, self.scopes.len() - 1);
         for jobs in alike {
             let shape = &state.queue.waiting[jobs.0].shape;
-            let within_caps = planner.sizes_for(shape).map(|size| &rules.sizes[size]).filter(|size| {
-                shape.nodes <= rules.limits.max_nodes && size.price * shape.nodes <= rules.limits.max_total_price
-            });
+            let within_caps =
+                planner.sizes_for(planner.shape_of(jobs.0)).map(|size| &rules.sizes[size]).filter(|size| {
+                    shape.nodes <= rules.limits.max_nodes && size.price * shape.nodes <= rules.limits.max_total_price
+                });
             for scope in within_caps.flat_map(|size| size.partition.into_iter().chain([pool])) {
                 let waiting = &mut self.scopes[scope].waiting;
                 waiting.extend((waiting.last() != Some(&jobs)).then_some(jobs));

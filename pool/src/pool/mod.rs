@@ -44,8 +44,6 @@ pub struct Effects {
     pub operations: Vec<Operation>,
     /// One for each of [`Pool::sources`].
     pub polls: Vec<PollRequest>,
-    /// When to run another round even if nothing happens.
-    pub wake_at: Time,
 }
 
 impl Pool {
@@ -109,7 +107,7 @@ impl Pool {
         self.state.next_round.set(Time::NEVER);
         self.state.recorder.notice_slow_write(self.state.now);
         self.state.review_running_jobs();
-        billing::keep_up(&mut self.state);
+        billing::keep_up(&mut self.state, &self.planning.planner);
         if self.is_deciding() {
             if timetable::follow(&mut self.state, self.planning.planner.boot_time()) {
                 self.planning.planner.set_limits(&self.state.settings.rules);
@@ -156,8 +154,12 @@ impl Pool {
             dry_run: std::mem::take(&mut self.planning.dry_run_news),
             operations,
             polls: schedule::poll_requests(state, &self.planning),
-            wake_at: state.next_round.get().min(state.recorder.next_due()),
         }
+    }
+
+    /// When to run another round even if nothing happens.
+    pub fn next_round(&self) -> Time {
+        self.state.next_round.get().min(self.state.recorder.next_due())
     }
 
     pub fn snapshot(&mut self) -> Snapshot {
@@ -165,6 +167,11 @@ impl Pool {
             self.state.book();
         }
         snapshot::take(&self.state, &self.planning, self.rules.clone(), self.alerts.raised.clone())
+    }
+
+    /// At the latest, while plans wait for the queue and the nodes to agree.
+    pub fn holds_plans_until(&self) -> Option<Time> {
+        self.state.sources.holds_plans_until().filter(|_| self.is_deciding())
     }
 
     /// The nodes and waiting jobs that a snapshot copies.
