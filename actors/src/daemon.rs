@@ -132,7 +132,7 @@ impl Daemon {
 
     fn carry_out(&mut self, context: &mut Context<Self>) {
         self.write_journal(context);
-        let Effects { events, dry_run, operations, polls } = self.pool.effects();
+        let Effects { events, dry_run, operations, polls, wake_at } = self.pool.effects();
         for event in events {
             log::event(&event.kind);
             self.outputs.events.send(event).ok();
@@ -144,16 +144,11 @@ impl Daemon {
         self.inputs.controls.iter().zip(polls).for_each(|(control, request)| control.ask(request));
         self.confirm_orders(context);
         if self.pool.phase() != Phase::Stopped {
-            self.rest(context);
+            let next_snapshot = self.publish_if_due();
+            self.set_timer(wake_at.min(next_snapshot), context);
         } else if !self.pool.is_writing() {
             self.end(context);
         }
-    }
-
-    /// Until the next round or snapshot is due.
-    fn rest(&mut self, context: &mut Context<Self>) {
-        let next_snapshot = self.publish_if_due();
-        self.set_timer(self.pool.next_round().min(next_snapshot), context);
     }
 
     fn write_journal(&mut self, context: &mut Context<Self>) {
@@ -201,25 +196,18 @@ impl Daemon {
         self.outputs.snapshots.send_replace(Arc::new(snapshot));
     }
 
-    /// A timer that is early is left alone, since that costs less than moving it.
+    /// A timer that is early only costs a round, so it is left alone.
     fn set_timer(&mut self, at: Time, context: &mut Context<Self>) {
         if at == Time::NEVER || self.timer.is_some_and(|(set, _)| set <= at) {
             return;
         }
         let wait = (at - self.clock.now()).min(Duration::from_hours(24));
-        let handle = context.run_later(wait, Self::on_timer);
+        let handle = context.run_later(wait, |daemon, context| {
+            daemon.timer = None;
+            daemon.reconcile(context);
+        });
         if let Some((_, later)) = self.timer.replace((at, handle)) {
             context.cancel_future(later);
-        }
-    }
-
-    fn on_timer(&mut self, context: &mut Context<Self>) {
-        self.timer = None;
-        if self.clock.now() >= self.pool.next_round() {
-            self.reconcile(context);
-        } else {
-            self.pool_now();
-            self.rest(context);
         }
     }
 

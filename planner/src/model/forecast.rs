@@ -51,7 +51,7 @@ pub(crate) struct Expected {
 
 #[derive(Default)]
 pub(crate) struct Forecast {
-    pub made: Time,
+    made: Time,
     /// Jobs that have arrived since.
     arrived: u32,
     /// What it costs that any job waits for a boot, beyond the price of its own nodes for that time.

@@ -5,7 +5,7 @@ use rustc_hash::FxHashMap;
 
 use super::Context;
 use crate::room::Room;
-use crate::{Name, Node, Resources, Stage, Time};
+use crate::{Name, Node, Stage, Time};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Guard {
@@ -15,12 +15,7 @@ enum Guard {
 }
 
 #[derive(Default)]
-pub(super) struct Guards {
-    of_nodes: FxHashMap<Name, Guard>,
-    /// The free room of nodes that were found to need no guard, under the forecast that was made at `judged`.
-    harmless: FxHashMap<Name, Resources>,
-    judged: Time,
-}
+pub(super) struct Guards(FxHashMap<Name, Guard>);
 
 /// An operator's order comes first, and so does a held job that only a node that exists could take.
 pub(super) fn may_guard(cx: &Context<'_>, node: &Node, room: Option<&Room<'_>>) -> bool {
@@ -29,39 +24,26 @@ pub(super) fn may_guard(cx: &Context<'_>, node: &Node, room: Option<&Room<'_>>) 
 
 impl Guards {
     pub fn holds(&self, node: &Node) -> bool {
-        node.stage != Stage::Open && !self.of_nodes.is_empty() && self.of_nodes.get(&node.name) == Some(&Guard::Up)
+        node.stage != Stage::Open && !self.0.is_empty() && self.0.get(&node.name) == Some(&Guard::Up)
     }
 
     /// Whether a node that no job counts on, with `room` free, is to be guarded now.
-    pub fn wants(&mut self, cx: &Context<'_>, node: &Node, room: Option<&Room<'_>>) -> bool {
-        let is_worth_it = match self.of_nodes.get(&node.name) {
+    pub fn wants(&self, cx: &Context<'_>, node: &Node, room: Option<&Room<'_>>) -> bool {
+        let is_worth_it = match self.0.get(&node.name) {
             Some(Guard::Up) => true,
             Some(Guard::RestsUntil(time)) if cx.world.now < *time => false,
-            _ => room.is_some_and(|room| self.would_be_wasted(cx, node, room)),
+            _ => room.is_some_and(|room| cx.tradeoffs().would_be_wasted(node, room)),
         };
         cx.tuning().guard_rest.is_some() && is_worth_it && may_guard(cx, node, room)
-    }
-
-    /// Judging a node is costly, so it is judged again only when its room or the forecast has changed.
-    fn would_be_wasted(&mut self, cx: &Context<'_>, node: &Node, room: &Room<'_>) -> bool {
-        if std::mem::replace(&mut self.judged, cx.forecast.made) != cx.forecast.made {
-            self.harmless.clear();
-        }
-        if self.harmless.get(&node.name) == Some(&room.free) {
-            return false;
-        }
-        let is_wasted = cx.tradeoffs().would_be_wasted(node, room);
-        self.harmless.extend((!is_wasted).then(|| (node.name.clone(), room.free)));
-        is_wasted
     }
 
     /// Takes in the nodes that a pass has guarded. The others that were, rest.
     pub fn update(&mut self, cx: &Context<'_>, guarded: &[&Name]) {
         let (now, rest) = (cx.world.now, cx.tuning().guard_rest.unwrap_or_default());
-        self.of_nodes.retain(|_, guard| {
+        self.0.retain(|_, guard| {
             *guard = if *guard == Guard::Up { Guard::RestsUntil(now + rest) } else { *guard };
             matches!(guard, Guard::RestsUntil(time) if now < *time)
         });
-        self.of_nodes.extend(guarded.iter().map(|&name| (name.clone(), Guard::Up)));
+        self.0.extend(guarded.iter().map(|&name| (name.clone(), Guard::Up)));
     }
 }

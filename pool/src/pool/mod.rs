@@ -44,6 +44,8 @@ pub struct Effects {
     pub operations: Vec<Operation>,
     /// One for each of [`Pool::sources`].
     pub polls: Vec<PollRequest>,
+    /// When to run another round even if nothing happens.
+    pub wake_at: Time,
 }
 
 impl Pool {
@@ -154,12 +156,8 @@ impl Pool {
             dry_run: std::mem::take(&mut self.planning.dry_run_news),
             operations,
             polls: schedule::poll_requests(state, &self.planning),
+            wake_at: state.next_round.get().min(state.recorder.next_due()),
         }
-    }
-
-    /// When to run another round even if nothing happens.
-    pub fn next_round(&self) -> Time {
-        self.state.next_round.get().min(self.state.recorder.next_due())
     }
 
     pub fn snapshot(&mut self) -> Snapshot {
