@@ -44,6 +44,8 @@ impl Submissions {
 
 #[cfg(test)]
 mod tests {
+    use std::time::Duration;
+
     use super::*;
     use crate::fixtures::*;
 
@@ -62,6 +64,6 @@ mod tests {
         list(&mut submissions, &["c", "a"], 2);
         list(&mut submissions, &[], 3);
         let times = ["a", "b", "c", "unseen"].map(|id| submissions.take(&run(id)) - START);
-        assert_eq!(times, [MINUTE * 2, MINUTE * 0, MINUTE, HOUR]);
+        assert_eq!(times, [MINUTE * 2, Duration::ZERO, MINUTE, HOUR]);
     }
 }
